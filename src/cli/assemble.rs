@@ -1,0 +1,216 @@
+//! Gathers snapshots, manifests and kubectl output into one snapshot.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::document::{File, Part};
+use super::workloads::{self, Manifests};
+use crate::model::spelling::nearest;
+use crate::model::{Checked, Object, Objects, Options, PriorityClass, Snapshot, Time, Workload, listed};
+
+const WORKLOAD_KINDS: [&str; 5] = ["Deployment", "StatefulSet", "Job", "ReplicaSet", "ReplicationController"];
+/// Kinds that a cluster would apply to a new pod, but that are not applied here.
+const UNAPPLIED_KINDS: [&str; 4] = ["CronJob", "LimitRange", "RuntimeClass", "HorizontalPodAutoscaler"];
+/// Kinds that hold nothing for a plan.
+const IDLE_KINDS: [&str; 10] = [
+    "Service",
+    "ServiceAccount",
+    "ConfigMap",
+    "Secret",
+    "Ingress",
+    "NetworkPolicy",
+    "Role",
+    "RoleBinding",
+    "ClusterRole",
+    "ClusterRoleBinding",
+];
+
+#[derive(Default)]
+pub struct Input {
+    snapshot: Snapshot,
+    manifests: Manifests,
+    /// The file in which each object was first seen, by kind and key.
+    seen: HashMap<String, usize>,
+    files: usize,
+    repeated: Vec<String>,
+    skipped_kinds: BTreeSet<String>,
+}
+
+/// Just enough of a document to tell what it is.
+#[derive(Deserialize)]
+struct Header<'a> {
+    kind: Option<String>,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+    metadata: Option<serde::de::IgnoredAny>,
+}
+
+impl Input {
+    pub fn add_file(&mut self, file: &File) -> Result<()> {
+        self.files += 1;
+        file.documents()?.iter().try_for_each(|document| self.add(document, None, 0))
+    }
+
+    /// The snapshot, and notes on how it was put together.
+    pub fn finish(mut self, now: Time) -> Result<(Snapshot, Vec<String>)> {
+        self.snapshot.now.get_or_insert(now);
+        let mut notes = workloads::expand(self.manifests, &mut self.snapshot)?;
+        if !self.repeated.is_empty() {
+            notes.push(format!("{} came again in a later file; the first stays", listed(&self.repeated)));
+        }
+        let (unapplied, unknown): (Vec<_>, Vec<_>) =
+            self.skipped_kinds.iter().partition(|it| UNAPPLIED_KINDS.contains(&it.as_str()));
+        if !unapplied.is_empty() {
+            notes.push(format!("{} is not applied; write its effect into the workloads", listed(unapplied)));
+        }
+        if !unknown.is_empty() {
+            notes.push(format!(
+                "skipped objects of kind {}; any pods that they would make are not planned",
+                listed(unknown)
+            ));
+        }
+        Ok((self.snapshot, notes))
+    }
+
+    fn add(&mut self, part: &Part, implied_kind: Option<&str>, depth: usize) -> Result<()> {
+        let expected = "expected a snapshot, or Kubernetes objects with a kind";
+        let header = match part.json.as_bytes().first() {
+            Some(b'[') => serde_json::from_str(&part.json).map(|items| Header { kind: None, items, metadata: None }),
+            Some(b'{') => serde_json::from_str(&part.json),
+            _ => return Err(part.error("", expected)),
+        };
+        let header = header.ok().filter(|_| depth < 8).ok_or_else(|| part.error("", expected))?;
+        let kind = header.kind.as_deref().or(implied_kind);
+        let item_kind = kind.and_then(|kind| kind.strip_suffix("List"));
+        match kind {
+            _ if item_kind.is_some() || (kind.is_none() && header.items.is_some()) => {
+                let prefix = if part.json.starts_with('[') { "" } else { "/items" };
+                header.items.iter().flatten().enumerate().try_for_each(|(index, item)| {
+                    let item = part.child(&format!("{prefix}/{index}"), item.get());
+                    self.add(&item, item_kind.filter(|kind| !kind.is_empty()), depth + 1)
+                })
+            }
+            Some(kind) => self.add_kind(part, kind),
+            None if header.metadata.is_none() && depth == 0 => self.add_snapshot(part),
+            None => Err(part.error("", format!("{expected}. Node groups go under nodeGroups"))),
+        }
+    }
+
+    fn add_kind(&mut self, part: &Part, kind: &str) -> Result<()> {
+        match kind {
+            "Pod" => self.add_object(part, |it| &mut it.pods),
+            "Node" => self.add_object(part, |it| &mut it.nodes),
+            "DaemonSet" => self.add_object(part, |it| &mut it.daemon_sets),
+            "Namespace" => self.add_object(part, |it| &mut it.namespaces),
+            "PersistentVolume" => self.add_object(part, |it| &mut it.volumes),
+            "StorageClass" => self.add_object(part, |it| &mut it.storage_classes),
+            "CSINode" => self.add_object(part, |it| &mut it.csi_nodes),
+            "PodDisruptionBudget" => self.add_object(part, |it| &mut it.budgets),
+            "PersistentVolumeClaim" => {
+                let before = self.snapshot.claims.len();
+                self.add_object(part, |it| &mut it.claims)?;
+                self.manifests.claims.extend(before..self.snapshot.claims.len());
+                Ok(())
+            }
+            "PriorityClass" => {
+                part.read::<PriorityClass>().map(|(class, _)| self.manifests.priority_classes.push(class))
+            }
+            _ if WORKLOAD_KINDS.contains(&kind) => self.add_workload(part, kind),
+            _ if IDLE_KINDS.contains(&kind) => Ok(()),
+            _ => match nearest(kind, WORKLOAD_KINDS.into_iter().chain(["Pod", "Node", "DaemonSet"])) {
+                Some(meant) => Err(part.error("/kind", format!("unknown kind {kind:?}; did you mean {meant:?}?"))),
+                None => {
+                    self.skipped_kinds.insert(kind.to_owned());
+                    Ok(())
+                }
+            },
+        }
+    }
+
+    fn add_workload(&mut self, part: &Part, kind: &str) -> Result<()> {
+        let (mut workload, near_misses) = part.read::<Workload>()?;
+        let metadata = &mut workload.metadata;
+        if metadata.name.is_empty() {
+            metadata.name = metadata.generate_name.trim_end_matches('-').into();
+        }
+        if metadata.name.is_empty() {
+            return Err(part.error("/metadata/name", format!("the {kind} has no name")));
+        }
+        if metadata.namespace.is_empty() {
+            metadata.namespace = "default".into();
+        }
+        workload.kind = kind.into();
+        let name = format!("{kind} {}/{}", workload.metadata.namespace, workload.metadata.name);
+        self.snapshot
+            .near_misses
+            .extend(near_misses.into_iter().map(|miss| crate::model::NearMiss { object: name.clone(), ..miss }));
+        if self.is_first(part, name)? {
+            self.manifests.workloads.push(workload);
+        }
+        Ok(())
+    }
+
+    fn add_object<T: Object>(&mut self, part: &Part, field: fn(&mut Snapshot) -> &mut Objects<T>) -> Result<()> {
+        let (Checked(object), near_misses) = part.read::<Checked<T>>()?;
+        self.snapshot.near_misses.extend(near_misses);
+        self.keep(part, object, field)
+    }
+
+    fn keep<T: Object>(
+        &mut self,
+        part: &Part,
+        object: Arc<T>,
+        field: fn(&mut Snapshot) -> &mut Objects<T>,
+    ) -> Result<()> {
+        if self.is_first(part, format!("{} {}", T::KIND, object.key()))? {
+            field(&mut self.snapshot).push(object);
+        }
+        Ok(())
+    }
+
+    /// A manifest may repeat what a live snapshot holds. Within one file a repeat is a mistake.
+    fn is_first(&mut self, part: &Part, name: String) -> Result<bool> {
+        match self.seen.insert(name.clone(), self.files) {
+            None => Ok(true),
+            Some(file) if file == self.files => Err(part.error("", format!("{name} is defined twice"))),
+            Some(_) => {
+                self.repeated.push(name);
+                Ok(false)
+            }
+        }
+    }
+
+    fn add_snapshot(&mut self, part: &Part) -> Result<()> {
+        let mut more = Snapshot::from_json(&part.json).map_err(|error| part.error(&error.pointer, error.message))?;
+        more.validate().map_err(|error| part.error(&error.pointer, error.message))?;
+        if more.options != Options::default() {
+            if self.snapshot.options != Options::default() && self.snapshot.options != more.options {
+                return Err(part.error("/options", "an earlier document has other options; keep them in one place"));
+            }
+            self.snapshot.options = more.options;
+        }
+        self.snapshot.now = self.snapshot.now.max(more.now);
+        self.snapshot.near_misses.append(&mut more.near_misses);
+        for (index, group) in more.node_groups.into_iter().enumerate() {
+            if self.snapshot.node_groups.iter().any(|other| other.name == group.name) {
+                return Err(part.error(
+                    &format!("/nodeGroups/{index}/name"),
+                    format!("two node groups are named {:?}", group.name),
+                ));
+            }
+            self.snapshot.node_groups.push(group);
+        }
+        macro_rules! append {
+            ($($field:ident),*) => {
+                $(more.$field.drain(..).try_for_each(|object| self.keep(part, object, |it| &mut it.$field))?;)*
+            };
+        }
+        append!(pods, nodes, daemon_sets, namespaces, claims, volumes, storage_classes, csi_nodes, budgets);
+        Ok(())
+    }
+}

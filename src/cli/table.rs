@@ -1,0 +1,96 @@
+//! A plan for people to read.
+
+use std::collections::BTreeMap;
+
+use crate::model::well_known::{CPU, MEMORY};
+use crate::model::{GroupRefusal, Plan, Rejection, ScaleUp, TemplateReport, counted, listed};
+
+/// The rest are in `-o json`.
+const MOST_REJECTIONS: usize = 20;
+const MOST_GROUPS: usize = 5;
+
+pub fn render(plan: &Plan) -> String {
+    let mut lines = Vec::new();
+    if plan.scale_ups.is_empty() {
+        lines.push("No nodes to add.".into());
+    } else {
+        let header = ["GROUP", "SIZE", "NEW", "PODS", "CPU", "MEMORY", "COST/H"].map(String::from);
+        lines.extend(columns(std::iter::once(header).chain(plan.scale_ups.iter().map(|it| row(plan, it))).collect()));
+        let (nodes, cost) = (counted(plan.summary.added_nodes, "node"), plan.summary.added_hourly_cost);
+        let is_estimate = plan.scale_ups.iter().any(|it| template(plan, it).is_none_or(is_estimated));
+        lines.push(format!("\nAdd {nodes} for {}{cost:.2} an hour.", if is_estimate { "about " } else { "" }));
+    }
+    let places = ["on new nodes", "on existing nodes", "on upcoming nodes", "refused", "ignored"];
+    let outcomes = plan.pods_by_outcome().into_iter().zip(places).filter(|((_, pods), _)| *pods > 0);
+    let outcomes: Vec<_> = outcomes.map(|((_, pods), place)| format!("{pods} {place}")).collect();
+    lines.push(match plan.summary.pending_pods {
+        0 => "No pods are pending.".into(),
+        pods => format!("{}: {}.", counted(pods, "pending pod"), outcomes.join(", ")),
+    });
+
+    lines.extend(plan.rejections.iter().take(MOST_REJECTIONS).flat_map(rejection));
+    if let Some(more @ 1..) = plan.rejections.len().checked_sub(MOST_REJECTIONS) {
+        lines.push(format!("\n{}: see -o json.", counted(more, "more refusal")));
+    }
+    let mut ignored = BTreeMap::<_, Vec<_>>::new();
+    plan.ignored.iter().for_each(|it| ignored.entry(it.code).or_default().push(&it.pod));
+    lines.extend(ignored.into_iter().map(|(code, pods)| format!("\nIGNORED {} ({code})", listed(pods))));
+    lines.extend(plan.warnings.iter().map(|warning| format!("\nWARNING {}: {}", warning.code, warning.message)));
+    lines.join("\n")
+}
+
+fn template<'a>(plan: &'a Plan, scale_up: &ScaleUp) -> Option<&'a TemplateReport> {
+    plan.node_groups.iter().find(|group| group.name == scale_up.node_group)?.template.as_ref()
+}
+
+fn is_estimated(template: &TemplateReport) -> bool {
+    template.sources.get("hourlyCost").is_some_and(|source| source == "estimated")
+}
+
+fn row(plan: &Plan, scale_up: &ScaleUp) -> [String; 7] {
+    let (nodes, template) = (&scale_up.nodes, template(plan, scale_up));
+    let share = |resource| {
+        let room = template?.allocatable.get(resource).filter(|room| room.millis() > 0)?.millis() as f64;
+        let used: f64 = nodes.iter().filter_map(|node| node.requested.get(resource)).map(|it| it.millis() as f64).sum();
+        Some(format!("{:.0}%", 100.0 * used / (room * nodes.len() as f64)))
+    };
+    let cost = template
+        .map(|it| format!("{}{:.2}", if is_estimated(it) { "~" } else { "" }, it.hourly_cost * nodes.len() as f64));
+    [
+        scale_up.node_group.to_string(),
+        format!("{} -> {}", scale_up.from, scale_up.to),
+        nodes.len().to_string(),
+        nodes.iter().map(|node| node.pods.len()).sum::<usize>().to_string(),
+        share(CPU).unwrap_or("-".into()),
+        share(MEMORY).unwrap_or("-".into()),
+        cost.unwrap_or("-".into()),
+    ]
+}
+
+fn columns<const N: usize>(rows: Vec<[String; N]>) -> Vec<String> {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.chars().count()));
+        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+fn rejection(rejection: &Rejection) -> Vec<String> {
+    let mut lines = vec![format!("\nREFUSED {}", listed(&rejection.pods))];
+    let mut groups: Vec<&GroupRefusal> = rejection.node_groups.iter().collect();
+    // A reason that lies with the pod is the same for every group.
+    groups.dedup_by(|a, b| a.reasons == b.reasons);
+    if groups.is_empty() {
+        lines.push(format!("  {}", rejection.message));
+    }
+    for reason in groups.iter().take(MOST_GROUPS).flat_map(|group| &group.reasons) {
+        lines.push(format!("  {}: {}.\n    {}", reason.code, reason.message, reason.hint));
+    }
+    if groups.len() > MOST_GROUPS {
+        lines.push(format!("  and {}", counted(groups.len() - MOST_GROUPS + rejection.omitted_groups, "more group")));
+    }
+    lines
+}

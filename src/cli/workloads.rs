@@ -1,0 +1,189 @@
+//! Does what controllers and admission would: turns workloads into the pods and claims that they ask for.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use foldhash::{HashMap, HashSet};
+
+use crate::model::well_known::DEFAULT_STORAGE_CLASS;
+use crate::model::{
+    BindingMode, ClaimSource, Metadata, Object, Owner, PersistentVolumeClaim, Pod, PreemptionPolicy, PriorityClass,
+    Snapshot, StorageClass, Text, Volume, Workload, counted, limits,
+};
+
+/// What the input holds besides the snapshot's own kinds.
+#[derive(Default)]
+pub struct Manifests {
+    pub workloads: Vec<Workload>,
+    pub priority_classes: Vec<PriorityClass>,
+    /// The snapshot's claims that came as objects of their own.
+    pub claims: Vec<usize>,
+}
+
+/// Returns notes on what was assumed.
+pub fn expand(mut manifests: Manifests, snapshot: &mut Snapshot) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    let live = live_pods(snapshot);
+    let mut names: HashSet<_> = snapshot.pods.each().map(Object::key).collect();
+    let first_new_claim = snapshot.claims.len();
+    let deployments: HashSet<_> = manifests.workloads.iter().filter(|it| it.kind == "Deployment").map(id).collect();
+    // StatefulSets go first: their pods' names are fixed, and the others can give way.
+    manifests.workloads.sort_by_key(|workload| (workload.kind != "StatefulSet", id(workload)));
+    for workload in &manifests.workloads {
+        let (kind, namespace, name) = id(workload);
+        let owners = &workload.metadata.owners;
+        if owners.iter().any(|it| deployments.contains(&(it.kind.clone(), namespace.clone(), it.name.clone()))) {
+            continue;
+        }
+        let (wanted, present) = (replicas(workload), live.get(&id(workload)).copied().unwrap_or(0));
+        if wanted as usize + snapshot.pods.len() > limits::PODS {
+            bail!("{kind} {namespace}/{name} asks for {wanted} pods; the limit is {} in all", limits::PODS);
+        }
+        if present > 0 {
+            let more = wanted.saturating_sub(present);
+            notes.push(format!(
+                "{kind} {namespace}/{name} has {} in the input already; {more} are added",
+                counted(present, "pod")
+            ));
+        }
+        let mut pod = template_pod(workload, snapshot);
+        if kind == "StatefulSet" {
+            add_stateful_pods(workload, &pod, &mut names, snapshot);
+        } else if wanted > present {
+            pod.replicas = Some(wanted - present);
+            while pod.keys().chain([pod.key()]).any(|key| names.contains(&key)) {
+                pod.metadata.name = format!("{}-{}", pod.metadata.name, kind.to_lowercase()).into();
+            }
+            names.extend(pod.keys().chain([pod.key()]));
+            snapshot.pods.push(Arc::new(pod));
+        }
+    }
+    set_priorities(&manifests.priority_classes, snapshot);
+    notes.extend(assume_provisioning(
+        manifests.claims.into_iter().chain(first_new_claim..snapshot.claims.len()),
+        snapshot,
+    ));
+    Ok(notes)
+}
+
+fn id(workload: &Workload) -> (Text, Text, Text) {
+    (workload.kind.clone(), workload.metadata.namespace.clone(), workload.metadata.name.clone())
+}
+
+/// How many of each workload's pods the input holds, as `kubectl get all` prints both.
+fn live_pods(snapshot: &Snapshot) -> HashMap<(Text, Text, Text), u32> {
+    let mut counts = HashMap::default();
+    for pod in snapshot.pods.each().filter(|pod| !pod.is_finished() && pod.metadata.deleted.is_none()) {
+        let Some(owner) = pod.metadata.controller() else { continue };
+        let deployment =
+            owner.name.rsplit_once('-').filter(|_| owner.kind == "ReplicaSet").map(|(name, _)| ("Deployment", name));
+        for (kind, name) in deployment.into_iter().chain([(owner.kind.as_str(), owner.name.as_str())]) {
+            *counts.entry((kind.into(), pod.metadata.namespace().into(), name.into())).or_default() +=
+                pod.copies() as u32;
+        }
+    }
+    counts
+}
+
+fn replicas(workload: &Workload) -> u32 {
+    let (spec, status) = (&workload.spec, &workload.status);
+    if workload.kind != "Job" {
+        return spec.replicas.unwrap_or(1);
+    }
+    let has_ended = status.conditions.iter().any(|it| it.holds() && ["Complete", "Failed"].contains(&it.kind.as_str()));
+    let to_go = spec.completions.map_or(u32::MAX, |completions| completions.saturating_sub(status.succeeded));
+    if spec.suspend || has_ended { 0 } else { spec.parallelism.unwrap_or(1).min(to_go) }
+}
+
+fn template_pod(workload: &Workload, snapshot: &Snapshot) -> Pod {
+    let (kind, namespace, name) = id(workload);
+    let template = &workload.spec.template;
+    let job_labels = ["job-name", "batch.kubernetes.io/job-name"].map(|key| (Text::new(key), name.clone()));
+    let metadata = Metadata {
+        labels: template.metadata.labels.with(job_labels.into_iter().filter(|_| kind == "Job")),
+        annotations: template.metadata.annotations.clone(),
+        owners: vec![Owner { kind, name: name.clone(), controller: true }],
+        // As young as a pod can be and still be planned for.
+        created: snapshot.now.map(|now| now.plus(-i64::from(snapshot.options.new_pod_delay_seconds))),
+        name,
+        namespace,
+        ..Metadata::default()
+    };
+    Pod { metadata, spec: template.spec.clone(), ..Pod::default() }
+}
+
+fn add_stateful_pods(workload: &Workload, template: &Pod, names: &mut HashSet<String>, snapshot: &mut Snapshot) {
+    let claims: HashSet<_> = snapshot.claims.each().map(Object::key).collect();
+    for ordinal in (0..replicas(workload)).map(|index| u64::from(index) + u64::from(workload.spec.ordinals.start)) {
+        let mut pod = template.clone();
+        let name = Text::from(format!("{}-{ordinal}", workload.metadata.name));
+        let own = [
+            ("statefulset.kubernetes.io/pod-name", name.clone()),
+            ("apps.kubernetes.io/pod-index", ordinal.to_string().into()),
+        ];
+        pod.metadata.labels = pod.metadata.labels.with(own.map(|(key, value)| (key.into(), value)));
+        pod.metadata.name = name;
+        if !names.insert(pod.key()) {
+            continue;
+        }
+        for template in &workload.spec.claim_templates {
+            let volume = template.metadata.name.clone();
+            let (name, namespace) =
+                (Text::from(format!("{volume}-{}", pod.metadata.name)), pod.metadata.namespace.clone());
+            pod.spec.volumes.retain(|other| other.name != volume);
+            let source = Arc::new(ClaimSource { name: name.clone() });
+            pod.spec.volumes.push(Volume { name: volume, claim: Some(source), ..Volume::default() });
+            let metadata = Metadata { name, namespace, created: None, ..template.metadata.clone() };
+            let claim = PersistentVolumeClaim { metadata, spec: template.spec.clone(), ..Default::default() };
+            if !claims.contains(&claim.key()) {
+                snapshot.claims.push(Arc::new(claim));
+            }
+        }
+        snapshot.pods.push(Arc::new(pod));
+    }
+}
+
+fn set_priorities(classes: &[PriorityClass], snapshot: &mut Snapshot) {
+    for pod in snapshot.pods.iter_mut().filter(|pod| pod.spec.priority.is_none()) {
+        let wanted = &pod.spec.priority_class;
+        let is_wanted = |class: &&PriorityClass| {
+            if wanted.is_empty() { class.global_default } else { class.metadata.name == *wanted }
+        };
+        if let Some(class) = classes.iter().find(is_wanted) {
+            let spec = &mut Arc::make_mut(pod).spec;
+            spec.priority = Some(class.value);
+            if spec.preemption_policy == PreemptionPolicy::Unset {
+                spec.preemption_policy = class.preemption_policy.clone();
+            }
+        }
+    }
+}
+
+/// A claim that has not been created yet cannot be stuck, so it is planned as one whose volume follows its pod.
+fn assume_provisioning(claims: impl Iterator<Item = usize>, snapshot: &mut Snapshot) -> Option<String> {
+    let mut assumed = HashMap::<Text, StorageClass>::default();
+    for index in claims {
+        let claim = &snapshot.claims[index];
+        let is_its_class = |class: &&StorageClass| match claim.class_name() {
+            Some(name) => class.metadata.name == *name,
+            None => class.metadata.annotations.is(DEFAULT_STORAGE_CLASS, "true"),
+        };
+        let class = snapshot.storage_classes.each().find(is_its_class);
+        // Where the input has classes at all, one that is missing is missing from the cluster too.
+        let needs_help = class
+            .map_or(snapshot.storage_classes.is_empty(), |it| it.binding_mode != BindingMode::WaitForFirstConsumer);
+        if needs_help && claim.metadata.created.is_none() && claim.spec.volume_name.is_empty() {
+            let name = Text::from(format!("{} (assumed)", claim.class_name().map_or("default", Text::as_str)));
+            let unknown = StorageClass { provisioner: "unknown".into(), ..StorageClass::default() };
+            let metadata = Metadata { name: name.clone(), ..Metadata::default() };
+            let binding_mode = BindingMode::WaitForFirstConsumer;
+            assumed.insert(name.clone(), StorageClass { metadata, binding_mode, ..class.cloned().unwrap_or(unknown) });
+            let claim = Arc::make_mut(&mut snapshot.claims[index]);
+            (claim.spec.storage_class, claim.metadata.annotations) = (Some(name), Default::default());
+        }
+    }
+    let note = "new claims are assumed to get their volumes wherever their pods go";
+    let note = (!assumed.is_empty()).then(|| format!("{note}; add a WaitForFirstConsumer StorageClass to be exact"));
+    snapshot.storage_classes.extend(assumed.into_values().map(Arc::new));
+    note
+}

@@ -1,0 +1,178 @@
+//! Sorts pods into shapes: those that no rule can tell apart share one.
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
+
+use super::node_affinity::NodeRules;
+use super::pod_affinity::{PodMatcher, merge_label_keys};
+use super::ports::HostPort;
+use super::volume_claims::Storage;
+use super::volume_needs::VolumeNeeds;
+use super::{Amounts, Rules, ShapeId, requests};
+use crate::model::well_known::{HOSTNAME, NAMESPACE_NAME};
+use crate::model::{
+    Labels, Metadata, Operator, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, Snapshot, SpreadConstraint, Text,
+    Toleration, WhenUnsatisfiable,
+};
+
+/// All that the filters see of a pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Traits {
+    pub namespace: Text,
+    /// Only those that some selector looks at.
+    pub labels: Labels,
+    pub requests: Amounts,
+    pub priority: i32,
+    pub expendable: bool,
+    pub preempts: bool,
+    pub terminating: bool,
+    pub node_rules: NodeRules,
+    pub tolerations: Vec<Toleration>,
+    pub ports: Vec<HostPort>,
+    pub affinity: Vec<(PodMatcher, Text)>,
+    pub anti_affinity: Vec<(PodMatcher, Text)>,
+    /// The hard constraints, with `matchLabelKeys` merged.
+    pub spread: Vec<SpreadConstraint>,
+    pub volumes: Option<Box<VolumeNeeds>>,
+    /// The field that holds a constraint which is not modelled.
+    pub unsupported: Option<&'static str>,
+}
+
+pub struct Catalog<'a> {
+    snapshot: &'a Snapshot,
+    storage: Storage<'a>,
+    selected_keys: HashSet<&'a str>,
+    shapes: IndexSet<Traits, RandomState>,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let daemons = snapshot.daemon_sets.each().map(|set| &set.spec.template.spec);
+        let specs = snapshot.pods.each().map(|pod| &pod.spec).chain(daemons);
+        let mut selected_keys = HashSet::default();
+        for spec in specs {
+            for term in spec.affinity.iter().flat_map(|it| it.pod.required.iter().chain(&it.pod_anti.required)) {
+                selected_keys.extend(term.selector.iter().flat_map(|selector| selector.keys()));
+                selected_keys.extend(term.match_label_keys.iter().chain(&term.mismatch_label_keys).map(Text::as_str));
+            }
+            for constraint in hard_spread(spec) {
+                selected_keys.extend(constraint.selector.iter().flat_map(|selector| selector.keys()));
+                selected_keys.extend(constraint.match_label_keys.iter().map(Text::as_str));
+            }
+        }
+        Self { snapshot, storage: Storage::new(snapshot), selected_keys, shapes: IndexSet::default() }
+    }
+
+    pub fn add_pod(&mut self, pod: &Pod) -> ShapeId {
+        let mut traits = self.traits(&pod.metadata, &pod.spec, requests::of_pod(pod));
+        if pod.is_bound() && pod.is_daemon() {
+            // Each names its own node there, and is never placed anywhere else.
+            traits.node_rules = NodeRules::default();
+        }
+        self.add(traits)
+    }
+
+    pub fn traits(&self, metadata: &Metadata, spec: &PodSpec, requests: Amounts) -> Traits {
+        let namespace = if metadata.namespace.is_empty() { "default".into() } else { metadata.namespace.clone() };
+        let labels = &metadata.labels;
+        let terms = |terms: &[PodAffinityTerm]| {
+            terms
+                .iter()
+                .map(|term| (PodMatcher::of_term(term, &namespace, labels), term.topology_key.clone()))
+                .collect()
+        };
+        let merged = |constraint: &SpreadConstraint| {
+            let mut constraint = constraint.clone();
+            if let Some(selector) = &mut constraint.selector {
+                merge_label_keys(selector, &constraint.match_label_keys, &Operator::In, labels);
+            }
+            constraint
+        };
+        let selected = labels.iter().filter(|(key, _)| self.selected_keys.contains(key.as_str()));
+        let expendable = self.snapshot.options.is_expendable(spec.priority());
+        Traits {
+            labels: selected.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            requests,
+            priority: spec.priority(),
+            expendable,
+            preempts: !expendable && spec.preemption_policy != PreemptionPolicy::Never,
+            terminating: metadata.deleted.is_some(),
+            node_rules: NodeRules::of(spec),
+            tolerations: spec.tolerations.clone(),
+            ports: HostPort::all_of(spec),
+            affinity: spec.affinity.as_ref().map_or_else(Vec::new, |it| terms(&it.pod.required)),
+            anti_affinity: spec.affinity.as_ref().map_or_else(Vec::new, |it| terms(&it.pod_anti.required)),
+            spread: hard_spread(spec).map(merged).collect(),
+            volumes: self.storage.needs(metadata, spec),
+            unsupported: unsupported(spec),
+            namespace,
+        }
+    }
+
+    pub fn add(&mut self, traits: Traits) -> ShapeId {
+        self.shapes.insert_full(traits).0 as ShapeId
+    }
+
+    pub fn get(&self, shape: ShapeId) -> &Traits {
+        &self.shapes[shape as usize]
+    }
+
+    pub fn shapes(&self) -> impl ExactSizeIterator<Item = &Traits> {
+        self.shapes.iter()
+    }
+
+    pub fn finish(self) -> Rules {
+        let mut namespaces: HashMap<Text, Labels> =
+            self.shapes.iter().map(|traits| (traits.namespace.clone(), Labels::default())).collect();
+        namespaces
+            .extend(self.snapshot.namespaces.each().map(|it| (it.metadata.name.clone(), it.metadata.labels.clone())));
+        for (name, labels) in &mut namespaces {
+            *labels = labels.with([(NAMESPACE_NAME.into(), name.clone())]);
+        }
+        Rules::compile(self.shapes.into_iter(), &namespaces, self.storage.into_free_volumes())
+    }
+}
+
+impl Traits {
+    /// The node labels that decide where the pod may go.
+    pub fn node_label_keys(&self) -> impl Iterator<Item = &Text> {
+        let volumes = self.volumes.iter().flat_map(|needs| needs.label_keys());
+        self.node_rules.keys().chain(self.needed_topology_keys()).chain(volumes)
+    }
+
+    pub fn needed_topology_keys(&self) -> impl Iterator<Item = &Text> {
+        self.affinity.iter().map(|(_, key)| key).chain(self.spread.iter().map(|constraint| &constraint.topology_key))
+    }
+
+    /// Whether it could want one node in particular, which a copy of a template cannot stand for.
+    pub fn may_name_a_node(&self) -> bool {
+        let is_name = |key: &Text| key == HOSTNAME || key == "metadata.name";
+        self.node_rules.keys().any(is_name)
+            || self.volumes.as_ref().is_some_and(|needs| !needs.delayed.is_empty() || needs.label_keys().any(is_name))
+    }
+
+    /// No node at all would help.
+    pub fn is_hopeless(&self) -> bool {
+        self.unsupported.is_some() || self.volumes.as_ref().is_some_and(|needs| needs.unavailable.is_some())
+    }
+}
+
+fn hard_spread(spec: &PodSpec) -> impl Iterator<Item = &SpreadConstraint> {
+    spec.spread.iter().filter(|constraint| constraint.when_unsatisfiable != WhenUnsatisfiable::ScheduleAnyway)
+}
+
+fn unsupported(spec: &PodSpec) -> Option<&'static str> {
+    let mut rules = spec.all_containers().flat_map(|container| &container.restart_rules);
+    if !spec.resource_claims.is_empty() {
+        Some("resourceClaims (dynamic resource allocation)")
+    } else if spec.workload_ref.is_some() || spec.scheduling_group.is_some() {
+        Some("a pod group (gang scheduling)")
+    } else if rules.any(|rule| rule.action == "RestartAllContainers") {
+        Some("the restart action RestartAllContainers (a feature that nodes must declare)")
+    } else if spec.host_network && spec.host_users == Some(false) {
+        Some("hostNetwork with hostUsers: false (a feature that nodes must declare)")
+    } else {
+        None
+    }
+}

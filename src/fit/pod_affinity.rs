@@ -1,0 +1,99 @@
+//! InterPodAffinity, in both directions.
+
+use std::fmt;
+use std::ops::ControlFlow::{self, Continue};
+
+use super::cluster::NodeState;
+use super::{Cluster, Miss, Shape, Verdict};
+use crate::model::{LabelSelector, Labels, Operator, PodAffinityTerm, Requirement, Text, listed};
+
+/// Which pods a rule is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodMatcher {
+    /// `None` matches no pod.
+    pub selector: Option<LabelSelector>,
+    pub namespaces: Vec<Text>,
+    pub namespace_selector: Option<LabelSelector>,
+}
+
+impl PodMatcher {
+    pub fn of_term(term: &PodAffinityTerm, namespace: &Text, labels: &Labels) -> Self {
+        let mut selector = term.selector.clone();
+        if let Some(selector) = &mut selector {
+            merge_label_keys(selector, &term.match_label_keys, &Operator::In, labels);
+            merge_label_keys(selector, &term.mismatch_label_keys, &Operator::NotIn, labels);
+        }
+        let own_namespace = term.namespaces.is_empty() && term.namespace_selector.is_none();
+        let namespaces = if own_namespace { vec![namespace.clone()] } else { term.namespaces.clone() };
+        Self { selector, namespaces, namespace_selector: term.namespace_selector.clone() }
+    }
+
+    /// For the pod being placed, the scheduler also tries the namespace selector on no labels at all.
+    pub fn as_incoming(&self) -> Self {
+        let mut matcher = self.clone();
+        if let Some(selector) = matcher.namespace_selector.as_mut().filter(|it| it.matches(&Labels::default())) {
+            *selector = LabelSelector::default();
+        }
+        matcher
+    }
+
+    pub fn matches(&self, namespace: &Text, namespace_labels: &Labels, labels: &Labels) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+            && (self.namespaces.contains(namespace)
+                || self.namespace_selector.as_ref().is_some_and(|selector| selector.matches(namespace_labels)))
+    }
+}
+
+impl fmt::Display for PodMatcher {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Some(selector) = &self.selector else { return formatter.write_str("no labelSelector, which matches none") };
+        match &self.namespace_selector {
+            None => write!(formatter, "{selector} in namespace {}", listed(&self.namespaces)),
+            Some(namespaces) => write!(formatter, "{selector} in namespaces with {namespaces}"),
+        }
+    }
+}
+
+/// What the API server does on creation. A live pod's selector already has the key, with the value of that time.
+pub(super) fn merge_label_keys(selector: &mut LabelSelector, keys: &[Text], operator: &Operator, labels: &Labels) {
+    for key in keys {
+        let merged = selector.expressions.iter().any(|it| it.key == *key && it.operator == *operator);
+        if let Some(value) = labels.get(key).filter(|_| !merged) {
+            selector.expressions.push(Requirement::new(key, operator.clone(), std::slice::from_ref(value)));
+        }
+    }
+}
+
+pub(super) fn check_affinity(
+    cluster: &Cluster,
+    node: &NodeState,
+    shape: &Shape,
+    verdict: &mut impl Verdict,
+) -> ControlFlow<()> {
+    let first_of_a_series = || {
+        shape.attracts_itself && shape.affinity.iter().all(|counter| cluster.tally(*counter).occupied_domains() == 0)
+    };
+    for &counter in &shape.affinity {
+        match cluster.domain_of(node, counter) {
+            None => verdict.miss(|| Miss::NoAffinityKey(cluster.rules().key_of(counter).clone()))?,
+            Some(domain) => {
+                let accompanied = cluster.tally(counter).get(domain) > 0 || first_of_a_series();
+                verdict.require(accompanied, || Miss::NoCompanion(counter))?;
+            }
+        }
+    }
+    Continue(())
+}
+
+pub(super) fn check_anti_affinity(
+    cluster: &Cluster,
+    node: &NodeState,
+    shape: &Shape,
+    verdict: &mut impl Verdict,
+) -> ControlFlow<()> {
+    for &counter in shape.avoids.iter().chain(&cluster.rules().peer(shape).repelled_by) {
+        let clear = cluster.domain_of(node, counter).is_none_or(|domain| cluster.tally(counter).get(domain) == 0);
+        verdict.require(clear, || Miss::Repelled(counter))?;
+    }
+    Continue(())
+}

@@ -1,0 +1,112 @@
+//! What a pod's volumes ask of a node. Names are left out where they decide nothing, so that replicas stay one shape.
+
+use std::ops::ControlFlow;
+
+use super::volumes::VolumeId;
+use super::{Machine, Miss, Verdict, node_affinity};
+use crate::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE};
+use crate::model::{NodeSelector, Operator, Requirement, Text};
+
+pub(super) const ZONE_LABELS: [&str; 4] = [ZONE, REGION, BETA_ZONE, BETA_REGION];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct VolumeNeeds {
+    pub unavailable: Option<Unavailable>,
+    pub places: Vec<Place>,
+    /// The driver of each attachment that only this pod uses.
+    pub(super) own: Vec<Text>,
+    pub(super) shared: Vec<Attachment>,
+    pub(super) disks: Vec<InlineDisk>,
+    /// `ReadWriteOncePod` claims that another pod wants too.
+    pub(super) exclusive: Vec<Text>,
+    /// Unbound claims whose outcome depends on other pods, smallest first.
+    pub(super) delayed: Vec<DelayedClaim>,
+}
+
+impl VolumeNeeds {
+    pub fn label_keys(&self) -> impl Iterator<Item = &Text> {
+        self.places.iter().flat_map(|place| {
+            let (selector, requirement) = match place {
+                Place::Selector(selector) => (Some(selector), None),
+                Place::Zone(requirement) | Place::Node(requirement) => (None, Some(requirement)),
+            };
+            selector.into_iter().flat_map(node_affinity::keys).chain(requirement.map(|it| &it.key))
+        })
+    }
+}
+
+/// A claim that no node would help.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Unavailable {
+    pub claim: Text,
+    pub problem: Text,
+    pub remedy: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// A volume's node affinity, or a class's allowed topologies.
+    Selector(NodeSelector),
+    /// A zone or region label on a volume.
+    Zone(Requirement),
+    /// The node for which a volume is already being made.
+    Node(Requirement),
+}
+
+impl Place {
+    pub(super) fn node(name: &Text) -> Self {
+        Self::Node(Requirement::new(&"metadata.name".into(), Operator::In, std::slice::from_ref(name)))
+    }
+
+    pub(super) fn check(&self, machine: &Machine, verdict: &mut impl Verdict) -> ControlFlow<()> {
+        let labels = &machine.labels;
+        let (requirement, holds) = match self {
+            Self::Selector(selector) => {
+                let unmet = || Miss::VolumeTopology(node_affinity::unmet(selector, None, labels));
+                return verdict.require(node_affinity::matches(selector, None, labels), unmet);
+            }
+            Self::Node(name) => (name, name.accepts(Some(&machine.name))),
+            Self::Zone(zone) => {
+                // A beta key on the volume falls back to the node's stable key, never the reverse.
+                let stable = match zone.key.as_str() {
+                    BETA_ZONE => ZONE,
+                    BETA_REGION => REGION,
+                    key => key,
+                };
+                let unzoned = || !ZONE_LABELS.iter().any(|key| labels.contains(key));
+                (zone, zone.accepts(labels.get(&zone.key).or_else(|| labels.get(stable))) || unzoned())
+            }
+        };
+        verdict.require(holds, || Miss::VolumeTopology(vec![requirement.clone()]))
+    }
+}
+
+/// A volume as attach limits count it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Attachment {
+    pub driver: Text,
+    pub handle: Text,
+}
+
+/// A disk named in the pod itself.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InlineDisk {
+    pub id: Text,
+    pub shareable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct DelayedClaim {
+    /// Set when another pod uses the claim too: whichever is placed first decides for both.
+    pub shared_as: Option<Text>,
+    /// Existing volumes that it could bind to, smallest first.
+    pub candidates: Vec<VolumeId>,
+    pub provisioning: Provisioning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Provisioning {
+    Never,
+    Anywhere,
+    Within(NodeSelector),
+}

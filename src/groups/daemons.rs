@@ -1,0 +1,91 @@
+//! The pods that are on a node before the scheduler puts any there.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::Group;
+use crate::fit::{Amounts, Catalog, Machine, ShapeId, Traits, requests, taints};
+use crate::model::{Pod, Snapshot, Text};
+
+#[derive(Clone, Debug)]
+pub struct Daemon {
+    /// `namespace/name` of the daemon set or the static pod.
+    pub name: Text,
+    pub shape: ShapeId,
+}
+
+pub struct Daemons<'a> {
+    /// In the order of their names.
+    sets: Vec<Daemon>,
+    /// Mirror pods, and daemon pods whose set is not in the snapshot, by node.
+    setless: HashMap<&'a Text, Vec<Daemon>>,
+}
+
+impl<'a> Daemons<'a> {
+    /// `bound` holds every bound pod, with its shape.
+    pub fn new(snapshot: &'a Snapshot, bound: &[(&'a Pod, ShapeId)], catalog: &mut Catalog) -> Self {
+        let sets = snapshot.daemon_sets.each();
+        let mut live: HashMap<_, _> =
+            sets.clone().map(|set| ((set.metadata.namespace(), &set.metadata.name), Amounts::default())).collect();
+        let mut setless = HashMap::<_, Vec<_>>::default();
+        for &(pod, shape) in bound.iter().filter(|(pod, _)| pod.is_daemon() || pod.is_mirror()) {
+            // Admission can raise a pod's requests above its template's.
+            match pod.daemon_set().and_then(|set| live.get_mut(&(pod.metadata.namespace(), set))) {
+                Some(most) => most.raise_to(&catalog.get(shape).requests),
+                None if pod.metadata.deleted.is_some() => {}
+                None => {
+                    setless.entry(&pod.spec.node_name).or_default().push(Daemon { name: Self::name_of(pod), shape })
+                }
+            }
+        }
+        let mut sets: Vec<_> = sets
+            .filter(|set| set.metadata.deleted.is_none() && set.spec.template.spec.node_name.is_empty())
+            .map(|set| {
+                let (namespace, template) = (set.metadata.namespace(), &set.spec.template);
+                let mut requests = requests::of_spec(&template.spec);
+                requests.raise_to(&live[&(namespace, &set.metadata.name)]);
+                let metadata = crate::model::Metadata { namespace: namespace.into(), ..template.metadata.clone() };
+                let traits = catalog.traits(&metadata, &template.spec, requests);
+                let traits = Traits { tolerations: taints::of_daemon(&template.spec), ..traits };
+                Daemon { name: format!("{namespace}/{}", set.metadata.name).into(), shape: catalog.add(traits) }
+            })
+            .collect();
+        sets.sort_by(|a, b| a.name.cmp(&b.name));
+        Self { sets, setless }
+    }
+
+    /// What the copies of a daemon or mirror pod on different nodes have in common.
+    pub fn name_of(pod: &Pod) -> Text {
+        let own = &pod.metadata.name;
+        let without_node = own.strip_suffix(pod.spec.node_name.as_str()).map(|name| name.trim_end_matches('-'));
+        let owner = pod.daemon_set().or(pod.metadata.controller().filter(|_| !pod.is_mirror()).map(|it| &it.name));
+        let name = owner.map(Text::as_str).or(without_node).unwrap_or(own);
+        format!("{}/{name}", pod.metadata.namespace()).into()
+    }
+
+    pub fn sets(&self) -> &[Daemon] {
+        &self.sets
+    }
+
+    /// The daemon sets that would run on `machine`, and what the group's witnesses run besides.
+    pub fn on(&self, machine: &Machine, group: &Group, catalog: &mut Catalog) -> Vec<Daemon> {
+        let runs = |set: &&Daemon| Self::selects(catalog.get(set.shape), machine);
+        let mut daemons: Vec<_> = self.sets.iter().filter(runs).cloned().collect();
+        let mut seen = BTreeMap::<&Text, Traits>::new();
+        for daemon in group.witnesses().filter_map(|node| self.setless.get(node.name())).flatten() {
+            let traits = catalog.get(daemon.shape);
+            seen.entry(&daemon.name).or_insert_with(|| traits.clone()).requests.raise_to(&traits.requests);
+        }
+        daemons
+            .extend(seen.into_iter().map(|(name, traits)| Daemon { name: name.clone(), shape: catalog.add(traits) }));
+        daemons
+    }
+
+    /// The controller looks at labels and taints only.
+    pub fn selects(daemon: &Traits, machine: &Machine) -> bool {
+        let verdict = &mut crate::fit::FirstMiss;
+        taints::check(&daemon.tolerations, &machine.taints, verdict).is_continue()
+            && daemon.node_rules.check(&machine.name, &machine.labels, verdict).is_continue()
+    }
+}

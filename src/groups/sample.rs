@@ -1,0 +1,53 @@
+//! The members that speak for a group, and how a message names them.
+
+use std::fmt;
+
+use super::{Member, State};
+use crate::model::{Node, Text, listed};
+
+/// Where a value came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Declared,
+    Default,
+    /// The names, ready to print.
+    Witnesses(Text),
+    StandIns(Text),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Declared => formatter.write_str("declared"),
+            Self::Default => formatter.write_str("by default"),
+            Self::Witnesses(nodes) => write!(formatter, "seen on {nodes}"),
+            Self::StandIns(nodes) => write!(formatter, "seen only on outdated or cordoned {nodes}, as a stand-in"),
+        }
+    }
+}
+
+/// Nodes that are taken as evidence, in the order of their names.
+pub(super) struct Sample<'a> {
+    pub nodes: Vec<&'a Node>,
+    pub stands_in: bool,
+}
+
+impl<'a> Sample<'a> {
+    pub fn of(members: &[Member<'a>]) -> Self {
+        let stands_in = !members.iter().any(|member| member.state == State::Witness);
+        let speaks = |member: &&Member| if stands_in { member.can_stand_in() } else { member.state == State::Witness };
+        let mut nodes: Vec<_> = members.iter().filter(speaks).filter_map(|member| member.node).collect();
+        nodes.sort_unstable_by_key(|node| node.name());
+        Self { nodes, stands_in }
+    }
+
+    pub fn those(&self, keep: impl Fn(&Node) -> bool) -> Self {
+        Self { nodes: self.nodes.iter().copied().filter(|node| keep(node)).collect(), stands_in: self.stands_in }
+    }
+
+    pub fn source(&self) -> Source {
+        let plural = if self.nodes.len() == 1 { "" } else { "s" };
+        let names = format!("node{plural} {}", listed(self.nodes.iter().map(|node| node.name()))).into();
+        if self.stands_in { Source::StandIns(names) } else { Source::Witnesses(names) }
+    }
+}

@@ -1,0 +1,187 @@
+//! A group's next node, from its declaration and its members.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::declaration::Declaration;
+use super::sample::{Sample, Source};
+use super::zones::{self, Zone};
+use super::{Context, Member, transient};
+use crate::fit::{Amounts, Machine, NEW_NODE};
+use crate::model::well_known::{CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE};
+use crate::model::{Node, Quantity, Taint, Text};
+
+const DEFAULT_PODS: i64 = 110;
+/// Dollars an hour, fitted to on-demand prices of common EC2 types. Only their ratios steer a plan.
+const CORE_PRICE: f64 = 0.034;
+const GIBIBYTE_PRICE: f64 = 0.0036;
+const ACCELERATOR_PRICE: f64 = 0.45;
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    /// Without the hostname and, in a group with zones, without the labels that tell the zone.
+    pub labels: BTreeMap<Text, (Text, Source)>,
+    /// Never empty.
+    pub zones: Vec<Zone>,
+    pub zones_source: Source,
+    pub taints: Vec<Taint>,
+    pub taints_source: Source,
+    /// Who wrote the taints, if they rest on a single node and may be that writer's rather than the group's.
+    pub doubtful_taint_writer: Option<Text>,
+    pub allocatable: BTreeMap<Text, (Quantity, Source)>,
+    pub capacity: Amounts,
+    pub volume_limits: BTreeMap<Text, (i64, Source)>,
+    pub hourly_cost: f64,
+    /// There is no witness, and outdated or cordoned members speak instead.
+    pub rests_on_stand_ins: bool,
+}
+
+impl Template {
+    pub(super) fn derive(declaration: &Declaration, members: &[Member], context: &Context) -> Self {
+        let (spec, sample) = (declaration.spec, Sample::of(members));
+        let declared_type = spec.template.labels.get(INSTANCE_TYPE);
+        let same_machines = sample.those(|node| {
+            !sample.stands_in || (declared_type.is_some() && node.metadata.labels.get(INSTANCE_TYPE) == declared_type)
+        });
+        let mut labels = labels(declaration, &sample);
+        let (zones, zones_source) = zones::derive(spec, &sample, &mut labels);
+        let mut template = Self {
+            labels,
+            zones,
+            zones_source,
+            taints: Vec::new(),
+            taints_source: Source::Default,
+            doubtful_taint_writer: None,
+            allocatable: allocatable(declaration, &same_machines),
+            capacity: Amounts::of(&declaration.capacity),
+            volume_limits: volume_limits(declaration, &same_machines, context),
+            hourly_cost: 0.0,
+            rests_on_stand_ins: sample.stands_in && !sample.nodes.is_empty(),
+        };
+        template.set_taints(declaration, &sample, context);
+        if declaration.capacity.is_empty() && !spec.template.mixed {
+            let smallest = same_machines.nodes.iter().map(|node| Amounts::of(node.capacity()));
+            template.capacity = smallest.min_by_key(|it| (it.cpu(), it.memory())).unwrap_or_default();
+        }
+        template.capacity.raise_to(&template.room());
+        template.hourly_cost =
+            spec.hourly_cost.unwrap_or_else(|| template.estimated_cost() * spec.cost_factor.unwrap_or(1.0));
+        template
+    }
+
+    pub(super) fn complete(self) -> Option<Self> {
+        (self.allocatable.contains_key(CPU) && self.allocatable.contains_key(MEMORY)).then_some(self)
+    }
+
+    fn room(&self) -> Amounts {
+        Amounts::of(&self.allocatable.iter().map(|(name, (amount, _))| (name.clone(), *amount)).collect())
+    }
+
+    fn estimated_cost(&self) -> f64 {
+        let size = &self.capacity;
+        CORE_PRICE * size.cpu() as f64 / 1000.0
+            + GIBIBYTE_PRICE * size.memory() as f64 / f64::from(1 << 30)
+            + ACCELERATOR_PRICE * size.accelerators() as f64
+    }
+
+    pub fn machine(&self, zone: &Zone) -> Machine {
+        Machine {
+            name: NEW_NODE.into(),
+            labels: zone.labels.clone(),
+            taints: self.taints.clone(),
+            allocatable: self.room(),
+            volume_limits: self.volume_limits.iter().map(|(driver, (limit, _))| (driver.clone(), *limit)).collect(),
+        }
+    }
+
+    /// Whether a label's value depends on the node or its zone, rather than on the group.
+    pub fn varies(&self, key: &str) -> bool {
+        self.zones.iter().any(|zone| {
+            let value = zone.labels.get(key);
+            value != self.zones[0].labels.get(key) || value.is_some_and(|value| value == NEW_NODE)
+        })
+    }
+
+    fn set_taints(&mut self, declaration: &Declaration, sample: &Sample, context: &Context) {
+        let untouched = sample.those(|node| !node.is_tainted_by_hand());
+        if let Some(declared) = &declaration.spec.template.taints {
+            self.taints = declared.iter().filter(|it| !transient::is_transient(it, context.options)).cloned().collect();
+            self.taints_source = Source::Declared;
+        } else if let [first, others @ ..] = &untouched.nodes[..] {
+            let is_shared = |taint: &&Taint| others.iter().all(|node| node.spec.taints.contains(taint));
+            self.taints = transient::lasting(first, context.options).filter(is_shared).cloned().collect();
+            self.taints_source = untouched.source();
+            self.doubtful_taint_writer =
+                first.taint_writer().filter(|it| others.is_empty() && !is_kubernetes_itself(it)).cloned();
+        }
+        self.taints.sort();
+        self.taints.dedup();
+    }
+}
+
+fn is_kubernetes_itself(manager: &str) -> bool {
+    ["kubelet", "kube-controller-manager"].contains(&manager) || manager.ends_with("cloud-controller-manager")
+}
+
+/// The declared labels, and those that more than half of the sample share.
+fn labels(declaration: &Declaration, sample: &Sample) -> BTreeMap<Text, (Text, Source)> {
+    let new_node = Text::new(NEW_NODE);
+    let mut holders = HashMap::<(&Text, &Text), Vec<&Node>>::default();
+    for node in &sample.nodes {
+        for (key, value) in node.metadata.labels.iter() {
+            // Local storage drivers label each node with its own name.
+            let is_own =
+                value == node.name() && (key.ends_with("node") || key.ends_with("name") || key.ends_with("-id"));
+            holders.entry((key, if is_own { &new_node } else { value })).or_default().push(node);
+        }
+    }
+    let shared = holders.into_iter().filter(|(_, nodes)| 2 * nodes.len() > sample.nodes.len());
+    let mut labels: BTreeMap<_, _> = shared
+        .map(|((key, value), nodes)| (key.clone(), (value.clone(), Sample { nodes, ..*sample }.source())))
+        .collect();
+    labels.extend(declaration.spec.template.labels.entries().map(|(key, value)| (key, (value, Source::Declared))));
+    labels.remove(HOSTNAME);
+    labels
+}
+
+fn allocatable(declaration: &Declaration, sample: &Sample) -> BTreeMap<Text, (Quantity, Source)> {
+    let mut seen = BTreeMap::<&Text, Quantity>::new();
+    for (name, &amount) in sample.nodes.iter().flat_map(|node| node.allocatable().iter()) {
+        // The next node may be the smallest. But a device that one node has, the others are only late with.
+        if [CPU, MEMORY, STORAGE, PODS].contains(&name.as_str()) {
+            seen.entry(name).and_modify(|least| *least = amount.min(*least)).or_insert(amount);
+        } else if amount > Quantity::default() {
+            seen.entry(name).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
+        }
+    }
+    let mut all = BTreeMap::from([(PODS.into(), (Quantity::from_units(DEFAULT_PODS), Source::Default))]);
+    all.extend(declaration.allocatable.entries().map(|(name, amount)| (name, (amount, Source::Declared))));
+    for (name, amount) in seen {
+        let is_capped =
+            declaration.spec.template.mixed && declaration.allocatable.get(name).is_some_and(|it| *it < amount);
+        if !is_capped {
+            let source = sample.those(|node| node.allocatable().get(name) == Some(&amount)).source();
+            all.insert(name.clone(), (amount, source));
+        }
+    }
+    all
+}
+
+fn volume_limits(declaration: &Declaration, sample: &Sample, context: &Context) -> BTreeMap<Text, (i64, Source)> {
+    let template = &declaration.spec.template;
+    let mut smallest = BTreeMap::<Text, (i64, &Node)>::new();
+    for node in &sample.nodes {
+        for (driver, limit) in context.csi_nodes.get(node.name().as_str()).iter().flat_map(|it| it.limits()) {
+            let is_capped = template.mixed && template.volume_limits.get(&driver).is_some_and(|it| *it < limit);
+            if !is_capped && smallest.get(&driver).is_none_or(|(least, _)| limit < *least) {
+                smallest.insert(driver, (limit, node));
+            }
+        }
+    }
+    let declared = template.volume_limits.entries().map(|(driver, limit)| (driver, (limit, Source::Declared)));
+    let seen = smallest
+        .into_iter()
+        .map(|(driver, (limit, node))| (driver, (limit, Sample { nodes: vec![node], ..*sample }.source())));
+    declared.chain(seen).collect()
+}

@@ -1,0 +1,114 @@
+//! Node groups, as a provider or a person declares them.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::read::{Scalar, Token};
+use super::{Counts, DeclaredResources, Labels, Taint, Text, Time};
+
+strict! {
+    /// A set of like nodes whose size can be set.
+    struct NodeGroup required {
+        name "name": Text,
+        max_size "maxSize": i64,
+    } {
+        min_size "minSize": i64,
+        /// The size last asked of the cloud. Default: the members that are not terminating.
+        target_size "targetSize": Option<i64>,
+        template "template": DeclaredTemplate,
+        /// The members, matched to Nodes by `providerID` or `nodeName`.
+        instances "instances": Vec<Instance>,
+        /// In place of `instances`: the members are the Nodes with these labels.
+        selector "selector": Labels,
+        /// Further members that are not in `nodes`, and have no room left.
+        full_nodes "fullNodes": i64,
+        /// Where new nodes may land. Sets the zone labels, stable and beta, and each key of `zoneLabels`.
+        zones "zones": Vec<Text>,
+        zone_labels "zoneLabels": Vec<Text>,
+        /// The price of one node. Default: estimated from CPU, memory and accelerators.
+        hourly_cost "hourlyCost": Option<f64>,
+        /// Scales the estimated price, as for spot capacity. Ignored when `hourlyCost` is given.
+        cost_factor "costFactor": Option<f64>,
+        /// A pod goes to the highest priority that can take it, whatever the cost.
+        priority "priority": i64,
+        /// Launches are switched off.
+        suspended "suspended": bool,
+        /// When `targetSize` was last raised. Absent means just now, unless there is a `failure`.
+        resized_at "resizedAt": Option<Time>,
+        failure "failure": Option<Failure>,
+        /// Overrides the option of the same name.
+        provision_seconds "provisionSeconds": Option<u32>,
+        /// Overrides the option of the same name.
+        grace_seconds "graceSeconds": Option<u32>,
+        /// Why the caller cannot resize the group. It is then refused as `InvalidNodeGroup`.
+        unusable "unusable": Text,
+        /// The caller's own findings about the group, which come back as `ProviderWarning`.
+        warnings "warnings": Vec<Text>,
+        declare_with "declareWith": DeclareWith,
+    }
+
+    /// What the provider declares about the group's next node.
+    struct DeclaredTemplate {
+        labels "labels": Labels,
+        /// `[]` means none; absent means unknown.
+        taints "taints": Option<Vec<Taint>>,
+        /// `pods` defaults to 110.
+        allocatable "allocatable": DeclaredResources,
+        /// The whole machine, for cluster limits and the price estimate. Default: `allocatable`.
+        capacity "capacity": DeclaredResources,
+        /// How many volumes each CSI driver can attach.
+        volume_limits "volumeLimits": Counts,
+        /// One of several types comes, and this is the least of them.
+        mixed "mixed": bool,
+    }
+
+    /// A member of a group.
+    struct Instance {
+        provider_id "providerID": Text,
+        node_name "nodeName": Text,
+        state "state": InstanceState,
+        /// Absent means just now.
+        launched_at "launchedAt": Option<Time>,
+        /// It comes from an older launch specification, so it says little about the next node.
+        outdated "outdated": bool,
+    }
+
+    /// The group's latest failure to launch.
+    struct Failure {
+        code "code": Text,
+        message "message": Text,
+        /// Absent means just now.
+        at "at": Option<Time>,
+        /// How many resizes in a row have failed. Each doubles the backoff.
+        count "count": u32,
+    }
+
+    /// How this group's owner declares things, for hints. `{key}`, `{value}` and `{effect}` are filled in.
+    struct DeclareWith {
+        label "label": Text,
+        taint "taint": Text,
+        resource "resource": Text,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum InstanceState {
+    Pending,
+    #[default]
+    Running,
+    Terminating,
+}
+
+impl Scalar for InstanceState {
+    const EXPECTED: &str = "pending, running or terminating";
+
+    fn from_token(token: Token) -> Result<Self, String> {
+        match &*token.text() {
+            "pending" => Ok(Self::Pending),
+            "running" => Ok(Self::Running),
+            "terminating" => Ok(Self::Terminating),
+            other => Err(format!("unknown state {other:?}; expected {}", Self::EXPECTED)),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Small string-keyed maps: labels, annotations and resource lists.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Deref;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
+use smallvec::SmallVec;
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{ObjectBuilder, Schema};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::read::{Key, Read, Reader, Seed, Skipped, exact};
+use super::{DeclaredQuantity, Quantity, Text, well_known};
+
+/// Entries sorted by key.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Map<V>(Box<[(Text, V)]>);
+
+pub type Labels = Map<Text>;
+pub type ResourceList = Map<Quantity>;
+pub type DeclaredResources = Map<DeclaredQuantity>;
+pub type Counts = Map<i64>;
+
+impl<V> Default for Map<V> {
+    fn default() -> Self {
+        Self(Box::default())
+    }
+}
+
+impl<V> Map<V> {
+    pub fn get(&self, key: &str) -> Option<&V> {
+        if self.0.len() <= 16 {
+            return self.0.iter().find(|entry| entry.0 == key).map(|entry| &entry.1);
+        }
+        self.0.binary_search_by(|entry| entry.0.as_str().cmp(key)).ok().map(|index| &self.0[index].1)
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &V)> + Clone {
+        self.0.iter().map(|(key, value)| (key, value))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.iter().map(|entry| entry.0.as_str())
+    }
+
+    /// A copy in which `entries` are added or replaced.
+    pub fn with(&self, entries: impl IntoIterator<Item = (Text, V)>) -> Self
+    where
+        V: Clone,
+    {
+        self.0.iter().cloned().chain(entries).collect()
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (Text, V)>
+    where
+        V: Clone,
+    {
+        self.0.iter().cloned()
+    }
+}
+
+/// Of two entries with one key, the later stays.
+impl<K: Into<Text>, V> FromIterator<(K, V)> for Map<V> {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        Self::sorted(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+}
+
+impl<V> Map<V> {
+    fn sorted(mut entries: SmallVec<[(Text, V); 8]>) -> Self {
+        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
+            entries.reverse();
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            entries.dedup_by(|a, b| a.0 == b.0);
+        }
+        Self(exact(entries.into_iter()).into())
+    }
+}
+
+impl<V: Serialize> Serialize for Map<V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de, V: Read> Deserialize<'de> for Map<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        super::read::deserialize(deserializer)
+    }
+}
+
+struct Entries<'r, V> {
+    seed: Seed<'r, V>,
+    keep: fn(&str) -> bool,
+}
+
+impl<'de, V: Read> Visitor<'de> for Entries<'_, V> {
+    type Value = Map<V>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object of names and values")
+    }
+
+    fn visit_unit<E>(self) -> Result<Map<V>, E> {
+        Ok(Map::default())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Map<V>, A::Error> {
+        let mut entries = SmallVec::new();
+        while let Some(Key(key)) = map.next_key()? {
+            if (self.keep)(&key) {
+                entries.push((Text::new(&key), self.seed.0.value(&mut map, &key)?));
+            } else {
+                map.next_value::<Skipped>()?;
+            }
+        }
+        Ok(Map::sorted(entries))
+    }
+}
+
+impl<V: Read> Read for Map<V> {
+    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Entries { seed: Seed::new(reader), keep: |_| true })
+    }
+}
+
+/// The few annotations that the planner reads. All others are dropped on reading.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Annotations(pub Labels);
+
+impl Deref for Annotations {
+    type Target = Labels;
+
+    fn deref(&self) -> &Labels {
+        &self.0
+    }
+}
+
+impl Annotations {
+    pub fn is(&self, key: &str, value: &str) -> bool {
+        self.get(key).is_some_and(|found| found == value)
+    }
+}
+
+impl Read for Annotations {
+    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
+        deserializer
+            .deserialize_any(Entries { seed: Seed::new(reader), keep: well_known::is_read_annotation })
+            .map(Self)
+    }
+}
+
+macro_rules! map_schemas {
+    ($($name:ident: $value:ty, $about:literal;)*) => {$(
+        impl PartialSchema for $name {
+            fn schema() -> RefOr<Schema> {
+                ObjectBuilder::new().additional_properties(Some(<$value>::schema())).description(Some($about)).into()
+            }
+        }
+
+        impl ToSchema for $name {
+            fn name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+        }
+    )*};
+}
+
+map_schemas! {
+    Labels: String, "Keys and their values.";
+    Annotations: String, "Annotations. Only a few are read.";
+    ResourceList: Quantity, "Resource names and their amounts.";
+    DeclaredResources: Quantity, "Resource names and their amounts. A bad amount invalidates only its group.";
+    Counts: i64, "Names and their counts.";
+}

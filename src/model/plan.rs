@@ -1,0 +1,251 @@
+//! The response: what to add, and why the rest is refused.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Counts, Labels, ResourceList, Taint, Text, Time};
+
+/// Every pending pod is in exactly one of the first five lists. Pods are named `namespace/name`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    /// One entry for each group that should grow.
+    pub scale_ups: Vec<ScaleUp>,
+    /// Pods that have room on a node now.
+    pub fits_existing: Vec<FitsExisting>,
+    /// Pods that have room on a node that is already on its way.
+    pub fits_upcoming: Vec<FitsUpcoming>,
+    /// Pods that no group takes. Pods with the same reasons share an entry.
+    pub rejections: Vec<Rejection>,
+    /// Pods that are not considered.
+    pub ignored: Vec<Ignored>,
+    pub warnings: Vec<Warning>,
+    /// Each group's state and resolved template.
+    pub node_groups: Vec<GroupReport>,
+    pub summary: Summary,
+}
+
+impl Plan {
+    pub fn pods_by_outcome(&self) -> [(&'static str, usize); 5] {
+        [
+            ("scaleUp", self.scale_ups.iter().flat_map(|it| &it.nodes).map(|node| node.pods.len()).sum()),
+            ("fitsExisting", self.fits_existing.len()),
+            ("fitsUpcoming", self.fits_upcoming.len()),
+            ("rejected", self.summary.rejected_pods),
+            ("ignored", self.ignored.len()),
+        ]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScaleUp {
+    pub node_group: Text,
+    /// The group's `targetSize` in the snapshot.
+    pub from: i64,
+    pub to: i64,
+    /// Exactly `to - from` entries.
+    pub nodes: Vec<NewNode>,
+}
+
+/// A forecast: the scheduler decides where pods go, and the cloud decides the zone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct NewNode {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Text>,
+    pub pods: Vec<String>,
+    /// What these pods and the node's daemons ask for together.
+    #[serde(default)]
+    pub requested: ResourceList,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct FitsExisting {
+    pub pod: String,
+    pub node: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FitsUpcoming {
+    pub pod: String,
+    pub node_group: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rejection {
+    pub pods: Vec<String>,
+    /// One sentence, fit for a pod's event.
+    pub message: String,
+    /// Groups past the nearest 25.
+    pub omitted_groups: usize,
+    /// Nearest miss first, each with all of its reasons.
+    pub node_groups: Vec<GroupRefusal>,
+}
+
+impl Rejection {
+    /// The first reason of the nearest group, as a metric's label.
+    pub fn nearest_code(&self) -> String {
+        let reason = self.node_groups.first().and_then(|group| group.reasons.first());
+        reason.map_or("NoNodeGroups".into(), |reason| reason.code.to_string())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupRefusal {
+    pub node_group: Text,
+    pub reasons: Vec<Reason>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+pub struct Reason {
+    pub code: ReasonCode,
+    /// The numbers, and where they came from.
+    pub message: Text,
+    /// What to change.
+    pub hint: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Ignored {
+    pub pod: String,
+    pub code: IgnoredCode,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Warning {
+    pub code: WarningCode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_group: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: WarningCode, message: String) -> Self {
+        Self { code, node_group: None, pod: None, message }
+    }
+
+    pub fn of_group(code: WarningCode, group: &Text, message: String) -> Self {
+        Self { node_group: Some(group.clone()), ..Self::new(code, message) }
+    }
+
+    pub fn of_pod(code: WarningCode, pod: &str, message: String) -> Self {
+        Self { pod: Some(pod.to_owned()), ..Self::new(code, message) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupReport {
+    pub name: Text,
+    pub min_size: i64,
+    pub max_size: i64,
+    pub target_size: i64,
+    pub members: MemberCounts,
+    /// Starting members, and the unfilled part of the target while it is expected to come.
+    pub upcoming: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<BackoffReport>,
+    /// Instances that are past their time to join and have no Node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unregistered: Vec<Text>,
+    /// The next node. Absent when nothing tells its CPU and memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<TemplateReport>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MemberCounts {
+    pub ready: usize,
+    pub starting: usize,
+    pub overdue: usize,
+    pub leaving: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BackoffReport {
+    pub code: Text,
+    pub message: Text,
+    /// The earliest end. It also lasts while the failed target stays unfilled.
+    pub until: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateReport {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub allocatable: ResourceList,
+    pub volume_limits: Counts,
+    pub zones: Vec<Text>,
+    /// The daemon sets and mirror pods that will be on the node.
+    pub daemons: Vec<Text>,
+    pub daemon_requests: ResourceList,
+    pub hourly_cost: f64,
+    /// Where each value came from, by `labels.KEY`, `taints`, `allocatable.NAME`, `volumeLimits.DRIVER` and `hourlyCost`.
+    pub sources: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub added_nodes: usize,
+    pub added_hourly_cost: f64,
+    pub pending_pods: usize,
+    pub rejected_pods: usize,
+}
+
+/// An open set: a later release may add codes, which an older client reads as `Unknown`.
+macro_rules! codes {
+    ($($name:ident { $($variant:ident),* $(,)? })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            $($variant,)*
+            #[serde(other)]
+            Unknown,
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                std::fmt::Debug::fmt(self, formatter)
+            }
+        }
+
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                utoipa::openapi::ObjectBuilder::new()
+                    .schema_type(utoipa::openapi::Type::String)
+                    .description(Some("An open set: later releases may add codes. The examples list all of today's."))
+                    .examples([$(stringify!($variant)),*])
+                    .into()
+            }
+        }
+
+        impl ToSchema for $name {}
+    )*};
+}
+
+codes! {
+    ReasonCode {
+        UntoleratedTaint, NodeAffinityMismatch, InsufficientResource, HostPortConflict, PodAffinity, PodAntiAffinity,
+        TopologySpread, VolumeTopology, VolumeLimit, VolumeUnavailable, ZoneNotGuaranteed, MaxSizeReached,
+        ClusterLimitReached, Backoff, Suspended, TemplateMismatch, NoTemplate, InvalidNodeGroup, Unsupported,
+    }
+    IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler }
+    WarningCode {
+        InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
+        TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
+        NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
+    }
+}

@@ -1,0 +1,137 @@
+//! Instants and durations.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
+
+use super::read::{Scalar, Token};
+
+/// An instant in RFC 3339 form.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, ToSchema)]
+#[schema(value_type = String, format = DateTime, example = "2026-01-05T10:00:00Z")]
+pub struct Time(i64);
+
+pub const MINUTE: i64 = 60;
+pub const HOUR: i64 = 60 * MINUTE;
+
+impl Time {
+    /// Before anything with a timestamp: when an object without one was made.
+    pub const LONG_AGO: Self = Self(i64::MIN);
+
+    pub fn now() -> Self {
+        Self(jiff::Timestamp::now().as_millisecond())
+    }
+
+    pub fn from_unix_millis(millis: i64) -> Self {
+        Self(millis)
+    }
+
+    pub fn unix_millis(self) -> i64 {
+        self.0
+    }
+
+    pub fn plus(self, seconds: i64) -> Self {
+        Self(self.0.saturating_add(seconds.saturating_mul(1000)))
+    }
+
+    pub fn seconds_since(self, earlier: Self) -> i64 {
+        self.0.saturating_sub(earlier.0) / 1000
+    }
+}
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse::<jiff::Timestamp>() {
+            Ok(instant) => Ok(Self(instant.as_millisecond())),
+            Err(_) => Err(format!("{text:.60} is not a time with an offset; write it like 2026-01-05T10:00:00Z")),
+        }
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let nearest = if self.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or(nearest).fmt(formatter)
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        super::read::deserialize(deserializer)
+    }
+}
+
+impl Scalar for Time {
+    const EXPECTED: &str = "a time such as 2026-01-05T10:00:00Z";
+
+    fn from_token(token: Token) -> Result<Self, String> {
+        token.text().parse()
+    }
+}
+
+/// `45 s`, `12 min` or `3 h`, for a message.
+pub fn rough_duration(seconds: i64) -> String {
+    match seconds {
+        ..120 => format!("{} s", seconds.max(0)),
+        120..7200 => format!("{} min", seconds / MINUTE),
+        _ => format!("{} h", seconds / HOUR),
+    }
+}
+
+/// Reads Go's syntax (`1h30m`, `0.5s`), which Cluster Autoscaler's flags, tags and annotations use.
+pub fn parse_go_duration(text: &str) -> Result<Duration, String> {
+    let bad = || format!("{text:?} is not a duration; write it like 10s, 5m or 1h30m");
+    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    if rest == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut nanoseconds = 0.0;
+    loop {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).ok_or_else(bad)?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        let scale = match unit {
+            "ns" => 1.0,
+            "us" | "µs" | "μs" => 1e3,
+            "ms" => 1e6,
+            "s" => 1e9,
+            "m" => 60e9,
+            "h" => 3600e9,
+            _ => return Err(bad()),
+        };
+        nanoseconds += scale * number.parse::<f64>().map_err(|_| bad())?;
+        if nanoseconds > i64::MAX as f64 {
+            return Err(bad());
+        }
+        if tail.is_empty() {
+            return Ok(Duration::from_nanos(nanoseconds.round() as u64));
+        }
+        rest = tail;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_go_durations() {
+        for (text, millis) in [("0", 0), ("10m0s", 600_000), ("1h30m", 5_400_000), ("1.5s", 1500), ("250ms", 250)] {
+            assert_eq!(parse_go_duration(text), Ok(Duration::from_millis(millis)));
+        }
+        for text in ["", "10", "s", "-1s", "1d", "1 m", "1m5", "9999999999h"] {
+            assert!(parse_go_duration(text).is_err(), "{text}");
+        }
+    }
+}

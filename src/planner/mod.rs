@@ -1,0 +1,57 @@
+//! `plan(&Snapshot) -> Plan`: pure and deterministic, with no I/O and no clock.
+
+mod access;
+mod draft;
+mod existing;
+mod fill;
+mod improve;
+mod outlook;
+mod pack;
+mod pending;
+mod problem;
+mod quota;
+mod refusal;
+mod report;
+mod search;
+mod settle;
+mod warnings;
+mod world;
+mod zones;
+
+use crate::model::{InvalidSnapshot, Plan, Snapshot, limits};
+use problem::Problem;
+use world::World;
+
+/// Plans for a snapshot whose `now` is set.
+///
+/// ```
+/// let json = r#"{
+///     "now": "2026-01-05T10:00:00Z",
+///     "nodeGroups": [{"name": "web", "maxSize": 9, "template": {"allocatable": {"cpu": 4, "memory": "16Gi"}}}],
+///     "pods": [{"metadata": {"name": "api"}, "replicas": 5,
+///               "spec": {"containers": [{"resources": {"requests": {"cpu": 2}}}]}}]
+/// }"#;
+/// let plan = scaleplan::plan(&scaleplan::Snapshot::from_json(json)?)?;
+/// assert_eq!(plan.summary.added_nodes, 3);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
+    snapshot.validate()?;
+    let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
+    let world = World::new(snapshot, now)?;
+    let (problem, start) = Problem::new(&world)?;
+    let draft = search::solve(&problem, &start);
+    if draft.planned_total > limits::PLANNED_NODES {
+        return Err(too_many_nodes());
+    }
+    Ok(report::write(&problem, draft))
+}
+
+fn too_many_nodes() -> InvalidSnapshot {
+    let message = format!(
+        "the plan would hold more than {} new, upcoming or full nodes; lower the groups' sizes, or set \
+         options.maxNodesPerScaleUp",
+        limits::PLANNED_NODES
+    );
+    InvalidSnapshot::new("/nodeGroups", message)
+}

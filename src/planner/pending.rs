@@ -1,0 +1,47 @@
+//! Which pending pods are worth a node.
+
+use crate::fit::{Catalog, ShapeId};
+use crate::model::well_known::SCALE_UP_DELAY;
+use crate::model::{Ignored, IgnoredCode, Options, Pod, Snapshot, Time, parse_go_duration};
+
+pub struct PendingPod<'a> {
+    /// `namespace/name`.
+    pub key: String,
+    pub pod: &'a Pod,
+    pub shape: ShapeId,
+}
+
+/// The pods to plan for, oldest first, and the rest.
+pub fn triage<'a>(snapshot: &'a Snapshot, now: Time, catalog: &mut Catalog) -> (Vec<PendingPod<'a>>, Vec<Ignored>) {
+    let (mut waiting, mut ignored) = (Vec::new(), Vec::new());
+    for pod in snapshot.pods.each().filter(|pod| pod.is_pending()) {
+        match reason_to_ignore(pod, &snapshot.options, now) {
+            Some(code) => ignored.extend(pod.keys().map(|pod| Ignored { pod, code })),
+            None => {
+                let shape = catalog.add_pod(pod);
+                waiting.extend(pod.keys().map(|key| PendingPod { key, pod, shape }));
+            }
+        }
+    }
+    waiting.sort_unstable_by(|a, b| (a.pod.metadata.created, &a.key).cmp(&(b.pod.metadata.created, &b.key)));
+    ignored.sort_unstable();
+    (waiting, ignored)
+}
+
+fn reason_to_ignore(pod: &Pod, options: &Options, now: Time) -> Option<IgnoredCode> {
+    let own_delay = pod.metadata.annotations.get(SCALE_UP_DELAY).and_then(|delay| parse_go_duration(delay).ok());
+    let delay = own_delay.map_or(0, |delay| delay.as_secs() as i64).max(options.new_pod_delay_seconds.into());
+    if !pod.spec.scheduling_gates.is_empty() {
+        Some(IgnoredCode::SchedulingGated)
+    } else if pod.is_daemon() {
+        Some(IgnoredCode::DaemonSetPod)
+    } else if options.is_expendable(pod.spec.priority()) {
+        Some(IgnoredCode::Expendable)
+    } else if !matches!(pod.spec.scheduler_name.as_str(), "" | "default-scheduler") && pod.unschedulable().is_none() {
+        Some(IgnoredCode::OtherScheduler)
+    } else if delay > 0 && now.seconds_since(pod.metadata.created()) < delay {
+        Some(IgnoredCode::TooNew)
+    } else {
+        None
+    }
+}

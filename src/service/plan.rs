@@ -1,0 +1,76 @@
+//! `POST /v1/plan`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use tokio::sync::oneshot;
+
+use super::admission::Admitted;
+use super::{Problem, Service, openapi};
+use crate::model::{Plan, Snapshot, Time};
+
+/// Plan a scale-up
+///
+/// Says which groups should grow for the pending pods, and gives a reason for every refusal. One build gives the same
+/// plan for the same snapshot, in whatever order its objects come. Bodies may be gzipped both ways.
+#[utoipa::path(
+    post,
+    path = "/v1/plan",
+    tag = "planning",
+    request_body(content = Snapshot, example = json!(openapi::example_request())),
+    responses(
+        (status = 200, description = "The plan, refusals included.", body = Plan, example = json!(openapi::example_plan())),
+        (status = 400, description = "The body is not JSON.", body = Problem, content_type = "application/problem+json"),
+        (status = 408, description = "The body came too slowly.", body = Problem, content_type = "application/problem+json"),
+        (status = 413, description = "The body is too large.", body = Problem, content_type = "application/problem+json"),
+        (status = 415, description = "The encoding is not gzip.", body = Problem, content_type = "application/problem+json"),
+        (status = 422, description = "The content is wrong, or past a limit.", body = Problem, content_type = "application/problem+json"),
+        (
+            status = 503, description = "Too many plans are under way.", body = Problem, content_type = "application/problem+json",
+            headers(("Retry-After" = u32, description = "Seconds to wait.")),
+        ),
+    ),
+)]
+pub async fn plan(State(service): State<Arc<Service>>, headers: HeaderMap, body: Body) -> Result<Response, Problem> {
+    let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let Admitted { body, permits } = service.admission.admit(body, length).await?;
+    let (reply, answer) = oneshot::channel();
+    tokio::task::spawn_blocking(move || {
+        // Held here, so that a client which hangs up does not free the thread's place while it still works.
+        let _permits = permits;
+        let began = Instant::now();
+        let snapshot = read(body);
+        let (json, snapshot) = match snapshot {
+            Ok(snapshot) => (decide(&service, &snapshot, began), Some(snapshot)),
+            Err(problem) => (Err(problem), None),
+        };
+        // Freeing a large snapshot takes a while, and the client need not wait for it.
+        let _ = reply.send(json);
+        drop(snapshot);
+    });
+    let json = answer.await.map_err(|_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the planner failed"))??;
+    Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
+}
+
+fn read(body: Vec<u8>) -> Result<Snapshot, Problem> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&body);
+    if malformed {
+        return Err(Problem::new(
+            StatusCode::BAD_REQUEST,
+            "the body is not UTF-8; if it is gzipped, say so in Content-Encoding",
+        ));
+    }
+    let mut snapshot = Snapshot::from_json(&text)?;
+    snapshot.now.get_or_insert_with(Time::now);
+    Ok(snapshot)
+}
+
+fn decide(service: &Service, snapshot: &Snapshot, began: Instant) -> Result<Vec<u8>, Problem> {
+    let plan = crate::plan(snapshot)?;
+    service.metrics.record(&plan, began.elapsed());
+    serde_json::to_vec(&plan).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+}

@@ -1,0 +1,50 @@
+//! The planner, through its public function.
+#![allow(clippy::unwrap_used)]
+
+mod cases;
+mod naive;
+mod properties;
+mod random;
+
+use std::collections::BTreeMap;
+
+use scaleplan::{Plan, Snapshot};
+use serde_json::{Value, json};
+
+const NOW: &str = "2026-01-05T10:00:00Z";
+
+fn plan(snapshot: &Value) -> Plan {
+    let mut snapshot = Snapshot::from_json(&snapshot.to_string()).unwrap();
+    snapshot.now = Some(NOW.parse().unwrap());
+    scaleplan::plan(&snapshot).unwrap()
+}
+
+/// Each pending pod's outcome. No pod may have two.
+fn outcomes(plan: &Plan) -> BTreeMap<String, String> {
+    let mut all = BTreeMap::new();
+    let mut add = |pod: &String, outcome: &str| assert_eq!(all.insert(pod.clone(), outcome.to_owned()), None, "{pod}");
+    plan.scale_ups.iter().flat_map(|it| &it.nodes).flat_map(|node| &node.pods).for_each(|pod| add(pod, "scaleUp"));
+    plan.fits_existing.iter().for_each(|it| add(&it.pod, "fitsExisting"));
+    plan.fits_upcoming.iter().for_each(|it| add(&it.pod, "fitsUpcoming"));
+    plan.rejections.iter().flat_map(|it| &it.pods).for_each(|pod| add(pod, "rejected"));
+    plan.ignored.iter().for_each(|it| add(&it.pod, &it.code.to_string()));
+    assert_eq!(all.len(), plan.summary.pending_pods);
+    all
+}
+
+fn reversed(snapshot: &Value) -> Value {
+    let mut snapshot = snapshot.clone();
+    snapshot.as_object_mut().unwrap().values_mut().filter_map(Value::as_array_mut).for_each(|list| list.reverse());
+    snapshot
+}
+
+/// The snapshot once the cloud has accepted the plan's sizes.
+fn applied(snapshot: &Value, plan: &Plan) -> Value {
+    let mut snapshot = snapshot.clone();
+    for scale_up in &plan.scale_ups {
+        let groups = snapshot["nodeGroups"].as_array_mut().unwrap();
+        let group = groups.iter_mut().find(|group| group["name"] == *scale_up.node_group).unwrap();
+        (group["targetSize"], group["resizedAt"]) = (json!(scale_up.to), json!(NOW));
+    }
+    snapshot
+}

@@ -1,0 +1,112 @@
+//! What must hold for any snapshot. `SEEDS=5000 cargo test` tries more of them.
+
+use fastrand::Rng;
+
+use crate::naive::{bind, least_cost, objections};
+use crate::random::{Cluster, Node, Pod};
+use crate::{applied, outcomes, plan, reversed};
+
+fn seeds() -> impl Iterator<Item = (u64, Rng)> {
+    let count = std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap());
+    (0..count).map(|seed| (seed, Rng::with_seed(seed)))
+}
+
+#[test]
+fn plans_are_valid_and_refusals_are_true() {
+    let (mut placed, mut refused) = (0, 0);
+    for (seed, mut rng) in seeds() {
+        let cluster = Cluster::new(&mut rng);
+        let found = plan(&cluster.snapshot());
+        assert_eq!(outcomes(&found).len(), cluster.pending.len(), "seed {seed}");
+        let pod =
+            |key: &String| cluster.pending.iter().find(|pod| key == &format!("default/{}", pod.name)).unwrap().clone();
+        let group = |name: &str| cluster.groups.iter().find(|group| group.template.name == name).unwrap();
+
+        // Pods that fit today bind before any new node comes.
+        let mut nodes = cluster.nodes.clone();
+        let index = |name: &str| cluster.nodes.iter().position(|node| node.name == name).unwrap();
+        let mut waiting =
+            bind(&mut nodes, found.fits_existing.iter().map(|it| (index(&it.node), pod(&it.pod))).collect());
+        for scale_up in &found.scale_ups {
+            assert!(scale_up.to <= group(&scale_up.node_group).max, "seed {seed}");
+            for new in &scale_up.nodes {
+                assert!(!new.pods.is_empty(), "seed {seed}: an empty node");
+                waiting.extend(new.pods.iter().map(|key| (nodes.len(), pod(key))));
+                nodes
+                    .push(Node { name: format!("new{}", nodes.len()), ..group(&scale_up.node_group).template.clone() });
+            }
+        }
+        placed += waiting.len();
+        let stuck = bind(&mut nodes, waiting);
+        assert!(stuck.is_empty(), "seed {seed}: {stuck:?} cannot bind in {found:?}");
+        let is_full = cluster.max_nodes.is_some_and(|most| nodes.len() >= most);
+        assert!(found.scale_ups.is_empty() || cluster.max_nodes.is_none_or(|most| nodes.len() <= most), "seed {seed}");
+
+        for (rejection, pod) in found
+            .rejections
+            .iter()
+            .flat_map(|it| it.pods.iter().map(move |key| (it, key)))
+            .map(|(it, key)| (it, pod(key)))
+        {
+            refused += 1;
+            assert!(
+                (0..nodes.len()).all(|node| !objections(&nodes, node, &pod).is_empty()),
+                "seed {seed}: {pod:?} has room"
+            );
+            assert_eq!(rejection.node_groups.len(), cluster.groups.len(), "seed {seed}");
+            for refusal in &rejection.node_groups {
+                let group = group(&refusal.node_group);
+                let grown = [nodes.clone(), vec![group.template.clone()]].concat();
+                let mut expected = objections(&grown, nodes.len(), &pod);
+                let size = found.scale_ups.iter().find(|it| it.node_group == refusal.node_group).map_or(0, |it| it.to);
+                expected.extend((size == group.max).then_some("MaxSizeReached"));
+                expected.extend(is_full.then_some("ClusterLimitReached"));
+                let codes: Vec<_> = refusal.reasons.iter().map(|reason| reason.code.to_string()).collect();
+                assert_eq!(expected, codes.iter().map(String::as_str).collect(), "seed {seed}: {pod:?} {refusal:?}");
+            }
+        }
+    }
+    assert!(placed > 500 && refused > 200, "the generator is lopsided: {placed} placed, {refused} refused");
+}
+
+#[test]
+fn planning_again_adds_nothing_and_order_does_not_matter() {
+    for (seed, mut rng) in seeds() {
+        let snapshot = Cluster::new(&mut rng).with_uncertainty(&mut rng).snapshot();
+        let first = plan(&snapshot);
+        assert_eq!(plan(&reversed(&snapshot)), first, "seed {seed}");
+        let again = plan(&applied(&snapshot, &first));
+        assert_eq!(again.summary.added_nodes, 0, "seed {seed}: {snapshot}");
+        assert!(again.summary.rejected_pods <= first.summary.rejected_pods, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_pod_that_needs_a_zone_is_sure_of_it() {
+    for (seed, mut rng) in seeds() {
+        let mut cluster = Cluster::new(&mut rng);
+        cluster.groups.iter_mut().for_each(|group| group.zones = vec!["a", "b", "c"]);
+        for scale_up in plan(&cluster.snapshot()).scale_ups {
+            for zone in ["a", "b", "c"] {
+                let needs_zone =
+                    |key: &String| cluster.pending.iter().any(|it| key.ends_with(&it.name) && it.zone == Some(zone));
+                let needed = scale_up.nodes.iter().filter(|node| node.pods.iter().any(needs_zone)).count();
+                assert!(needed <= scale_up.nodes.len() / 3, "seed {seed}: {scale_up:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_few_pods_get_the_cheapest_fleet() {
+    for (seed, mut rng) in seeds() {
+        let mut cluster = Cluster { nodes: Vec::new(), max_nodes: None, ..Cluster::new(&mut rng) };
+        cluster.groups.iter_mut().for_each(|it| (it.max, it.priority, it.template.tainted) = (50, 0, false));
+        let pod =
+            |index| Pod { name: format!("p{index}"), cpu: rng.i64(1..=4), memory: rng.i64(1..=8), ..Pod::default() };
+        cluster.pending = (0..7).map(pod).collect();
+        let kinds: Vec<_> = cluster.groups.iter().map(|group| (group.template.clone(), group.cents)).collect();
+        let cents = (plan(&cluster.snapshot()).summary.added_hourly_cost * 100.0).round() as i64;
+        assert_eq!(cents, least_cost(&cluster.pending, &kinds), "seed {seed}");
+    }
+}
