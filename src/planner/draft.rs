@@ -155,6 +155,25 @@ impl<'a> Draft<'a> {
         pods
     }
 
+    /// Empties prepaid nodes and closes new ones. Returns what they were.
+    pub fn vacate(&mut self, problem: &Problem, nodes: &[NodeId]) -> Vec<(Kind, NodeId, Vec<DemandId>)> {
+        let vacate = |&node: &NodeId| match self.slots[node].kind {
+            kind @ Kind::New(_) => (kind, node, self.close(problem, node)),
+            kind => (kind, node, self.clear(problem, node)),
+        };
+        nodes.iter().map(vacate).collect()
+    }
+
+    /// Undoes [`Self::vacate`]. New nodes may come back under other IDs, which it returns.
+    pub fn restore(&mut self, problem: &Problem, nodes: Vec<(Kind, NodeId, Vec<DemandId>)>) -> Vec<NodeId> {
+        let restore = |(kind, node, pods): (Kind, NodeId, Vec<DemandId>)| {
+            let node = if let Kind::New(offer) = kind { self.open(problem, offer) } else { node };
+            pods.into_iter().for_each(|demand| self.put(problem, node, demand));
+            node
+        };
+        nodes.into_iter().map(restore).collect()
+    }
+
     pub fn put(&mut self, problem: &Problem, node: NodeId, demand: DemandId) {
         self.cluster.place(node, problem.demands[demand].shape_id);
         self.slots[node].pods.push(demand);

@@ -1,6 +1,7 @@
 //! Local search: empty a few nodes, pack their pods again with some luck, and keep the result if it is cheaper.
 
 use super::draft::{Draft, Kind};
+use super::exhaustive;
 use super::pack::{Packer, Strategy};
 use super::problem::{DemandId, Problem};
 use crate::fit::NodeId;
@@ -62,6 +63,7 @@ pub fn improve<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>, strategy: &Stra
         }
         steps += work + 20;
     }
+    exhaustive::cheapen(problem, draft, &strategy.outlook);
     for node in draft.nodes_where(|slot| matches!(slot.kind, Kind::New(_)) && !slot.pods.is_empty()) {
         rehost(problem, draft, node, &strategy);
     }
@@ -100,34 +102,20 @@ fn repack<'a>(
     demands.dedup();
     // Pods that had no place stay out of it.
     let refused: Vec<_> = demands.iter().map(|demand| std::mem::take(&mut draft.left[*demand])).collect();
-    let old = vacate(problem, draft, ruined);
+    let old = draft.vacate(problem, ruined);
 
     let mut packer = Packer::new(problem, draft, demands.clone(), strategy);
     packer.filler.dice = Some(dice);
     packer.filler.only = Some(demands.clone());
-    packer.idle = old.iter().filter(|(_, kind, _)| matches!(kind, Kind::Prepaid(_))).map(|(node, ..)| *node).collect();
+    packer.idle = old.iter().filter(|(kind, ..)| matches!(kind, Kind::Prepaid(_))).map(|(_, node, _)| *node).collect();
     packer.run(draft);
     let mut nodes = [packer.open, packer.idle].concat();
     if demands.iter().any(|demand| draft.left[*demand] > 0) || appraise(problem, draft, &nodes) >= before {
-        vacate(problem, draft, &nodes);
-        nodes.clear();
-        for (node, kind, pods) in old {
-            let node = if let Kind::New(offer) = kind { draft.open(problem, offer) } else { node };
-            pods.into_iter().for_each(|demand| draft.put(problem, node, demand));
-            nodes.push(node);
-        }
+        draft.vacate(problem, &nodes);
+        nodes = draft.restore(problem, old);
     }
     demands.into_iter().zip(refused).for_each(|(demand, refused)| draft.left[demand] += refused);
     (nodes, packer.filler.steps)
-}
-
-/// Empties prepaid nodes and closes new ones. Returns what they were.
-fn vacate(problem: &Problem, draft: &mut Draft, nodes: &[NodeId]) -> Vec<(NodeId, Kind, Vec<DemandId>)> {
-    let vacate = |&node: &NodeId| match draft.slots[node].kind {
-        kind @ Kind::New(_) => (node, kind, draft.close(problem, node)),
-        kind => (node, kind, draft.clear(problem, node)),
-    };
-    nodes.iter().map(vacate).collect()
 }
 
 /// Moves a new node's pods to a cheaper kind of node, or to an equal one in a smaller zone or group.

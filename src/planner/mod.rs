@@ -2,6 +2,7 @@
 
 mod access;
 mod draft;
+mod exhaustive;
 mod existing;
 mod fill;
 mod improve;

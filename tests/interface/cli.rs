@@ -1,0 +1,129 @@
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::example;
+
+struct Run {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+/// The files are named `0`, `1` and so on.
+fn run(files: &[impl AsRef<[u8]>], flags: &[&str]) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_scaleplan"));
+    command.current_dir(&folder).arg("plan").args(flags);
+    for (index, content) in files.iter().enumerate() {
+        std::fs::write(folder.path().join(index.to_string()), content).unwrap();
+        command.arg(index.to_string());
+    }
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+}
+
+fn plan(files: &[impl AsRef<[u8]>]) -> Value {
+    let run = run(files, &["-o", "json"]);
+    serde_json::from_str(&run.out).unwrap_or_else(|_| panic!("{}", run.err))
+}
+
+const GROUP: &str = "nodeGroups: [{name: g, maxSize: 9, template: {allocatable: {cpu: 4, memory: 16Gi}}}]";
+const TEMPLATE: &str = "template: {spec: {containers: [{resources: {requests: {cpu: 3}}}]}}";
+
+#[test]
+fn the_readme_shows_what_the_example_prints() {
+    let run = run(&[example("groups.yaml"), example("app.yaml")], &[]);
+    assert_eq!((run.code, run.err.as_str()), (0, ""));
+    assert!(std::fs::read_to_string(crate::in_project("README.md")).unwrap().contains(&run.out), "{}", run.out);
+}
+
+#[test]
+fn refusals_have_their_own_exit_code() {
+    let run = run(&[example("refusals.yaml")], &[]);
+    assert_eq!(run.code, 3);
+    let words = "needs 20Gi ephemeral-storage; group \"ci\" declares none.\n    Did you mean its \"ephemeral-storge\"?";
+    assert!(run.out.contains(words), "{}", run.out);
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_plan() {
+    let (groups, app) = (example("groups.yaml"), example("app.yaml"));
+    let clean = plan(&[&groups, &app]);
+    let saves: [fn(&str) -> Vec<u8>; 5] = [
+        |text| text.replace('\n', "\r\n").into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("---\n# Source: chart\n---\n{}\n---\n", text.replace("---", "---\n\n---")).into(),
+        |text| {
+            text.replace("Size: 30", "Size: '30'").replace("0.384", "\"0.384\"").replace(": 40\n", ": \"40\"\n").into()
+        },
+    ];
+    for save in saves {
+        assert_eq!(plan(&[save(&groups), save(&app)]), clean);
+    }
+    assert_eq!(plan(&[format!("{app}---\n{groups}")]), clean);
+}
+
+#[test]
+fn errors_name_the_file_the_line_and_the_field() {
+    let cases = [
+        (
+            "# c\n---\n---\nkind: Pod\nmetadata:\n  name: p\n  labels:\n    v: 1.10\n",
+            "1:8: at /metadata/labels/v: the bare number",
+        ),
+        (
+            "{\"kind\": \"List\", \"items\": [\n{\"kind\": \"Node\", \"metadata\": {}}]}",
+            "1:2: at /items/0/metadata/name",
+        ),
+        ("nodeGroups:\n  - name: h\n    max: 3\n", "1:3: at /nodeGroups/0/max: unknown field"),
+        (GROUP, "1:1: at /nodeGroups/0/name: two node groups"),
+        ("kind: Deploymnet\n", "did you mean \"Deployment\""),
+        ("- {name: g, maxSize: 1}\n", "go under nodeGroups"),
+        ("a: [\n", "line"),
+        ("# nothing\n", "1 is empty"),
+    ];
+    for (content, words) in cases {
+        let run = run(&[GROUP, content], &[]);
+        assert!(run.code == 1 && run.err.contains(words) && run.out.is_empty(), "{content}: {}", run.err);
+    }
+}
+
+#[test]
+fn workloads_become_their_pods() {
+    let manifests = format!(
+        "{{kind: Job, metadata: {{name: a}}, spec: {{parallelism: 5, completions: 2, {TEMPLATE}}}}}
+---
+{{kind: Job, metadata: {{name: held}}, spec: {{suspend: true, {TEMPLATE}}}}}
+---
+{{kind: StatefulSet, metadata: {{name: a}}, spec: {{volumeClaimTemplates: [{{metadata: {{name: data}}}}], {TEMPLATE}}}}}
+---
+{{kind: Service, metadata: {{name: a}}}}"
+    );
+    let plan = plan(&[GROUP, &manifests]);
+    let mut pods: Vec<_> =
+        plan["scaleUps"][0]["nodes"].as_array().unwrap().iter().map(|it| it["pods"][0].as_str().unwrap()).collect();
+    pods.sort_unstable();
+    assert_eq!(pods, ["default/a-0", "default/a-job-0", "default/a-job-1"]);
+}
+
+#[test]
+fn kubectl_get_all_counts_each_pod_once() {
+    let all = format!(
+        "kind: List
+items:
+  - {{kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 3, {TEMPLATE}}}}}
+  - {{kind: ReplicaSet, metadata: {{name: web-5d, ownerReferences: [{{kind: Deployment, name: web}}]}}, spec: {{replicas: 3}}}}
+  - kind: Pod
+    metadata: {{name: web-5d-x, creationTimestamp: null, ownerReferences: [{{kind: ReplicaSet, name: web-5d, controller: true}}]}}
+    spec: {{nodeName: n1}}"
+    );
+    assert_eq!(plan(&[GROUP, &all])["summary"]["pendingPods"], json!(2));
+}
+
+#[test]
+fn a_name_cannot_drive_the_terminal() {
+    let run = run(&[GROUP, r#"{"kind": "Pod", "metadata": {"name": "a\u001b[2J"}}"#], &[]);
+    assert!(run.out.contains("a\\u{1b}[2J") && !run.out.contains('\u{1b}'), "{}", run.out);
+}

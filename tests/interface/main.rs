@@ -1,0 +1,16 @@
+//! The service and the command line, as users meet them.
+#![allow(clippy::unwrap_used)]
+
+mod cli;
+mod http;
+mod project;
+
+use std::path::{Path, PathBuf};
+
+fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn example(name: &str) -> String {
+    std::fs::read_to_string(in_project("examples").join(name)).unwrap()
+}

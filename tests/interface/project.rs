@@ -1,0 +1,46 @@
+//! What keeps the repository honest.
+
+use std::path::Path;
+
+use scaleplan::model::{IgnoredCode, ReasonCode, WarningCode};
+
+use crate::in_project;
+
+#[test]
+fn the_committed_spec_is_current() {
+    let committed = std::fs::read_to_string(in_project("openapi/scaleplan.json")).unwrap();
+    let current = scaleplan::service::spec().to_pretty_json().unwrap();
+    assert!(committed.trim_end() == current, "run: cargo run -- openapi > openapi/scaleplan.json");
+}
+
+#[test]
+fn every_code_is_documented() {
+    let docs = std::fs::read_to_string(in_project("docs/runbook.md")).unwrap();
+    let reasons = ReasonCode::ALL.iter().map(ToString::to_string);
+    let others =
+        IgnoredCode::ALL.iter().map(ToString::to_string).chain(WarningCode::ALL.iter().map(ToString::to_string));
+    for code in reasons.chain(others) {
+        assert!(docs.contains(&format!("`{code}`")), "{code} is not in the runbook");
+    }
+}
+
+fn source_of(folder: &Path) -> String {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.map(|path| if path.is_dir() { source_of(&path) } else { std::fs::read_to_string(path).unwrap() }).collect()
+}
+
+#[test]
+fn imports_point_down() {
+    let layers: [(&str, &[&str]); 4] = [
+        ("model", &["model"]),
+        ("fit", &["model", "fit"]),
+        ("groups", &["model", "fit", "groups"]),
+        ("planner", &["model", "fit", "groups", "planner"]),
+    ];
+    for (layer, allowed) in layers {
+        let source = source_of(&in_project("src").join(layer));
+        for path in source.split("crate::").skip(1) {
+            assert!(allowed.iter().any(|it| path.starts_with(it)), "{layer} imports crate::{path:.20}");
+        }
+    }
+}
