@@ -2,7 +2,13 @@
 //!
 //! [`plan`] is the whole decision: a pure function from a [`Snapshot`] to a [`Plan`].
 
+#[cfg(feature = "actuator")]
+pub mod actuator;
 pub mod cli;
+#[cfg(feature = "actuator")]
+pub mod cloud;
+#[cfg(feature = "actuator")]
+pub mod cluster;
 pub mod model;
 pub mod planner;
 pub mod service;

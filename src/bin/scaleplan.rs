@@ -1,15 +1,12 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use scaleplan::cli::{Cli, Outcome, printable};
+use scaleplan::cli::{self, Cli, Outcome};
 
 fn main() -> ExitCode {
     match Cli::parse().run() {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Refusals) => ExitCode::from(3),
-        Err(error) => {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
+        Err(error) => cli::report(&error),
     }
 }

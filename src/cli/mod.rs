@@ -7,6 +7,7 @@ mod workloads;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -32,6 +33,13 @@ enum Command {
     Plan(PlanArgs),
     /// Run the HTTP service
     Serve(ServeArgs),
+    /// Print, read-only, the snapshot that an actuator with these flags would send
+    #[cfg(feature = "actuator")]
+    #[command(disable_help_flag = true)]
+    Snapshot {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        flags: Vec<String>,
+    },
     /// Print the service's OpenAPI description
     Openapi,
 }
@@ -70,6 +78,11 @@ impl Cli {
         match self.command {
             Command::Plan(args) => return plan(&args),
             Command::Serve(args) => tokio::runtime::Runtime::new()?.block_on(serve(args))?,
+            #[cfg(feature = "actuator")]
+            Command::Snapshot { flags } => {
+                let snapshot = tokio::runtime::Runtime::new()?.block_on(crate::actuator::snapshot(flags))?;
+                print(&serde_json::to_string(&snapshot)?)?;
+            }
             Command::Openapi => print(&service::spec().to_pretty_json()?)?,
         }
         Ok(Outcome::Done)
@@ -100,6 +113,16 @@ async fn serve(args: ServeArgs) -> Result<()> {
     tracing::info!(address = %listener.local_addr()?, "listening");
     service::serve(listener, service::router(args.limits), shutdown).await;
     Ok(())
+}
+
+/// Prints an error, or the help that was asked for, and returns the status for `main`.
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        let _ = usage.print();
+        return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+    }
+    eprintln!("error: {}", printable(&format!("{error:#}")));
+    ExitCode::FAILURE
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

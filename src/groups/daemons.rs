@@ -29,7 +29,7 @@ impl<'a> Daemons<'a> {
         let mut live: HashMap<_, _> =
             sets.clone().map(|set| ((set.metadata.namespace(), &set.metadata.name), Amounts::default())).collect();
         let mut setless = HashMap::<_, Vec<_>>::default();
-        for &(pod, shape) in bound.iter().filter(|(pod, _)| pod.is_daemon() || pod.is_mirror()) {
+        for &(pod, shape) in bound.iter().filter(|(pod, _)| pod.is_node_bound()) {
             // Admission can raise a pod's requests above its template's.
             match pod.daemon_set().and_then(|set| live.get_mut(&(pod.metadata.namespace(), set))) {
                 Some(most) => most.raise_to(&catalog.get(shape).requests),

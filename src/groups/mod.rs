@@ -47,6 +47,8 @@ pub struct Group<'a> {
     pub members: Vec<Member<'a>>,
     /// `None` when nothing tells the next node's CPU and memory.
     pub template: Option<Template>,
+    /// What the template would be if the group had no members.
+    pub declared: Option<Template>,
     pub target: i64,
     /// The members that are not terminating, `fullNodes` included.
     pub size: i64,
@@ -75,11 +77,12 @@ impl<'a> Group<'a> {
         let declaration = declaration.unwrap_or_else(|_| Declaration::nothing(spec));
         members::judge(&mut members, &declaration, context);
         let template = Template::derive(&declaration, &members, context).complete().filter(|_| invalid.is_none());
+        let declared = Template::derive(&declaration, &[], context).complete();
         let size =
             (members.iter().filter(|member| !member.terminating).count() as i64).saturating_add(spec.full_nodes.max(0));
         let target = spec.target_size.unwrap_or(size).max(0);
         let health = Health::of(spec, &members, target.saturating_sub(size).max(0), context);
-        Self { spec, invalid, members, template, target, size, health }
+        Self { spec, invalid, members, template, declared, target, size, health }
     }
 
     pub fn name(&self) -> &'a Text {

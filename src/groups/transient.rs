@@ -1,5 +1,6 @@
 //! Taints that tell one node's state, and so never enter a template. On a real node they repel as usual.
 
+use crate::model::well_known::DRAINING;
 use crate::model::{Node, Options, Taint, Text};
 
 /// A trailing `*` makes a prefix.
@@ -18,7 +19,7 @@ const STARTUP: &[&str] = &[
 ];
 
 const LEAVING: &[&str] = &[
-    "ToBeDeletedByClusterAutoscaler",
+    DRAINING,
     "karpenter.sh/disrupted",
     "node.kubernetes.io/out-of-service",
     "node.cloudprovider.kubernetes.io/shutdown",

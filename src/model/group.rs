@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::read::{Scalar, Token};
-use super::{Counts, DeclaredResources, Labels, Taint, Text, Time};
+use super::{Counts, DeclaredResources, GroupScaleDown, Labels, Taint, Text, Time, parse_go_bool, parse_go_duration};
 
 strict! {
     /// A set of like nodes whose size can be set.
@@ -35,6 +35,8 @@ strict! {
         suspended "suspended": bool,
         /// When `targetSize` was last raised. Absent means just now, unless there is a `failure`.
         resized_at "resizedAt": Option<Time>,
+        /// When the group last grew, for the pause before a scale-down. Default: `resizedAt`.
+        scaled_up_at "scaledUpAt": Option<Time>,
         failure "failure": Option<Failure>,
         /// Overrides the option of the same name.
         provision_seconds "provisionSeconds": Option<u32>,
@@ -45,6 +47,7 @@ strict! {
         /// The caller's own findings about the group, which come back as `ProviderWarning`.
         warnings "warnings": Vec<Text>,
         declare_with "declareWith": DeclareWith,
+        scale_down "scaleDown": GroupScaleDown,
     }
 
     /// What the provider declares about the group's next node.
@@ -71,6 +74,8 @@ strict! {
         launched_at "launchedAt": Option<Time>,
         /// It comes from an older launch specification, so it says little about the next node.
         outdated "outdated": bool,
+        /// It came for a target that had been given up. While it is empty, it is removed without waiting.
+        late "late": bool,
     }
 
     /// The group's latest failure to launch.
@@ -88,6 +93,38 @@ strict! {
         label "label": Text,
         taint "taint": Text,
         resource "resource": Text,
+    }
+}
+
+impl NodeGroup {
+    /// Applies one of Cluster Autoscaler's per-group options. The error continues a sentence about its tag.
+    pub fn set_autoscaling_option(&mut self, option: &str, value: &str) -> Result<(), String> {
+        let unusable = |problem: String| format!("is ignored: {problem}");
+        let seconds = || parse_go_duration(value).map(|it| u32::try_from(it.as_secs()).ok()).map_err(unusable);
+        let share = || value.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("is not a number from 0 to 1");
+        match option {
+            "scaledownutilizationthreshold" => self.scale_down.utilization_threshold = Some(share()?),
+            "scaledowngpuutilizationthreshold" => self.scale_down.gpu_utilization_threshold = Some(share()?),
+            "scaledownunneededtime" => self.scale_down.unneeded_seconds = seconds()?,
+            "scaledownunreadytime" => self.scale_down.unready_seconds = seconds()?,
+            "ignoredaemonsetsutilization" => {
+                self.scale_down.ignore_daemon_sets = Some(parse_go_bool(value).map_err(unusable)?)
+            }
+            "maxnodeprovisiontime" | "maxnodestartuptime" => {
+                self.provision_seconds = self.provision_seconds.max(seconds()?)
+            }
+            _ => return Err("is not an option of Cluster Autoscaler".into()),
+        }
+        Ok(())
+    }
+
+    /// The members that count towards the target.
+    pub fn alive(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|instance| instance.state != InstanceState::Terminating)
+    }
+
+    pub fn unfilled(&self) -> i64 {
+        (self.target_size.unwrap_or_default() - self.alive().count() as i64).max(0)
     }
 }
 

@@ -12,7 +12,7 @@ use utoipa::openapi::schema::{ObjectBuilder, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::read::{Key, Read, Reader, Seed, Skipped, exact};
-use super::{DeclaredQuantity, Quantity, Text, well_known};
+use super::{DeclaredQuantity, Quantity, Text, Time, well_known};
 
 /// Entries sorted by key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +22,7 @@ pub type Labels = Map<Text>;
 pub type ResourceList = Map<Quantity>;
 pub type DeclaredResources = Map<DeclaredQuantity>;
 pub type Counts = Map<i64>;
+pub type Times = Map<Time>;
 
 impl<V> Default for Map<V> {
     fn default() -> Self {
@@ -181,5 +182,6 @@ map_schemas! {
     Annotations: String, "Annotations. Only a few are read.";
     ResourceList: Quantity, "Resource names and their amounts.";
     DeclaredResources: Quantity, "Resource names and their amounts. A bad amount invalidates only its group.";
+    Times: Time, "Names and their times.";
     Counts: i64, "Names and their counts.";
 }

@@ -20,6 +20,7 @@ kubernetes! {
         /// `default` when absent.
         namespace "namespace": Text,
         uid "uid": Text,
+        version "resourceVersion": Text,
         labels "labels": Labels,
         annotations "annotations": Annotations,
         owners "ownerReferences": Vec<Owner>,

@@ -2,17 +2,21 @@
 
 #[macro_use]
 mod object;
+#[macro_use]
+mod plan;
 
+mod go;
 mod group;
 pub mod limits;
 mod map;
 mod meta;
 mod node;
 mod options;
-mod plan;
 mod pod;
 mod quantity;
 mod read;
+mod right;
+mod scale_down;
 mod selector;
 mod snapshot;
 pub mod spelling;
@@ -22,6 +26,7 @@ mod time;
 pub mod well_known;
 mod workload;
 
+pub use go::*;
 pub use group::*;
 pub use map::*;
 pub use meta::*;
@@ -31,6 +36,8 @@ pub use plan::*;
 pub use pod::*;
 pub use quantity::*;
 pub use read::{NearMiss, Read, ReadError, from_json};
+pub use right::Right;
+pub use scale_down::*;
 pub use selector::*;
 pub use snapshot::*;
 pub use storage::*;

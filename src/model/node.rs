@@ -1,6 +1,6 @@
 //! Nodes.
 
-use super::well_known::{BETA_ZONE, ZONE};
+use super::well_known::{BETA_ZONE, DRAINING, ZONE};
 use super::{Annotations, Condition, Labels, Present, ResourceList, Taint, Text, Time};
 
 kubernetes! {
@@ -15,6 +15,7 @@ kubernetes! {
         name "name": Text,
         namespace "namespace": Text,
         uid "uid": Text,
+        version "resourceVersion": Text,
         labels "labels": Labels,
         annotations "annotations": Annotations,
         /// When absent, the node is old.
@@ -89,6 +90,10 @@ impl Node {
     pub fn taint_writer(&self) -> Option<&Text> {
         let owners = self.metadata.managed_fields.iter().filter(|entry| entry.owns_taints());
         owners.max_by_key(|entry| (entry.time, entry.manager.starts_with("kubectl"))).map(|entry| &entry.manager)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == DRAINING)
     }
 
     pub fn is_tainted_by_hand(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Settings that hold for the whole snapshot.
 
-use super::{Counts, MINUTE, Quantity, Text};
+use super::{Counts, MINUTE, Quantity, ScaleDownOptions, Text};
 
 strict! {
     struct Options {
@@ -29,6 +29,7 @@ strict! {
         backoff_seconds "backoffSeconds": Option<u32>,
         /// The longest backoff. Default 1800.
         max_backoff_seconds "maxBackoffSeconds": Option<u32>,
+        scale_down "scaleDown": ScaleDownOptions,
     }
 }
 

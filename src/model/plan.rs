@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Counts, Labels, ResourceList, Taint, Text, Time};
+use super::{Counts, Labels, ResourceList, ScaleDown, Taint, Text, Time};
 
 /// Every pending pod is in exactly one of the first five lists. Pods are named `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -24,6 +24,8 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
     /// Each group's state and resolved template.
     pub node_groups: Vec<GroupReport>,
+    #[serde(default)]
+    pub scale_down: ScaleDown,
     pub summary: Summary,
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::well_known::{DAEMON_SET_POD, MIRROR_POD};
+use super::well_known::{DAEMON_SET_POD, MIRROR_POD, SAFE_TO_EVICT};
 use super::{
-    Condition, LabelSelector, Labels, Metadata, NodeSelector, Present, ResourceList, Text, Toleration, Volume,
+    Condition, LabelSelector, Labels, Metadata, NodeSelector, Present, ResourceList, Text, Time, Toleration, Volume,
 };
 
 keywords! {
@@ -40,6 +40,7 @@ kubernetes! {
         overhead "overhead": ResourceList,
         resources "resources": Option<Arc<Resources>>,
         volumes "volumes": Vec<Volume>,
+        termination_seconds "terminationGracePeriodSeconds": Option<i64>,
         host_network "hostNetwork": bool,
         host_users "hostUsers": Option<bool>,
         scheduling_gates "schedulingGates": Vec<Present>,
@@ -159,6 +160,20 @@ impl Pod {
 
     pub fn is_mirror(&self) -> bool {
         self.metadata.annotations.contains(MIRROR_POD)
+    }
+
+    /// It belongs to its node, and needs no other when that goes.
+    pub fn is_node_bound(&self) -> bool {
+        self.is_daemon() || self.is_mirror()
+    }
+
+    pub fn forbids_eviction(&self) -> bool {
+        self.metadata.annotations.is(SAFE_TO_EVICT, "false")
+    }
+
+    /// Its grace period ended a while ago: a lost kubelet or a finalizer holds the object, but nothing runs.
+    pub fn is_long_terminating(&self, now: Time) -> bool {
+        self.metadata.deleted.is_some_and(|deadline| now > deadline.plus(30))
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

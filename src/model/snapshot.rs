@@ -4,7 +4,7 @@ use foldhash::{HashSet, HashSetExt};
 
 use super::{
     Budgets, Claims, CsiNodes, DaemonSets, Namespaces, NearMiss, NodeGroup, Nodes, Object, Objects, Options,
-    PersistentVolumes, Pods, ReadError, StorageClasses, Time, from_json, limits,
+    PersistentVolumes, Pods, ReadError, StorageClasses, Time, Times, from_json, limits,
 };
 
 strict! {
@@ -24,6 +24,8 @@ strict! {
         storage_classes "storageClasses": StorageClasses,
         csi_nodes "csiNodes": CsiNodes,
         budgets "podDisruptionBudgets": Budgets,
+        /// By node: the `since` of each entry in the last plan's `scaleDown.unneeded`.
+        unneeded_since "unneededSince": Times,
     } local {
         /// Found while reading; the plan warns of them.
         near_misses: Vec<NearMiss>,

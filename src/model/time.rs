@@ -1,8 +1,7 @@
-//! Instants and durations.
+//! Instants.
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
@@ -20,6 +19,8 @@ pub const HOUR: i64 = 60 * MINUTE;
 impl Time {
     /// Before anything with a timestamp: when an object without one was made.
     pub const LONG_AGO: Self = Self(i64::MIN);
+
+    pub const UNIX_EPOCH: Self = Self(0);
 
     pub fn now() -> Self {
         Self(jiff::Timestamp::now().as_millisecond())
@@ -86,52 +87,5 @@ pub fn rough_duration(seconds: i64) -> String {
         ..120 => format!("{} s", seconds.max(0)),
         120..7200 => format!("{} min", seconds / MINUTE),
         _ => format!("{} h", seconds / HOUR),
-    }
-}
-
-/// Reads Go's syntax (`1h30m`, `0.5s`), which Cluster Autoscaler's flags, tags and annotations use.
-pub fn parse_go_duration(text: &str) -> Result<Duration, String> {
-    let bad = || format!("{text:?} is not a duration; write it like 10s, 5m or 1h30m");
-    let mut rest = text.strip_prefix('+').unwrap_or(text);
-    if rest == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut nanoseconds = 0.0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).ok_or_else(bad)?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let scale = match unit {
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return Err(bad()),
-        };
-        nanoseconds += scale * number.parse::<f64>().map_err(|_| bad())?;
-        if nanoseconds > i64::MAX as f64 {
-            return Err(bad());
-        }
-        if tail.is_empty() {
-            return Ok(Duration::from_nanos(nanoseconds.round() as u64));
-        }
-        rest = tail;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reads_go_durations() {
-        for (text, millis) in [("0", 0), ("10m0s", 600_000), ("1h30m", 5_400_000), ("1.5s", 1500), ("250ms", 250)] {
-            assert_eq!(parse_go_duration(text), Ok(Duration::from_millis(millis)));
-        }
-        for text in ["", "10", "s", "-1s", "1d", "1 m", "1m5", "9999999999h"] {
-            assert!(parse_go_duration(text).is_err(), "{text}");
-        }
     }
 }

@@ -25,19 +25,23 @@ pub const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub const DEFAULT_STORAGE_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 pub const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
 pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SAFE_LOCAL_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+
+/// The taint on a node that is being drained. Load balancer controllers know it by this name.
+pub const DRAINING: &str = "ToBeDeletedByClusterAutoscaler";
 
 /// The only annotations that are read. Others can hold secrets, as `last-applied-configuration` does.
 pub fn is_read_annotation(key: &str) -> bool {
-    [
-        MIRROR_POD,
-        BIND_COMPLETED,
-        SELECTED_NODE,
-        BETA_STORAGE_CLASS,
-        DEFAULT_STORAGE_CLASS,
-        SCALE_UP_DELAY,
-        DAEMON_SET_POD,
-    ]
-    .contains(&key)
+    let of_storage = [BIND_COMPLETED, SELECTED_NODE, BETA_STORAGE_CLASS, DEFAULT_STORAGE_CLASS];
+    let of_pods = [MIRROR_POD, SCALE_UP_DELAY, DAEMON_SET_POD, SAFE_TO_EVICT, SAFE_LOCAL_VOLUMES, EVICT_DAEMON];
+    of_pods.contains(&key)
+        || of_storage.contains(&key)
+        || key == SCALE_DOWN_DISABLED
+        || key.starts_with(DELAY_DELETION_PREFIX)
 }
 
 /// A resource that a device plugin or an operator advertises, often only after the node is Ready.

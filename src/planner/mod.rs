@@ -1,10 +1,12 @@
 //! `plan(&Snapshot) -> Plan`: pure and deterministic, with no I/O and no clock.
 
 mod access;
+mod candidate;
 mod draft;
 mod exhaustive;
 mod existing;
 mod fill;
+mod hedge;
 mod improve;
 mod outlook;
 mod pack;
@@ -12,6 +14,8 @@ mod pending;
 mod problem;
 mod quota;
 mod refusal;
+mod removal;
+mod replay;
 mod report;
 mod search;
 mod settle;

@@ -22,6 +22,8 @@ pub struct Strategy {
     /// By demand, or empty: nodes are scarce for it, so it goes first, and counts pods rather than money.
     pub squeezed: Vec<bool>,
     pub small_first: bool,
+    /// By class, or empty: new nodes come from these classes, unless none of them can take the pod.
+    pub palette: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -207,8 +209,14 @@ impl<'p, 'a> Packer<'p, 'a> {
     /// Tier 0 is the idle nodes.
     fn start_best_node(&mut self, draft: &mut Draft<'a>, seed: DemandId, tier: Rank) -> bool {
         let requests = &self.problem.demands[seed].shape.traits.requests;
-        let mut classes: Vec<_> =
-            self.classes_at(tier).filter(|it| requests.fits_in(&self.problem.classes[*it].room)).collect();
+        let classes: Vec<_> = self.classes_at(tier).filter(|it| requests.fits_in(&self.problem.classes[*it].room)).collect();
+        let is_favoured = |class: &usize| self.strategy.palette.get(*class).is_some_and(|favoured| *favoured);
+        let favoured: Vec<_> = classes.iter().copied().filter(is_favoured).collect();
+        (tier > 0 && !favoured.is_empty() && self.start_best_of(draft, seed, tier, favoured))
+            || self.start_best_of(draft, seed, tier, classes)
+    }
+
+    fn start_best_of(&mut self, draft: &mut Draft<'a>, seed: DemandId, tier: Rank, mut classes: Vec<usize>) -> bool {
         if classes.len() > MOST_TRIALS {
             // The cheapest is always tried, and one other in turn, in case it has become good.
             self.trials_made += 1;

@@ -1,8 +1,10 @@
 //! Which pending pods are worth a node.
 
+use foldhash::HashSet;
+
 use crate::fit::{Catalog, ShapeId};
 use crate::model::well_known::SCALE_UP_DELAY;
-use crate::model::{Ignored, IgnoredCode, Options, Pod, Snapshot, Time, parse_go_duration};
+use crate::model::{Ignored, IgnoredCode, Options, Owner, Pod, Snapshot, Text, Time, parse_go_duration};
 
 pub struct PendingPod<'a> {
     /// `namespace/name`.
@@ -11,11 +13,40 @@ pub struct PendingPod<'a> {
     pub shape: ShapeId,
 }
 
+impl PendingPod<'_> {
+    /// It is still on a draining node, and stands for its replacement.
+    pub fn is_displaced(&self) -> bool {
+        self.pod.is_bound()
+    }
+}
+
+/// The pods on draining nodes that a controller will make again.
+pub struct Displaced<'a> {
+    nodes: HashSet<&'a Text>,
+    options: &'a Options,
+}
+
+impl<'a> Displaced<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let nodes = snapshot.nodes.each().filter(|node| node.is_draining()).map(|node| node.name()).collect();
+        Self { nodes, options: &snapshot.options }
+    }
+
+    pub fn includes(&self, pod: &Pod) -> bool {
+        // Most controllers replace a pod as soon as it is evicted. A StatefulSet waits until it is gone.
+        let is_awaited = |owner: &Owner| pod.metadata.deleted.is_none() || owner.kind == "StatefulSet";
+        self.nodes.contains(&pod.spec.node_name)
+            && pod.metadata.controller().is_some_and(is_awaited)
+            && !(pod.is_finished() || pod.is_node_bound() || self.options.is_expendable(pod.spec.priority()))
+    }
+}
+
 /// The pods to plan for, oldest first, and the rest.
 pub fn triage<'a>(snapshot: &'a Snapshot, now: Time, catalog: &mut Catalog) -> (Vec<PendingPod<'a>>, Vec<Ignored>) {
+    let displaced = Displaced::new(snapshot);
     let (mut waiting, mut ignored) = (Vec::new(), Vec::new());
-    for pod in snapshot.pods.each().filter(|pod| pod.is_pending()) {
-        match reason_to_ignore(pod, &snapshot.options, now) {
+    for pod in snapshot.pods.each().filter(|pod| pod.is_pending() || displaced.includes(pod)) {
+        match reason_to_ignore(pod, &snapshot.options, now).filter(|_| !pod.is_bound()) {
             Some(code) => ignored.extend(pod.keys().map(|pod| Ignored { pod, code })),
             None => {
                 let shape = catalog.add_pod(pod);

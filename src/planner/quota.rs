@@ -3,7 +3,7 @@
 use super::world::{Standing, World};
 use crate::fit::Amounts;
 use crate::model::well_known::{ACCELERATOR_LABELS, is_gpu};
-use crate::model::{Labels, Quantity};
+use crate::model::{Labels, Quantity, Text};
 
 pub struct Quota {
     /// The option that sets it.
@@ -14,6 +14,20 @@ pub struct Quota {
     pub used: i64,
     /// What one node of each group takes.
     pub charge: Vec<i64>,
+}
+
+pub fn cores(size: &Amounts) -> i64 {
+    // A machine has whole cores, of which the kubelet keeps a little.
+    size.cpu().saturating_add(999) / 1000
+}
+
+pub fn gpus(size: &Amounts) -> i64 {
+    size.iter().filter(|(name, _)| is_gpu(name)).fold(0, |sum, (_, count)| count.saturating_add(sum))
+}
+
+/// `kind` is the value of an accelerator label, or the name of a resource.
+pub fn gpus_of_kind(kind: &Text, size: &Amounts, labels: &Labels) -> i64 {
+    if ACCELERATOR_LABELS.iter().any(|key| labels.get(key) == Some(kind)) { gpus(size) } else { size.get(kind) }
 }
 
 impl Quota {
@@ -27,23 +41,16 @@ impl Quota {
 
 pub fn quotas(world: &World) -> Vec<Quota> {
     let options = &world.snapshot.options;
-    let gpus =
-        |size: &Amounts| size.iter().filter(|(name, _)| is_gpu(name)).fold(0, |sum, (_, n)| n.saturating_add(sum));
     let mut quotas = Vec::new();
     let mut limit = |option: &str, unit, most: Option<i64>, measure: &dyn Fn(&Amounts, &Labels) -> i64| {
         quotas.extend(most.map(|most| quota(world, option, unit, most, measure)));
     };
     limit("maxNodesTotal", "node", options.max_nodes_total.map(i64::from), &|_, _| 1);
-    // A machine has whole cores, of which the kubelet keeps a little.
-    limit("maxCoresTotal", "core", options.max_cores_total.map(i64::from), &|size, _| {
-        size.cpu().saturating_add(999) / 1000
-    });
+    limit("maxCoresTotal", "core", options.max_cores_total.map(i64::from), &|size, _| cores(size));
     limit("maxMemoryTotal", "memory", options.max_memory_total.map(Quantity::units), &|size, _| size.memory());
     limit("maxGpusTotal", "GPU", options.max_gpus_total.map(i64::from), &|size, _| gpus(size));
     for (kind, most) in options.max_gpus_by_type.iter() {
-        let is_of_kind = |labels: &Labels| ACCELERATOR_LABELS.iter().any(|key| labels.get(key) == Some(kind));
-        let measure = |size: &Amounts, labels: &Labels| if is_of_kind(labels) { gpus(size) } else { size.get(kind) };
-        limit(&format!("maxGpusByType[{kind}]"), "GPU", Some(*most), &measure);
+        limit(&format!("maxGpusByType[{kind}]"), "GPU", Some(*most), &|size, labels| gpus_of_kind(kind, size, labels));
     }
     if let Some(most) = options.max_nodes_per_scale_up {
         let starting = world.nodes.iter().filter(|real| matches!(real.standing, Standing::Starting(_))).count();

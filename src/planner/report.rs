@@ -1,85 +1,132 @@
 //! Turns the chosen draft into the plan that callers see.
 
-use super::draft::{Draft, Kind};
+use super::draft::{Draft, Kind, Slot};
 use super::problem::Problem;
-use super::world::{GroupId, World};
-use super::{refusal, warnings};
+use super::world::{GroupId, OfferId, World};
+use super::{refusal, removal, warnings};
 use crate::fit::NodeId;
 use crate::groups::{State, Template};
 use crate::model::{
-    BackoffReport, FitsExisting, FitsUpcoming, GroupReport, MemberCounts, NewNode, Plan, ScaleUp, Summary,
-    TemplateReport,
+    BackoffReport, DisplacedPod, FitsExisting, FitsUpcoming, GroupReport, MemberCounts, NewNode, Plan, ScaleDown,
+    ScaleUp, Summary, TemplateReport,
 };
 
-pub fn write(problem: &Problem, mut draft: Draft) -> Plan {
+pub fn write<'a>(problem: &Problem<'a>, mut draft: Draft<'a>) -> Plan {
     let world = problem.world;
     let mut plan = Plan { ignored: world.ignored.clone(), ..Plan::default() };
-    let mut unnamed: Vec<_> = problem.demands.iter().map(|demand| demand.pods.iter()).collect();
-    let mut names_on = |node: NodeId| {
-        let pods = draft.slots[node].pods.iter().filter_map(|demand| unnamed[*demand].next());
-        let mut names: Vec<_> = pods.map(|pod| world.waiting[*pod].key.clone()).collect();
-        names.sort_unstable();
-        names
-    };
+    let mut namer =
+        Namer { problem, unnamed: problem.demands.iter().map(|it| it.pods.iter()).collect(), displaced: Vec::new() };
     let existing = |pod, node: NodeId| FitsExisting { pod, node: world.nodes[node].node.name().clone() };
-    let upcoming = |pod, group: GroupId| FitsUpcoming { pod, node_group: world.groups[group].name().clone() };
 
-    plan.fits_existing
-        .extend(problem.placed_now.iter().map(|(pod, node)| existing(world.waiting[*pod].key.clone(), *node)));
+    for &(pod, node) in &problem.placed_now {
+        plan.fits_existing.extend(namer.name(pod, Place::Node(node)).map(|pod| existing(pod, node)));
+    }
     let mut planned = vec![Vec::new(); world.groups.len()];
     for (node, slot) in draft.slots.iter().enumerate() {
         match slot.kind {
-            Kind::Existing => plan.fits_existing.extend(names_on(node).into_iter().map(|pod| existing(pod, node))),
-            Kind::Starting(group) => {
-                plan.fits_upcoming.extend(names_on(node).into_iter().map(|pod| upcoming(pod, group)))
+            Kind::Existing => {
+                plan.fits_existing
+                    .extend(namer.names(slot, Place::Node(node)).into_iter().map(|pod| existing(pod, node)));
             }
+            Kind::Starting(group) => plan.fits_upcoming.extend(namer.upcoming(slot, group)),
             Kind::Prepaid(offer) | Kind::New(offer) => planned[world.offers[offer].group].push((node, offer)),
             Kind::Shut => {}
         }
     }
-    for (id, (group, mut nodes)) in world.groups.iter().zip(planned).enumerate() {
-        let pool = &problem.pools[id];
-        // The nodes that are already coming are those whose zone is known, then those with pods.
-        let mut known = pool.upcoming_in_zone.clone();
-        nodes.sort_by_key(|(node, _)| draft.slots[*node].pods.is_empty());
-        nodes.sort_by_cached_key(|(_, offer)| {
-            let known = &mut known[world.offers[*offer].zone];
-            std::mem::replace(known, known.saturating_sub(1)) == 0
-        });
-        let (coming, added) = nodes.split_at(pool.upcoming.min(nodes.len()));
-        plan.fits_upcoming.extend(coming.iter().flat_map(|(node, _)| names_on(*node)).map(|pod| upcoming(pod, id)));
-        let new_node = |&(node, offer): &(NodeId, usize)| {
-            let mut requested = draft.cluster.blueprint(node).machine.allocatable.clone();
-            requested.subtract(draft.cluster.free(node));
-            let zone = group.template.as_ref().and_then(|it| it.zones[world.offers[offer].zone].name.clone());
-            NewNode { zone, pods: names_on(node), requested: requested.to_list() }
-        };
-        let mut nodes: Vec<_> = added.iter().map(new_node).collect();
-        // A group without a template is still raised to its minimum.
-        nodes.resize_with(draft.groups[id].planned - pool.upcoming, NewNode::default);
-        if !nodes.is_empty() {
-            plan.summary.added_nodes += nodes.len();
-            plan.summary.added_hourly_cost +=
-                group.template.as_ref().map_or(0.0, |it| it.hourly_cost) * nodes.len() as f64;
-            let (from, to) = (group.target, group.target + nodes.len() as i64);
-            plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from, to, nodes });
-        }
+    for (group, nodes) in planned.into_iter().enumerate() {
+        add_group(&mut plan, &mut namer, &draft, group, nodes);
     }
     plan.fits_existing.sort_unstable();
     plan.fits_upcoming.sort_unstable();
 
-    let refused = unnamed.into_iter().map(|pods| pods.map(|pod| world.waiting[*pod].key.clone()).collect::<Vec<_>>());
+    let unnamed = std::mem::take(&mut namer.unnamed).into_iter();
+    let refused = unnamed.map(|pods| pods.filter_map(|pod| namer.name(*pod, Place::None)).collect::<Vec<_>>());
     let refused: Vec<_> = refused.enumerate().filter(|(_, pods)| !pods.is_empty()).collect();
     plan.summary = Summary {
         added_hourly_cost: rounded(plan.summary.added_hourly_cost),
-        pending_pods: world.waiting.len() + world.ignored.len(),
+        pending_pods: world.waiting.len() - namer.displaced.len() + world.ignored.len(),
         rejected_pods: refused.iter().map(|(_, pods)| pods.len()).sum(),
         ..plan.summary
     };
     plan.rejections = refusal::explain(problem, &mut draft, refused);
     plan.warnings = warnings::gather(problem, &draft);
     plan.node_groups = (0..world.groups.len()).map(|group| group_report(world, group)).collect();
+    plan.scale_down = ScaleDown { displaced: namer.displaced, ..removal::judge(problem, &draft) };
     plan
+}
+
+fn add_group(plan: &mut Plan, namer: &mut Namer, draft: &Draft, id: GroupId, mut nodes: Vec<(NodeId, OfferId)>) {
+    let (world, pool) = (namer.problem.world, &namer.problem.pools[id]);
+    let group = &world.groups[id];
+    // The nodes that are already coming are those whose zone is known, then those with pods.
+    let mut known = pool.upcoming_in_zone.clone();
+    nodes.sort_by_key(|(node, _)| draft.slots[*node].pods.is_empty());
+    nodes.sort_by_cached_key(|(_, offer)| {
+        let known = &mut known[world.offers[*offer].zone];
+        std::mem::replace(known, known.saturating_sub(1)) == 0
+    });
+    let (coming, added) = nodes.split_at(pool.upcoming.min(nodes.len()));
+    plan.fits_upcoming.extend(coming.iter().flat_map(|(node, _)| namer.upcoming(&draft.slots[*node], id)));
+    let new_node = |&(node, offer): &(NodeId, OfferId)| {
+        let mut requested = draft.cluster.blueprint(node).machine.allocatable.clone();
+        requested.subtract(draft.cluster.free(node));
+        let zone = group.template.as_ref().and_then(|it| it.zones[world.offers[offer].zone].name.clone());
+        NewNode { zone, pods: namer.names(&draft.slots[node], Place::Group(id)), requested: requested.to_list() }
+    };
+    let mut nodes: Vec<_> = added.iter().map(new_node).collect();
+    // A group without a template is still raised to its minimum.
+    nodes.resize_with(draft.groups[id].planned - pool.upcoming, NewNode::default);
+    if !nodes.is_empty() {
+        plan.summary.added_nodes += nodes.len();
+        plan.summary.added_hourly_cost += group.template.as_ref().map_or(0.0, |it| it.hourly_cost) * nodes.len() as f64;
+        let (from, to) = (group.target, group.target + nodes.len() as i64);
+        plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from, to, nodes });
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Node(NodeId),
+    Group(GroupId),
+    None,
+}
+
+/// Gives each placed copy of a shape the name of one of its pods, oldest first.
+struct Namer<'p, 'a> {
+    problem: &'p Problem<'a>,
+    /// By demand.
+    unnamed: Vec<std::slice::Iter<'p, usize>>,
+    displaced: Vec<DisplacedPod>,
+}
+
+impl Namer<'_, '_> {
+    /// A displaced pod is not pending, so it goes to a list of its own.
+    fn name(&mut self, pod: usize, place: Place) -> Option<String> {
+        let (world, pending) = (self.problem.world, &self.problem.world.waiting[pod]);
+        if !pending.is_displaced() {
+            return Some(pending.key.clone());
+        }
+        let (node, node_group) = match place {
+            Place::Node(node) => (Some(world.nodes[node].node.name().clone()), None),
+            Place::Group(group) => (None, Some(world.groups[group].name().clone())),
+            Place::None => (None, None),
+        };
+        self.displaced.push(DisplacedPod { pod: pending.key.clone(), node, node_group });
+        None
+    }
+
+    fn names(&mut self, slot: &Slot, place: Place) -> Vec<String> {
+        let name = |demand: &usize| self.unnamed[*demand].next().and_then(|pod| self.name(*pod, place));
+        let mut names: Vec<_> = slot.pods.iter().filter_map(name).collect();
+        names.sort_unstable();
+        names
+    }
+
+    fn upcoming(&mut self, slot: &Slot, group: GroupId) -> Vec<FitsUpcoming> {
+        let node_group = self.problem.world.groups[group].name();
+        let names = self.names(slot, Place::Group(group)).into_iter();
+        names.map(|pod| FitsUpcoming { pod, node_group: node_group.clone() }).collect()
+    }
 }
 
 fn rounded(cost: f64) -> f64 {

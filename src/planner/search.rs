@@ -5,12 +5,13 @@
 
 use std::cell::OnceCell;
 
-use super::draft::{Draft, Kind, Score};
-use super::improve::improve;
+use super::candidate::Candidate;
+use super::draft::{Draft, Kind};
+use super::hedge;
 use super::outlook::{Domains, forecast};
-use super::pack::{Strategy, pack};
+use super::pack::Strategy;
 use super::problem::Problem;
-use super::settle::settle;
+
 use crate::model::limits;
 
 const MOST_REPLANS: usize = 8;
@@ -22,49 +23,6 @@ struct Search<'p, 'a> {
     start: &'p Draft<'a>,
     /// The best draft if no node were on its way. It is the same before and after a plan is applied.
     from_scratch: OnceCell<Candidate<'a>>,
-}
-
-#[derive(Clone)]
-struct Candidate<'a> {
-    score: Score,
-    draft: Draft<'a>,
-    strategy: Strategy,
-}
-
-impl<'a> Candidate<'a> {
-    fn settled(problem: &Problem<'a>, mut draft: Draft<'a>, strategy: Strategy) -> Self {
-        settle(problem, &mut draft, &strategy);
-        Self { score: draft.score(problem), draft, strategy }
-    }
-
-    fn packed(problem: &Problem<'a>, mut draft: Draft<'a>, strategy: Strategy) -> Self {
-        pack(problem, &mut draft, &strategy);
-        Self::settled(problem, draft, strategy)
-    }
-
-    fn or_better(self, other: Self) -> Self {
-        if other.score < self.score { other } else { self }
-    }
-
-    fn improved(self, problem: &Problem<'a>) -> Self {
-        if self.score.cost_in_billionths == 0 {
-            return self;
-        }
-        let mut draft = self.draft.clone();
-        improve(problem, &mut draft, &self.strategy);
-        let improved = Self::settled(problem, draft, self.strategy.clone());
-        self.or_better(improved)
-    }
-
-    /// For each demand: pods were left out although some group could take their like.
-    fn shortages(&self, problem: &Problem) -> Vec<bool> {
-        problem
-            .demands
-            .iter()
-            .zip(&self.draft.left)
-            .map(|(demand, left)| *left > 0 && demand.best_rank.is_some())
-            .collect()
-    }
 }
 
 /// In the result, each group's planned nodes are its upcoming ones and those to add.
@@ -91,10 +49,15 @@ pub fn solve<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Draft<'a> {
     if sizes != draft.sizes() {
         let leaner = search.plan_with(&sizes);
         if leaner.sizes() == sizes && leaner.score(problem).unplaced <= draft.score(problem).unplaced {
-            return leaner;
+            draft = leaner;
         }
     }
-    draft
+    if draft.sizes() == committed {
+        return draft;
+    }
+    let hedged = hedge::choose(problem, None, Candidate::settled(problem, draft.clone(), Strategy::default())).draft;
+    let is_stable = || search.plan_with(&hedged.sizes()).sizes() == hedged.sizes();
+    if hedged.sizes() != draft.sizes() && is_stable() { hedged } else { draft }
 }
 
 impl<'a> Search<'_, 'a> {
@@ -120,7 +83,7 @@ impl<'a> Search<'_, 'a> {
     /// applying a plan changes.
     fn plan_with(&self, prepaid: &[usize]) -> Draft<'a> {
         let problem = self.problem;
-        let from_scratch = || self.from_scratch.get_or_init(|| self.best_from(self.start));
+        let from_scratch = || self.from_scratch.get_or_init(|| hedge::choose(problem, Some(self.start), self.best_from(self.start)));
         if prepaid.iter().all(|size| *size == 0) {
             return from_scratch().draft.clone();
         }
@@ -198,7 +161,7 @@ impl<'a> Search<'_, 'a> {
         if short.contains(&true) && best.draft.planned_total <= limits::PLANNED_NODES {
             let all = vec![true; short.len()];
             for (squeezed, small_first) in [(short, false), (all.clone(), false), (all, true)] {
-                let strategy = Strategy { squeezed, small_first, outlook: best.strategy.outlook.clone() };
+                let strategy = Strategy { squeezed, small_first, ..best.strategy.clone() };
                 best = best.or_better(packed(strategy));
                 if !best.shortages(problem).contains(&true) {
                     break;

@@ -58,7 +58,7 @@ pub fn gather(problem: &Problem, draft: &Draft) -> Vec<Warning> {
 
 fn of_declaration(group: &Group, warn: &mut impl FnMut(WarningCode, String)) {
     for finding in &group.spec.warnings {
-        warn(ProviderWarning, format!("is misconfigured: {finding}"));
+        warn(ProviderWarning, format!("reports: {finding}"));
     }
     match (&group.invalid, &group.template) {
         (Some(problem), _) => warn(InvalidNodeGroup, format!("cannot be used: {problem}.")),
@@ -219,7 +219,7 @@ fn of_fields(world: &World, warn: &mut impl FnMut(WarningCode, String)) {
 
 fn of_requests(world: &World) -> Vec<Warning> {
     let mut pods = BTreeMap::<_, Vec<_>>::new();
-    for pending in &world.waiting {
+    for pending in world.waiting.iter().filter(|pending| !pending.is_displaced()) {
         let (spec, requests) = (&pending.pod.spec, &world.rules.shape(pending.shape).traits.requests);
         let mut note = |code, problem: String| pods.entry((code, problem)).or_default().push(&pending.key);
         let lists = spec.all_containers().flat_map(|it| [&it.resources.requests, &it.resources.limits]);

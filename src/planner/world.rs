@@ -71,13 +71,16 @@ impl<'a> World<'a> {
         let names_matter = catalog.shapes().any(|traits| traits.may_name_a_node());
         let wants = Waiting {
             label_keys: catalog.shapes().flat_map(|traits| traits.node_label_keys()).cloned().collect(),
-            oldest: waiting.first().map(|pending| pending.pod.metadata.created()),
+            oldest: waiting
+                .iter()
+                .find(|pending| !pending.is_displaced())
+                .map(|pending| pending.pod.metadata.created()),
         };
         let mut warnings = Vec::new();
         let groups = groups::resolve(snapshot, now, &wants, &mut warnings);
 
-        let mut bound = Vec::new();
-        for pod in snapshot.pods.each().filter(|pod| pod.is_bound() && !pod.is_finished()) {
+        let (mut bound, displaced) = (Vec::new(), pending::Displaced::new(snapshot));
+        for pod in snapshot.pods.each().filter(|pod| pod.is_bound() && !pod.is_finished() && !displaced.includes(pod)) {
             bound.extend(std::iter::repeat_n((pod, catalog.add_pod(pod)), pod.copies()));
         }
         let daemons = Daemons::new(snapshot, &bound, &mut catalog);
@@ -144,7 +147,7 @@ impl<'a> World<'a> {
                     machine.taints = transient::lasting(node, &self.snapshot.options).cloned().collect();
                     if let Some(offer) = self.offer_like(group, node) {
                         let is_foreseen = |pod: &Pod| {
-                            (pod.is_daemon() || pod.is_mirror()) && {
+                            pod.is_node_bound() && {
                                 let name = Daemons::name_of(pod);
                                 offer.daemons.iter().any(|daemon| daemon.name == name)
                             }

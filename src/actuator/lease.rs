@@ -1,0 +1,138 @@
+//! Leader election on Cluster Autoscaler's own Lease, so that the two never act together.
+//!
+//! Leadership is a deadline on this process's clock, set before each renewal is sent. So it runs out by itself when
+//! the API server cannot be reached, before anyone else may take the Lease.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::flags::Election;
+use super::{Clock, Context};
+use crate::cluster::{Kubernetes, Lease};
+
+/// Another namespace's Lease is judged by its own time, which is another machine's.
+const CLOCK_SKEW: i64 = 15;
+
+#[derive(Clone, Debug)]
+pub enum Standing {
+    /// Each unbroken stretch of leadership has a number of its own. There is no deadline without an election.
+    Leader { term: u64, until: Option<Instant> },
+    /// Why not.
+    Standby(String),
+}
+
+pub struct Leadership(Mutex<Standing>);
+
+impl Leadership {
+    pub fn new(is_elected: bool) -> Self {
+        let first = if is_elected {
+            Standing::Standby("the Lease is not read yet".into())
+        } else {
+            Standing::Leader { term: 0, until: None }
+        };
+        Self(Mutex::new(first))
+    }
+
+    fn standing(&self) -> MutexGuard<'_, Standing> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The present term, or why there is none.
+    pub fn term(&self) -> Result<u64, String> {
+        match &*self.standing() {
+            Standing::Leader { term, until } if until.is_none_or(|until| Instant::now() < until) => Ok(*term),
+            Standing::Leader { .. } => Err("the Lease could not be renewed in time".into()),
+            Standing::Standby(why) => Err(why.clone()),
+        }
+    }
+}
+
+pub struct Candidate {
+    context: Arc<Context>,
+    identity: String,
+    /// Another holder's Lease, and since when it has looked like this.
+    watched: Option<(Lease, Instant)>,
+    terms: u64,
+}
+
+impl Candidate {
+    pub fn new(context: Arc<Context>, identity: String) -> Self {
+        Self { context, identity, watched: None, terms: 0 }
+    }
+
+    pub async fn campaign(&mut self) {
+        let context = self.context.clone();
+        let (election, leadership) = (&context.flags.election, &context.leadership);
+        loop {
+            let began = Instant::now();
+            let attempt = timeout(
+                election.leader_elect_renew_deadline / 2,
+                self.try_to_lead(&*context.cluster, election, &context.clock),
+            );
+            match attempt.await.unwrap_or_else(|late| Err(late.into())) {
+                Ok(None) => {
+                    self.terms += u64::from(leadership.term().is_err());
+                    let until = Some(began + election.leader_elect_renew_deadline);
+                    *leadership.standing() = Standing::Leader { term: self.terms, until };
+                }
+                Ok(Some(why)) => *leadership.standing() = Standing::Standby(why),
+                // One failed renewal leaves the deadline as it was.
+                Err(_) if leadership.term().is_ok() => {}
+                Err(error) => *leadership.standing() = Standing::Standby(format!("cannot take the Lease: {error:#}")),
+            }
+            sleep(election.leader_elect_retry_period).await;
+        }
+    }
+
+    /// Returns what stands in the way, if anything does.
+    async fn try_to_lead(
+        &mut self,
+        cluster: &dyn Kubernetes,
+        election: &Election,
+        clock: &Clock,
+    ) -> Result<Option<String>> {
+        let name = &election.leader_elect_resource_name;
+        if !election.ignore_other_autoscalers {
+            let is_held = |it: &Lease| {
+                !it.holder.is_empty()
+                    && it.renewed.is_some_and(|at| clock() < at.plus(i64::from(it.seconds) + CLOCK_SKEW))
+            };
+            if let Some(Lease { holder, namespace, .. }) = cluster.foreign_leases(name).await?.into_iter().find(is_held)
+            {
+                return Ok(Some(format!(
+                    "{holder} holds Lease {namespace}/{name}; if that serves another cluster, pass --ignore-other-autoscalers"
+                )));
+            }
+        }
+        let mut lease = cluster.lease(name).await?.unwrap_or_default();
+        if lease.holder != self.identity {
+            if self.watched.as_ref().is_none_or(|(watched, _)| *watched != lease) {
+                self.watched = Some((lease.clone(), Instant::now()));
+            }
+            let duration = Duration::from_secs(lease.seconds.unsigned_abs().into());
+            if !lease.holder.is_empty() && self.watched.as_ref().is_some_and(|(_, since)| since.elapsed() < duration) {
+                return Ok(Some(format!("the leader is {}", lease.holder)));
+            }
+            (lease.acquired, lease.transitions) =
+                (Some(clock()), lease.transitions.saturating_add(lease.version.is_some().into()));
+        }
+        let seconds = election.leader_elect_lease_duration.as_secs_f64().ceil() as i32;
+        cluster
+            .save_lease(name, &Lease { holder: self.identity.clone(), seconds, renewed: Some(clock()), ..lease })
+            .await?;
+        Ok(None)
+    }
+
+    /// Lets a standby take over at once.
+    pub async fn resign(&self) -> Result<()> {
+        *self.context.leadership.standing() = Standing::Standby("shutting down".into());
+        let (cluster, name) = (&self.context.cluster, &self.context.flags.election.leader_elect_resource_name);
+        match cluster.lease(name).await?.filter(|lease| lease.holder == self.identity) {
+            Some(lease) => cluster.save_lease(name, &Lease { holder: String::new(), seconds: 1, ..lease }).await,
+            None => Ok(()),
+        }
+    }
+}

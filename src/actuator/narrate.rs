@@ -1,0 +1,106 @@
+//! Tells each pending pod's owner, and the cluster's, what a plan means for them.
+
+use foldhash::HashMap;
+
+use super::Context;
+use crate::cluster::{Event, Subject};
+use crate::model::{IgnoredCode, Object, Plan, Pod, Snapshot, Warning, WarningCode};
+
+/// A pod in any outcome but a refusal is told what it waits for after this many seconds.
+const PATIENCE: i64 = 120;
+
+/// They point out slips in a hand-written request, or say what the status ConfigMap says anyway.
+const NOT_FOR_A_CLUSTER: [WarningCode; 8] = {
+    use WarningCode::*;
+    [
+        TargetWithoutMembers,
+        UnfilledTarget,
+        TargetBelowMembers,
+        InstanceWithoutNode,
+        UngroupedNodes,
+        UnknownNode,
+        NoRequests,
+        NearMiss,
+    ]
+};
+
+pub fn pending_pods(snapshot: &Snapshot) -> HashMap<String, &Pod> {
+    snapshot.pods.each().filter(|pod| pod.is_pending()).map(|pod| (pod.key(), pod)).collect()
+}
+
+pub fn warnings(plan: &Plan) -> impl Iterator<Item = &Warning> {
+    plan.warnings.iter().filter(|warning| !NOT_FOR_A_CLUSTER.contains(&warning.code))
+}
+
+/// `held` tells why a group's scale-up was not applied.
+pub fn narrate(context: &Context, snapshot: &Snapshot, plan: &Plan, held: &HashMap<&str, String>) {
+    let (pods, now) = (pending_pods(snapshot), (context.clock)());
+    let event = |pod: &Pod, reason: &str, message: String| Event {
+        subject: Subject::pod(pod),
+        reason: reason.into(),
+        message,
+        is_warning: false,
+    };
+    context.events.forget_old();
+
+    for rejection in &plan.rejections {
+        let gist: Vec<_> = rejection
+            .node_groups
+            .iter()
+            .take(4)
+            .flat_map(|it| it.reasons.iter().map(|reason| (&it.node_group, reason.code)))
+            .collect();
+        let hint =
+            rejection.node_groups.first().and_then(|group| group.reasons.first()).map_or("", |reason| &reason.hint);
+        for pod in rejection.pods.iter().filter_map(|key| pods.get(key)).filter(|pod| pod.unschedulable().is_some()) {
+            context.events.send(&gist, event(pod, "NotTriggerScaleUp", format!("{} {hint}", rejection.message)));
+        }
+    }
+
+    let waits = |key: &String, gist: &str, message: &dyn Fn() -> String| {
+        if let Some(pod) = pods.get(key).filter(|pod| now.seconds_since(pod.metadata.created()) >= PATIENCE) {
+            context.events.send(gist, event(pod, "WaitingForScheduling", message()));
+        }
+    };
+    for it in &plan.fits_upcoming {
+        waits(&it.pod, "upcoming", &|| format!("waiting for a node of group {} that is on its way", it.node_group));
+    }
+    for it in &plan.fits_existing {
+        waits(&it.pod, "existing", &|| {
+            format!("waiting for the scheduler: the pod fits node {}, so none is added", it.node)
+        });
+    }
+    for it in &plan.ignored {
+        waits(&it.pod, "ignored", &|| format!("no node is added for the pod: {}", why_ignored(it.code)));
+    }
+    for scale_up in &plan.scale_ups {
+        let Some(why) = held.get(scale_up.node_group.as_str()) else { continue };
+        for key in scale_up.nodes.iter().flat_map(|node| &node.pods) {
+            waits(key, "held", &|| format!("waiting for group {} to be resized: {why}", scale_up.node_group));
+        }
+    }
+
+    for warning in warnings(plan) {
+        let subject = warning
+            .pod
+            .as_ref()
+            .and_then(|key| pods.get(key))
+            .map_or_else(|| context.status_subject(), |pod| Subject::pod(pod));
+        let event =
+            Event { subject, reason: warning.code.to_string(), message: warning.message.clone(), is_warning: true };
+        if context.events.send(&warning.message, event) && !context.flags.dry_run {
+            tracing::warn!(code = %warning.code, "{}", warning.message);
+        }
+    }
+}
+
+fn why_ignored(code: IgnoredCode) -> &'static str {
+    match code {
+        IgnoredCode::SchedulingGated => "it waits for its scheduling gates to be lifted",
+        IgnoredCode::Expendable => "its priority is below the cutoff, so it waits for spare room",
+        IgnoredCode::DaemonSetPod => "it belongs to a daemon set, and waits for room on its own node",
+        IgnoredCode::TooNew => "it waits out the scale-up delay",
+        IgnoredCode::OtherScheduler => "it waits for its own scheduler to mark it Unschedulable",
+        IgnoredCode::Unknown => "the planner does not consider it",
+    }
+}

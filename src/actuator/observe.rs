@@ -1,0 +1,177 @@
+//! Joins one read of the cloud with the journal. Reads may lag behind writes, so for a while the journal knows better.
+
+use foldhash::HashSet;
+
+use super::journal::{GroupRecord, Journal, Write};
+use crate::cloud::CloudGroup;
+use crate::model::{Failure, InstanceState, MINUTE, Node, NodeGroup, Options, Text, Time};
+
+/// How long a read may lag behind a write.
+pub const SETTLING: i64 = 60;
+/// The same for a terminate, which may itself have been 20 s under way.
+const ENDING: i64 = 90;
+/// Even after the cloud has taken a terminate, the instance is not waited for without end.
+const LONGEST_ENDING: i64 = 15 * MINUTE;
+const CLOCK_SKEW: i64 = 5;
+const FAILURE_MEMORY: i64 = 30 * MINUTE;
+const LATE_MEMORY: i64 = 30 * MINUTE;
+
+/// A group as the planner should see it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observed {
+    /// Instances that have a Node carry its name.
+    pub spec: NodeGroup,
+    pub paused: Option<Text>,
+    pub failed: Vec<Text>,
+    /// A journalled resize that the cloud does not show yet, and that is safe to send again.
+    pub unapplied: Option<Write>,
+    /// The read is behind a resize of ours.
+    pub lags: bool,
+}
+
+pub struct Observer<'a> {
+    pub options: &'a Options,
+    /// When the read began.
+    pub read_at: Time,
+    /// The Node of an instance, by its provider ID.
+    pub node_of: &'a (dyn Fn(&str) -> Option<&'a Node> + Sync),
+}
+
+impl Write {
+    fn is_ahead_of(&self, read: i64) -> bool {
+        if self.to > self.from { read < self.to } else { read == self.from }
+    }
+}
+
+impl Observer<'_> {
+    pub fn observe(&self, journal: &mut Journal, groups: &[CloudGroup]) -> Vec<Observed> {
+        let present: HashSet<_> = groups.iter().map(|group| &group.spec.name).collect();
+        let is_fresh =
+            |record: &GroupRecord| record.write.as_ref().is_some_and(|it| self.read_at < it.at.plus(SETTLING));
+        journal.groups.retain(|name, record| present.contains(name) || is_fresh(record));
+        groups
+            .iter()
+            .map(|group| self.group(journal.groups.entry(group.spec.name.clone()).or_default(), group))
+            .collect()
+    }
+
+    fn group(&self, record: &mut GroupRecord, cloud: &CloudGroup) -> Observed {
+        let mut spec = cloud.spec.clone();
+        let read = cloud.target() - self.apply_endings(record, &mut spec);
+        let target = self.apply_write(record, read);
+        spec.target_size = Some(target);
+        self.date_target(record, &spec, cloud.failure());
+        record.target = target;
+        self.date_instances(record, &mut spec);
+        self.track_failure(record, &spec, cloud.failure());
+
+        spec.resized_at = record.resized_at;
+        // Left out, it would default to `resized_at`, and replacing a lost instance would pause removals.
+        spec.scaled_up_at = record.scaled_up_at.or(record.resized_at.map(|_| Time::UNIX_EPOCH));
+        spec.failure = record.failure.as_ref().map(|it| Failure {
+            code: it.code.clone(),
+            message: it.message.clone(),
+            at: Some(it.at),
+            count: it.count,
+        });
+        let unapplied = record.write.clone().filter(|write| !write.seen && read == write.from);
+        Observed { spec, paused: cloud.paused.clone(), failed: cloud.failed.clone(), unapplied, lags: target != read }
+    }
+
+    /// Returns by how much the read's target lags behind terminates that the cloud has taken.
+    fn apply_endings(&self, record: &mut GroupRecord, spec: &mut NodeGroup) -> i64 {
+        let mut behind = 0;
+        record.ending.retain(|id, ending| {
+            let age = self.read_at.seconds_since(ending.at);
+            let Some(instance) =
+                spec.instances.iter_mut().find(|it| it.provider_id == *id && it.state != InstanceState::Terminating)
+            else {
+                ending.accepted = true;
+                return age < ENDING;
+            };
+            if ending.accepted && age < LONGEST_ENDING {
+                instance.state = InstanceState::Terminating;
+                behind += 1;
+            }
+            age < if ending.accepted { LONGEST_ENDING } else { ENDING }
+        });
+        behind
+    }
+
+    fn apply_write(&self, record: &mut GroupRecord, read: i64) -> i64 {
+        let Some(write) = &mut record.write else { return read };
+        let (lags, deadline) = (write.is_ahead_of(read), write.at.plus(SETTLING));
+        if self.read_at < deadline {
+            write.seen |= !lags;
+            return if lags { write.to } else { read };
+        }
+        if !write.seen && read == write.from && write.to > write.from {
+            let message = format!("the target did not become {} within {SETTLING} s", write.to);
+            record.fail("ResizeNotApplied", &message, deadline);
+        }
+        record.write = None;
+        read
+    }
+
+    /// A target also becomes unfilled when someone else raises it, or when an instance is lost.
+    fn date_target(&self, record: &mut GroupRecord, spec: &NodeGroup, reported: Option<&Failure>) {
+        let target = spec.target_size.unwrap_or_default();
+        if spec.unfilled() == 0 {
+            if record.write.is_none() {
+                record.resized_at = None;
+            }
+        } else if record.resized_at.is_none() || (target > record.target && record.write.is_none()) {
+            let failed_lately =
+                reported.and_then(|failure| failure.at).filter(|at| self.read_at < at.plus(10 * MINUTE));
+            record.resized_at = Some(failed_lately.map_or(self.read_at, |at| at.min(self.read_at)));
+        }
+    }
+
+    fn date_instances(&self, record: &mut GroupRecord, spec: &mut NodeGroup) {
+        let (was_booting, was_late) = (std::mem::take(&mut record.booting), std::mem::take(&mut record.late));
+        for instance in &mut spec.instances {
+            let (id, node) = (&instance.provider_id, (self.node_of)(&instance.provider_id));
+            let first_seen = was_booting
+                .get(id)
+                .copied()
+                .or(instance.launched_at)
+                .or(node.map(Node::created))
+                .unwrap_or(self.read_at);
+            match node {
+                Some(node) => instance.node_name = node.name().clone(),
+                None => {
+                    record.booting.insert(id.clone(), first_seen);
+                    instance.launched_at = Some(first_seen);
+                }
+            }
+            let came_late = record.given_up_at.is_some_and(|at| first_seen > at)
+                && (node.is_none() || !was_booting.contains_key(id));
+            instance.late = (was_late.contains(id) || came_late) && self.read_at < first_seen.plus(LATE_MEMORY);
+            record.late.extend(instance.late.then(|| id.clone()));
+        }
+    }
+
+    fn track_failure(&self, record: &mut GroupRecord, spec: &NodeGroup, reported: Option<&Failure>) {
+        let unfilled_since = record.resized_at.filter(|_| spec.unfilled() > 0);
+        let reported = reported.zip(unfilled_since).and_then(|(failure, since)| {
+            let at = failure.at.unwrap_or(self.read_at);
+            (at >= since.plus(-CLOCK_SKEW)).then(|| (failure, at.min(self.read_at).max(since)))
+        });
+        if let Some((failure, at)) = reported {
+            record.fail(&failure.code, &failure.message, at);
+        } else if let Some(failure) = &record.failure {
+            let nodes = spec.alive().filter_map(|instance| (self.node_of)(&instance.provider_id));
+            let has_launched = nodes.filter(|node| node.is_ready()).any(|node| node.created() > failure.at);
+            let is_old = self.read_at > failure.at.plus(self.options.backoff(failure.count) + FAILURE_MEMORY);
+            if has_launched || is_old {
+                record.failure = None;
+            }
+        }
+        let provision = spec.provision_seconds.map_or(self.options.provision(), i64::from);
+        let is_lost = |since: Time| {
+            record.failure.as_ref().is_some_and(|it| it.at >= since) || self.read_at >= since.plus(provision)
+        };
+        record.given_up_at =
+            unfilled_since.filter(|since| is_lost(*since)).map(|_| record.given_up_at.unwrap_or(self.read_at));
+    }
+}

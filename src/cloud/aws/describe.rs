@@ -1,0 +1,236 @@
+//! Gathers a group's details from EC2, EKS and its scaling activities.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchTemplateSpecification};
+use aws_sdk_eks::types::Nodegroup;
+
+use super::cache::{Cache, Miss};
+use super::ec2::{self, Ebs, Image, InstanceType, LaunchData, Mapping, TemplateVersion};
+use super::machine::{self, Launch, Managed};
+use super::{Aws, CallError, group, tags};
+use crate::cloud::CloudGroup;
+use crate::model::well_known::{BETA_REGION, REGION};
+use crate::model::{Failure, NodeGroup};
+
+pub const ACTIVITIES: &str = "autoscaling:DescribeScalingActivities";
+pub const CONFIGURATIONS: &str = "autoscaling:DescribeLaunchConfigurations";
+pub const NODEGROUPS: &str = "eks:DescribeNodegroup";
+const FOREVER: Duration = Duration::MAX;
+
+#[derive(Default)]
+pub struct Details {
+    templates: Cache<TemplateVersion>,
+    configurations: Cache<LaunchData>,
+    types: Cache<InstanceType>,
+    images: Cache<Image>,
+    managed: Cache<Nodegroup>,
+    failures: Cache<Option<Failure>>,
+}
+
+/// What went wrong while one group was read.
+#[derive(Default)]
+struct Trouble(Vec<CallError>);
+
+impl Trouble {
+    /// An older answer still describes the nodes that are on their way.
+    fn settle<T>(&mut self, answer: Result<Arc<T>, Miss<T>>) -> Option<Arc<T>> {
+        answer.map(Some).unwrap_or_else(|miss| {
+            self.0.push(miss.error);
+            miss.older
+        })
+    }
+}
+
+impl Aws {
+    pub(super) async fn describe(&self, asg: AutoScalingGroup, patience: Duration) -> CloudGroup {
+        let mut found = group::outline(&asg, self.discovery.bounds(asg.auto_scaling_group_name().unwrap_or_default()));
+        let (spec, mut trouble) = (&mut found.spec, Trouble::default());
+        let managed = self.managed_group(&asg, patience).await.transpose().and_then(|answer| trouble.settle(answer));
+        let launches = self.launches(&asg, patience, &mut trouble).await;
+        mark_outdated(&asg, launches.as_deref().unwrap_or_default(), spec);
+        let launches: Vec<_> = launches.into_iter().flatten().map(|(launch, _)| launch).collect();
+        self.set_template(&asg, &launches, managed.as_deref(), spec);
+
+        if let Some(error) = trouble.0.iter().find(|error| !error.is_final) {
+            found
+                .paused
+                .get_or_insert_with(|| format!("its details cannot be read ({}: {})", error.action, error.code).into());
+        }
+        if spec.unfilled() > 0 {
+            spec.failure = trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
+        }
+        spec.warnings.extend(trouble.0.iter().map(|error| match error.is_denial() {
+            true => format!("the IAM right {} is missing", error.action).into(),
+            false => format!("{:.300}", error.to_string()).into(),
+        }));
+        found
+    }
+
+    fn set_template(
+        &self,
+        asg: &AutoScalingGroup,
+        launches: &[Launch],
+        managed: Option<&Nodegroup>,
+        spec: &mut NodeGroup,
+    ) {
+        let facts = managed.map(|it| Managed {
+            ami_type: it.ami_type().map_or("", |ami| ami.as_str()).into(),
+            disk_gibibytes: it.disk_size().map(i64::from),
+        });
+        spec.template = machine::template(launches, facts.as_ref());
+        let region = [REGION, BETA_REGION].map(|key| (key, self.query.region()));
+        let zone_id = Some(asg.availability_zone_ids())
+            .filter(|ids| ids.len() == 1)
+            .map(|ids| ("topology.k8s.aws/zone-id", ids[0].as_str()));
+        spec.template.labels =
+            spec.template.labels.with(region.into_iter().chain(zone_id).map(|(key, value)| (key.into(), value.into())));
+        let is_spot = launches.iter().any(|launch| launch.data.instance_market_options.market_type == "spot");
+        spec.cost_factor = group::cost_factor(asg).or(is_spot.then_some(group::SPOT_FACTOR));
+        tags::apply(tags::all(asg), spec);
+        if let Some(managed) = managed {
+            // EKS does not copy a node group's tags to its Auto Scaling group.
+            tags::apply(managed.tags().into_iter().flatten().map(|(key, value)| (key.as_str(), value.as_str())), spec);
+            group::apply_managed(managed, spec);
+        }
+    }
+
+    pub(super) async fn managed_group(
+        &self,
+        asg: &AutoScalingGroup,
+        patience: Duration,
+    ) -> Result<Option<Arc<Nodegroup>>, Miss<Nodegroup>> {
+        let Some((cluster, name)) = tags::get(asg, "eks:cluster-name").zip(tags::get(asg, "eks:nodegroup-name")) else {
+            return Ok(None);
+        };
+        let fetch = async {
+            let answer = self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send().await;
+            let answer = answer.map_err(|error| CallError::of(NODEGROUPS, &error))?;
+            answer.nodegroup.ok_or_else(|| CallError::unanswered(NODEGROUPS, "the answer is empty"))
+        };
+        self.details.managed.get(NODEGROUPS, &format!("{cluster}/{name}"), patience, fetch).await.map(Some)
+    }
+
+    pub(super) async fn launch_failure(&self, group: &str) -> Result<Arc<Option<Failure>>, Miss<Option<Failure>>> {
+        let fetch = async {
+            let answer =
+                self.reader.describe_scaling_activities().auto_scaling_group_name(group).max_records(100).send().await;
+            Ok(group::launch_failure(answer.map_err(|error| CallError::of(ACTIVITIES, &error))?.activities()))
+        };
+        self.details.failures.get(ACTIVITIES, group, Duration::ZERO, fetch).await
+    }
+
+    /// Each kind of machine that the group may launch, with its template. `None` unless all are known.
+    async fn launches(
+        &self,
+        asg: &AutoScalingGroup,
+        patience: Duration,
+        trouble: &mut Trouble,
+    ) -> Option<Vec<(Launch, Option<Arc<TemplateVersion>>)>> {
+        let mut sources = Vec::new();
+        let mixed = asg.mixed_instances_policy().and_then(|policy| policy.launch_template());
+        match mixed.and_then(|it| it.launch_template_specification()).or(asg.launch_template()) {
+            None => sources
+                .push(((*trouble.settle(self.configuration(asg.launch_configuration_name()?).await)?).clone(), None)),
+            Some(base) => {
+                let overrides: Vec<_> = mixed.iter().flat_map(|it| it.overrides()).map(Some).collect();
+                for changes in if overrides.is_empty() { vec![None] } else { overrides } {
+                    let own = changes.and_then(|it| it.launch_template_specification());
+                    let version = trouble.settle(self.template_version(own.unwrap_or(base), patience).await)?;
+                    let mut data = version.launch_template_data.clone();
+                    if let Some(wanted) = changes.and_then(|it| it.instance_requirements()) {
+                        let least = |min: Option<i32>| ec2::Range { min: min.unwrap_or_default().into() };
+                        let v_cpu_count = least(wanted.v_cpu_count().and_then(|range| range.min));
+                        let memory_mi_b = least(wanted.memory_mib().and_then(|range| range.min));
+                        (data.instance_type, data.instance_requirements) =
+                            (String::new(), Some(ec2::Requirements { v_cpu_count, memory_mi_b }));
+                    }
+                    data.instance_type = changes.and_then(|it| it.instance_type.clone()).unwrap_or(data.instance_type);
+                    sources.push((data, Some(version)));
+                }
+            }
+        }
+        let mut launches = Vec::new();
+        for (data, version) in sources {
+            let (name, image) = (&data.instance_type, &data.image_id);
+            let instance_type = match name.is_empty() {
+                true => data.instance_requirements.as_ref().map(|_| None)?,
+                false => Some(trouble.settle(
+                    self.details.types.get(ec2::TYPES, name, FOREVER, ec2::instance_type(&self.query, name)).await,
+                )?),
+            };
+            // The image only refines the guess at the system and the disk, and old ones get deregistered.
+            let image = match image.starts_with("ami-") {
+                true => self.details.images.get(ec2::IMAGES, image, FOREVER, ec2::image(&self.query, image)).await.ok(),
+                false => None,
+            };
+            launches.push((Launch { data, instance_type, image }, version));
+        }
+        Some(launches)
+    }
+
+    /// `$Latest` and `$Default` can change under the group. A numbered version never does.
+    async fn template_version(
+        &self,
+        spec: &LaunchTemplateSpecification,
+        patience: Duration,
+    ) -> Result<Arc<TemplateVersion>, Miss<TemplateVersion>> {
+        let template = match spec.launch_template_id() {
+            Some(id) => ("LaunchTemplateId", id),
+            None => ("LaunchTemplateName", spec.launch_template_name().unwrap_or_default()),
+        };
+        let version = spec.version().filter(|version| !version.is_empty()).unwrap_or("$Default");
+        let patience = if version.starts_with('$') { patience } else { FOREVER };
+        let fetch = ec2::template_version(&self.query, template, version);
+        self.details.templates.get(ec2::TEMPLATES, &format!("{} {version}", template.1), patience, fetch).await
+    }
+
+    pub(super) async fn configuration(&self, name: &str) -> Result<Arc<LaunchData>, Miss<LaunchData>> {
+        let fetch = async {
+            let answer = self.reader.describe_launch_configurations().launch_configuration_names(name).send().await;
+            let answer = answer.map_err(|error| CallError::of(CONFIGURATIONS, &error))?;
+            let missing = || CallError::answered(CONFIGURATIONS, 404, "NotFound", &format!("{name} does not exist"));
+            let found = answer.launch_configurations().first().ok_or_else(missing)?;
+            let disks = found.block_device_mappings().iter().map(|it| Mapping {
+                device_name: it.device_name().unwrap_or_default().into(),
+                ebs: it.ebs().map(|ebs| Ebs { volume_size: ebs.volume_size.map(i64::from) }),
+            });
+            let is_spot = found.spot_price().is_some_and(|price| !price.is_empty());
+            Ok(LaunchData {
+                image_id: found.image_id().unwrap_or_default().into(),
+                instance_type: found.instance_type().unwrap_or_default().into(),
+                block_device_mapping_set: ec2::Items { item: disks.collect() },
+                instance_market_options: ec2::Market { market_type: if is_spot { "spot" } else { "" }.into() },
+                ..LaunchData::default()
+            })
+        };
+        // A configuration never changes, but its name can be used again.
+        self.details.configurations.get(CONFIGURATIONS, name, Duration::from_secs(600), fetch).await
+    }
+}
+
+fn mark_outdated(asg: &AutoScalingGroup, launches: &[(Launch, Option<Arc<TemplateVersion>>)], spec: &mut NodeGroup) {
+    for instance in asg.instances().iter().filter(|_| !launches.is_empty()) {
+        let is_current = launches.iter().any(|(launch, version)| {
+            let has_type = launch.instance_type.is_none()
+                || instance.instance_type().is_none_or(|it| it == launch.data.instance_type);
+            has_type
+                && match (version, instance.launch_template()) {
+                    (Some(version), Some(own)) => {
+                        own.launch_template_id().is_none_or(|id| id == version.launch_template_id)
+                            && own
+                                .version()
+                                .and_then(|it| it.parse().ok())
+                                .is_none_or(|it: i64| it == version.version_number)
+                    }
+                    (None, Some(_)) => false,
+                    (_, None) => instance.launch_configuration_name() == asg.launch_configuration_name(),
+                }
+        });
+        let id = group::provider_id(instance);
+        if let Ok(index) = spec.instances.binary_search_by(|member| member.provider_id.cmp(&id)) {
+            spec.instances[index].outdated = !is_current;
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Translates what AWS says of a group, with no further calls.
+
+use aws_sdk_autoscaling::types::{Activity, AutoScalingGroup};
+use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
+
+use super::tags;
+use crate::cloud::CloudGroup;
+use crate::model::{
+    Effect, Failure, GroupScaleDown, Instance, InstanceState, NodeGroup, Taint, Text, Time, parse_go_bool,
+};
+
+/// Spot capacity usually costs 30 to 50% of the on-demand price.
+pub const SPOT_FACTOR: f64 = 0.4;
+
+/// All but the template.
+pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup {
+    let size = |size: Option<i32>| i64::from(size.unwrap_or_default());
+    let (least, most) = (size(asg.min_size), size(asg.max_size).max(size(asg.min_size)));
+    let (min_size, max_size) =
+        bounds.map_or((least, most), |(min, max)| (min.clamp(least, most), max.clamp(least, most)));
+    let is_suspended = |process: &str| asg.suspended_processes().iter().any(|it| it.process_name() == Some(process));
+    let mut instances: Vec<_> = asg.instances().iter().filter_map(instance).collect();
+    instances.sort_by(|a, b| a.provider_id.cmp(&b.provider_id));
+    let spec = NodeGroup {
+        name: asg.auto_scaling_group_name().unwrap_or_default().into(),
+        min_size,
+        max_size,
+        target_size: Some(size(asg.desired_capacity)),
+        instances,
+        zones: asg.availability_zones().iter().map(|zone| Text::new(zone)).collect(),
+        zone_labels: vec!["topology.ebs.csi.aws.com/zone".into()],
+        suspended: is_suspended("Launch"),
+        unusable: unusable(asg).unwrap_or_default().into(),
+        declare_with: tags::hints(),
+        scale_down: GroupScaleDown {
+            blocked: if is_suspended("Terminate") { "the group's Terminate process is suspended" } else { "" }.into(),
+            rebalances_zones: asg.availability_zones().len() > 1 && !is_suspended("AZRebalance"),
+            ..GroupScaleDown::default()
+        },
+        ..NodeGroup::default()
+    };
+    let is_paused = tags::get(asg, tags::PAUSED).is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
+    CloudGroup {
+        spec,
+        paused: is_paused.then(|| format!("the tag {} pauses the group", tags::PAUSED).into()),
+        failed: Vec::new(),
+    }
+}
+
+pub fn provider_id(instance: &aws_sdk_autoscaling::types::Instance) -> Text {
+    format!(
+        "aws:///{}/{}",
+        instance.availability_zone().unwrap_or_default(),
+        instance.instance_id().unwrap_or_default()
+    )
+    .into()
+}
+
+/// An instance on standby, detached or in the warm pool is no member: it does not count towards the target.
+fn instance(instance: &aws_sdk_autoscaling::types::Instance) -> Option<Instance> {
+    let state = match instance.lifecycle_state().map_or("", |state| state.as_str()) {
+        "EnteringStandby" | "Standby" | "Detaching" | "Detached" => return None,
+        state if state.starts_with("Warmed") => return None,
+        state if state.starts_with("Terminat") => InstanceState::Terminating,
+        state if state.starts_with("Pending") => InstanceState::Pending,
+        _ => InstanceState::Running,
+    };
+    Some(Instance { provider_id: provider_id(instance), state, ..Instance::default() })
+}
+
+fn unusable(asg: &AutoScalingGroup) -> Option<String> {
+    let overrides =
+        asg.mixed_instances_policy().and_then(|it| it.launch_template()).map_or(&[][..], |it| it.overrides());
+    if let Some(status) = asg.status().filter(|status| !status.is_empty()) {
+        Some(format!("it is being deleted ({status})"))
+    } else if asg.operator().is_some() {
+        Some("another AWS service operates it".into())
+    } else if overrides.iter().any(|it| it.weighted_capacity().is_some_and(|weight| weight != "1")) {
+        Some("its instance types are weighted, so its size is not a count of nodes; remove the weights".into())
+    } else {
+        let unit = asg.desired_capacity_type().filter(|unit| !["", "units"].contains(unit))?;
+        Some(format!("its size is weighted, in {unit}, not a count of nodes; set DesiredCapacityType to units"))
+    }
+}
+
+/// The share of the on-demand price that the group's next node is expected to cost.
+pub fn cost_factor(asg: &AutoScalingGroup) -> Option<f64> {
+    let distribution = asg.mixed_instances_policy()?.instances_distribution()?;
+    let is_above_base = asg.desired_capacity.unwrap_or(0) >= distribution.on_demand_base_capacity.unwrap_or(0);
+    let on_demand = f64::from(distribution.on_demand_percentage_above_base_capacity?) / 100.0;
+    (is_above_base && on_demand < 1.0).then_some(on_demand + (1.0 - on_demand) * SPOT_FACTOR)
+}
+
+pub fn apply_managed(managed: &Nodegroup, spec: &mut NodeGroup) {
+    let capacity_type = managed.capacity_type().map_or("ON_DEMAND", |it| it.as_str());
+    let own = [("nodegroup", managed.nodegroup_name().unwrap_or_default()), ("capacityType", capacity_type)];
+    let own = own.map(|(key, value)| (format!("eks.amazonaws.com/{key}").into(), value.into()));
+    let labels = managed.labels().into_iter().flatten().map(|(key, value)| (Text::new(key), Text::new(value)));
+    spec.template.labels = spec.template.labels.with(own.into_iter().chain(labels));
+    let taints = managed.taints().iter().map(|taint| Taint {
+        key: taint.key().unwrap_or_default().into(),
+        value: taint.value().unwrap_or_default().into(),
+        effect: match taint.effect().map(|effect| effect.as_str()) {
+            Some("NO_EXECUTE") => Effect::NoExecute,
+            Some("PREFER_NO_SCHEDULE") => Effect::PreferNoSchedule,
+            _ => Effect::NoSchedule,
+        },
+    });
+    // Where a tag and EKS speak of one taint, EKS is right. Other tags stand for taints in the user data.
+    let mut taints: Vec<_> = taints.collect();
+    let tagged = spec.template.taints.take().unwrap_or_default().into_iter();
+    taints.extend(tagged.filter(|it| !managed.taints().iter().any(|own| own.key() == Some(&it.key))));
+    spec.template.taints = Some(taints);
+    if capacity_type == "SPOT" {
+        spec.cost_factor = Some(SPOT_FACTOR);
+    }
+    block_while_updating(managed, spec);
+}
+
+pub fn block_while_updating(managed: &Nodegroup, spec: &mut NodeGroup) {
+    match managed.status() {
+        Some(NodegroupStatus::Updating | NodegroupStatus::Creating) => {
+            spec.scale_down.blocked = "EKS is updating the group".into()
+        }
+        Some(NodegroupStatus::Deleting | NodegroupStatus::DeleteFailed) => spec.unusable = "EKS is deleting it".into(),
+        _ => {}
+    }
+}
+
+/// The latest launch, if it failed. AWS lists unfinished activities first, so the order given is not by time.
+pub fn launch_failure(activities: &[Activity]) -> Option<Failure> {
+    let status = |activity: &Activity| activity.status_code().map_or("", |status| status.as_str()).to_owned();
+    let has_failed = |activity: &Activity| ["Failed", "Cancelled"].contains(&status(activity).as_str());
+    let launches = activities.iter().filter(|it| it.description().is_some_and(|text| text.starts_with("Launching")));
+    let launches =
+        launches.filter(|it| !it.description().is_some_and(|text| text.contains("warm pool") && text.contains("into")));
+    let started = |activity: &Activity| activity.start_time().and_then(|time| time.to_millis().ok());
+    // Of one batch, some may succeed and some fail. The failure is what explains an unfilled target.
+    let latest = launches.clone().filter_map(started).max()?;
+    let failed = launches
+        .filter(|it| has_failed(it) && started(it).is_some_and(|at| latest - at < 15_000))
+        .max_by_key(|it| started(it))?;
+    let message = failed.status_message().unwrap_or_default();
+    let at = failed.end_time().and_then(|time| time.to_millis().ok()).or(started(failed));
+    Some(Failure {
+        code: failure_code(message).into(),
+        message: message.into(),
+        at: at.map(Time::from_unix_millis),
+        count: 1,
+    })
+}
+
+/// An activity has no error code, only words.
+fn failure_code(message: &str) -> &'static str {
+    let message = message.to_lowercase();
+    let classes: [(&str, &[&str]); 3] = [
+        ("QuotaExceeded", &["limitexceeded", "vcpu limit", "countexceeded", "count exceeded"]),
+        ("OutOfAddresses", &["freeaddresses", "free addresses"]),
+        ("OutOfCapacity", &["insufficient", "not have sufficient", "no spot capacity", "unfulfillable"]),
+    ];
+    classes
+        .iter()
+        .find(|(_, signs)| signs.iter().any(|sign| message.contains(sign)))
+        .map_or("LaunchFailed", |class| class.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_autoscaling::primitives::DateTime;
+    use aws_sdk_autoscaling::types::{self, SuspendedProcess};
+
+    use super::*;
+
+    #[test]
+    fn only_instances_that_count_towards_the_target_are_alive() {
+        let states = ["Pending:Wait", "InService", "SomethingNew", "Terminating:Wait", "Standby", "Warmed:Running"];
+        let instances =
+            states.map(|state| types::Instance::builder().instance_id(state).lifecycle_state(state.into()).build());
+        let asg = AutoScalingGroup::builder()
+            .min_size(1)
+            .max_size(9)
+            .desired_capacity(4)
+            .set_instances(Some(instances.into()));
+        let spec = outline(
+            &asg.suspended_processes(SuspendedProcess::builder().process_name("Launch").build()).build(),
+            Some((0, 5)),
+        )
+        .spec;
+        assert_eq!((spec.instances.len(), spec.unfilled(), spec.suspended), (4, 1, true));
+        assert_eq!((spec.min_size, spec.max_size), (1, 5));
+    }
+
+    #[test]
+    fn groups_that_cannot_be_counted_or_written_are_refused() {
+        let asg = AutoScalingGroup::builder;
+        assert!(unusable(&asg().desired_capacity_type("vcpu").build()).unwrap().contains("weighted"));
+        assert!(unusable(&asg().status("Delete in progress").build()).unwrap().contains("deleted"));
+        assert_eq!(unusable(&asg().desired_capacity_type("units").build()), None);
+    }
+
+    #[test]
+    fn a_failure_counts_until_a_later_launch_succeeds() {
+        let launch = |status: &str, second| {
+            let activity = Activity::builder().description("Launching a new EC2 instance").status_code(status.into());
+            activity.status_message("VcpuLimitExceeded").start_time(DateTime::from_secs(second)).build()
+        };
+        let code = |activities: &[Activity]| launch_failure(activities).map(|failure| failure.code.to_string());
+        assert_eq!(code(&[launch("InProgress", 10), launch("Cancelled", 500)]).as_deref(), Some("QuotaExceeded"));
+        assert!(code(&[launch("Successful", 101), launch("Failed", 100)]).is_some());
+        assert_eq!(code(&[launch("Failed", 100), launch("Successful", 500)]), None);
+    }
+}

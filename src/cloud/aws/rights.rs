@@ -1,0 +1,99 @@
+//! Finds missing IAM rights without writing: reads are tried, and writes are put to the policy simulator.
+
+use std::time::Duration;
+
+use aws_sdk_autoscaling::types::AutoScalingGroup;
+use serde::Deserialize;
+
+use super::{Aws, CallError, ec2, tags};
+use crate::cloud::Rights;
+
+const WRITES: [&str; 2] = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"];
+
+pub async fn check(aws: &Aws) -> Rights {
+    let mut rights = Rights::default();
+    let mut errors = Vec::new();
+    let groups = aws.discovery.all(&aws.reader).await.map_err(|error| errors.push(error)).unwrap_or_default();
+    errors.extend(ec2::instance_type(&aws.query, "t3.micro").await.err());
+    errors.extend(ec2::image(&aws.query, "ami-00000000000000000").await.err());
+    errors.extend(ec2::template_version(&aws.query, ("LaunchTemplateName", "scaleplan-check"), "1").await.err());
+    if let Some(asg) = groups.first() {
+        errors.extend(
+            aws.launch_failure(asg.auto_scaling_group_name().unwrap_or_default()).await.err().map(|miss| miss.error),
+        );
+    }
+    for asg in &groups {
+        errors.extend(aws.managed_group(asg, Duration::MAX).await.err().map(|miss| miss.error));
+        if let Some(name) = asg.launch_configuration_name() {
+            errors.extend(aws.configuration(name).await.err().map(|miss| miss.error));
+        }
+    }
+    rights.missing.extend(errors.iter().filter(|error| error.is_denial()).map(|error| error.action.to_owned()));
+    match denied_writes(aws, &groups).await {
+        Ok(denied) => rights.missing.extend(denied),
+        Err(error) => {
+            rights.unknown.push(format!("{}: only {} can test them ({})", WRITES.join(", "), error.action, error.code))
+        }
+    }
+    rights.missing.sort();
+    rights.missing.dedup();
+    rights
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Answer {
+    #[serde(alias = "GetCallerIdentityResult", alias = "SimulatePrincipalPolicyResult", alias = "EvaluationResults")]
+    inner: Option<Box<Answer>>,
+    #[serde(rename = "member")]
+    members: Vec<Answer>,
+    arn: String,
+    eval_action_name: String,
+    eval_decision: String,
+}
+
+impl Answer {
+    fn innermost(self) -> Self {
+        match self.inner {
+            Some(inner) => inner.innermost(),
+            None => self,
+        }
+    }
+}
+
+async fn denied_writes(aws: &Aws, groups: &[AutoScalingGroup]) -> Result<Vec<String>, CallError> {
+    let caller = aws.query.call::<Answer>("sts:GetCallerIdentity", &[]).await?.innermost().arn;
+    let principal = match caller.split_once(":assumed-role/") {
+        Some((account, session)) => {
+            format!("{}:role/{}", account.replace(":sts:", ":iam:"), session.split('/').next().unwrap_or_default())
+        }
+        None => caller,
+    };
+    let mut denied = Vec::new();
+    for asg in groups {
+        let fixed = [
+            ("PolicySourceArn", principal.as_str()),
+            ("ResourceArns.member.1", asg.auto_scaling_group_arn().unwrap_or("*")),
+            ("ActionNames.member.1", WRITES[0]),
+            ("ActionNames.member.2", WRITES[1]),
+        ];
+        // The simulator does not look up a resource's tags, on which such policies usually rest.
+        let context = tags::all(asg)
+            .flat_map(|(key, value)| ["aws", "autoscaling"].map(|it| (format!("{it}:ResourceTag/{key}"), value)));
+        let context: Vec<_> = (context.zip(1..))
+            .flat_map(|((key, value), index)| {
+                let fields = [("Name", key), ("Type", "string".into()), ("Values.member.1", value.into())];
+                fields.map(|(field, value)| (format!("ContextEntries.member.{index}.ContextKey{field}"), value))
+            })
+            .collect();
+        let parameters: Vec<_> =
+            fixed.into_iter().chain(context.iter().map(|(key, value)| (key.as_str(), value.as_str()))).collect();
+        let results = aws.query.call::<Answer>("iam:SimulatePrincipalPolicy", &parameters).await?.innermost().members;
+        let refused = results.iter().filter(|result| result.eval_decision != "allowed");
+        denied.extend(
+            refused
+                .map(|it| format!("{} on {}", it.eval_action_name, asg.auto_scaling_group_name().unwrap_or_default())),
+        );
+    }
+    Ok(denied)
+}

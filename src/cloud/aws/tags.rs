@@ -1,0 +1,164 @@
+//! Cluster Autoscaler's `node-template` tags, and scaleplan's own.
+
+use aws_sdk_autoscaling::types::AutoScalingGroup;
+
+use crate::model::spelling::nearest;
+use crate::model::well_known::{CPU, MEMORY, PODS, STORAGE};
+use crate::model::{DeclareWith, Effect, NodeGroup, Quantity, Taint, parse_go_bool};
+
+const TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
+const SECTIONS: [&str; 4] = ["label", "taint", "resources", "autoscaling-options"];
+pub const PAUSED: &str = "scaleplan/paused";
+const COST: &str = "scaleplan/hourly-cost";
+const PRIORITY: &str = "scaleplan/priority";
+
+pub fn all(asg: &AutoScalingGroup) -> impl Iterator<Item = (&str, &str)> {
+    asg.tags().iter().map(|tag| (tag.key().unwrap_or_default(), tag.value().unwrap_or_default()))
+}
+
+pub fn get<'a>(asg: &'a AutoScalingGroup, key: &str) -> Option<&'a str> {
+    all(asg).find(|tag| tag.0 == key).map(|tag| tag.1)
+}
+
+pub fn hints() -> DeclareWith {
+    DeclareWith {
+        label: format!("add the tag {TEMPLATE}label/{{key}}={{value}}").into(),
+        taint: format!(
+            "add the tag {TEMPLATE}taint/{{key}}={{value}}:{{effect}} or one for each taint that they do get"
+        )
+        .into(),
+        resource: format!("add the tag {TEMPLATE}resources/{{key}}={{value}}").into(),
+    }
+}
+
+/// Applies tags on top of what the group has. One that cannot be used gives a warning that names it.
+pub fn apply<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>, group: &mut NodeGroup) {
+    let mut tags: Vec<_> = tags.collect();
+    tags.sort_unstable();
+    for (key, value) in tags {
+        if let Err(problem) = apply_one(key, value.trim(), group) {
+            group.warnings.push(format!("tag {key}={value} {problem}").into());
+        }
+    }
+}
+
+fn apply_one(key: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
+    match key {
+        COST => {
+            let cost = value.parse().ok().filter(|cost: &f64| (0.0..1e9).contains(cost));
+            group.hourly_cost = Some(cost.ok_or("is not a price such as 0.192")?);
+        }
+        PRIORITY => group.priority = value.parse().map_err(|_| "is not a whole number")?,
+        PAUSED => parse_go_bool(value).map(drop).map_err(|_| "is neither true nor false, so the group is paused")?,
+        _ => match key.strip_prefix(TEMPLATE) {
+            Some(rest) => return apply_template(rest, value, group),
+            None => return near_miss(key).map_or(Ok(()), |meant| Err(format!("is not read. Did you mean {meant}?"))),
+        },
+    }
+    Ok(())
+}
+
+fn near_miss(key: &str) -> Option<String> {
+    let own = nearest(key, [COST, PRIORITY, PAUSED]).map(String::from);
+    own.or_else(|| {
+        // Where a section begins, whatever comes before it was meant to be the prefix.
+        let start = SECTIONS.iter().filter_map(|section| key.find(&format!("/{section}/"))).min()? + 1;
+        let is_meant = nearest(&key[..start], [TEMPLATE]).is_some() || key[..start].contains("cluster-autoscaler");
+        is_meant.then(|| format!("{TEMPLATE}{}", &key[start..]))
+    })
+}
+
+fn apply_template(rest: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
+    let template = &mut group.template;
+    match rest
+        .split_once('/')
+        .filter(|(_, name)| !name.is_empty())
+        .ok_or("names no label, taint, resource or option")?
+    {
+        ("label", key) => template.labels = template.labels.with([(key.into(), value.into())]),
+        ("taint", key) => {
+            let (value, effect) =
+                value.rsplit_once(':').ok_or("is not VALUE:EFFECT; with no value, write :NoSchedule")?;
+            let taint = Taint { key: key.into(), value: value.into(), effect: effect.into() };
+            if matches!(taint.effect, Effect::Unset | Effect::Other(_)) {
+                return Err("needs the effect NoSchedule, NoExecute or PreferNoSchedule".into());
+            }
+            template.taints.get_or_insert_default().push(taint);
+        }
+        ("resources", name) => {
+            let amount = value
+                .parse::<Quantity>()
+                .ok()
+                .filter(|it| !it.is_negative())
+                .ok_or("is not a quantity such as 20Gi")?;
+            template.allocatable = template.allocatable.with([(name.into(), amount.into())]);
+            if let Some(meant) = nearest(name, [CPU, MEMORY, STORAGE, PODS, "nvidia.com/gpu"]) {
+                return Err(format!("looks misspelt. Did you mean {TEMPLATE}resources/{meant}?"));
+            }
+        }
+        ("autoscaling-options", option) => group.set_autoscaling_option(option, value)?,
+        (section, name) => {
+            let meant = nearest(section, SECTIONS).map(|meant| format!(" Did you mean {TEMPLATE}{meant}/{name}?"));
+            return Err(format!("is not read.{}", meant.unwrap_or_default()));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tagged(tags: &[(&str, &str)]) -> NodeGroup {
+        let (mut group, keys) =
+            (NodeGroup::default(), tags.iter().map(|tag| tag.0.replace("T/", TEMPLATE)).collect::<Vec<_>>());
+        apply(keys.iter().zip(tags).map(|(key, tag)| (key.as_str(), tag.1)), &mut group);
+        group
+    }
+
+    #[test]
+    fn reads_every_section() {
+        let group = tagged(&[
+            ("T/label/example.com/pool", "ci"),
+            ("T/taint/example.com/ci", ":NoSchedule"),
+            ("T/resources/nvidia.com/gpu", " 2 "),
+            ("T/autoscaling-options/scaledownunneededtime", "1h30m"),
+            ("scaleplan/hourly-cost", "0.07"),
+            ("k8s.io/cluster-autoscaler/enabled", "true"),
+            ("team/label/owner", "x"),
+        ]);
+        let template = serde_json::to_value(&group.template).unwrap();
+        let expected = serde_json::json!({
+            "labels": {"example.com/pool": "ci"}, "allocatable": {"nvidia.com/gpu": "2"},
+            "taints": [{"key": "example.com/ci", "effect": "NoSchedule"}],
+        });
+        assert_eq!(
+            (template, group.scale_down.unneeded_seconds, group.hourly_cost),
+            (expected, Some(5400), Some(0.07))
+        );
+        assert_eq!(group.warnings, Vec::<crate::model::Text>::new());
+    }
+
+    #[test]
+    fn a_bad_tag_is_named_and_leaves_taints_unknown() {
+        let cases = [
+            ("T/taint/ci", "NoSchedule", "write :NoSchedule"),
+            ("T/taint/ci", "true:NO_SCHEDULE", "needs the effect"),
+            ("T/labels/a", "b", "node-template/label/a?"),
+            ("T/resources/ephemeral-storge", "80Gi", "resources/ephemeral-storage?"),
+            ("T/resources/memory", "16GB", "not a quantity"),
+            ("T/autoscaling-options/scaledownunneededtime", "10", "not a duration"),
+            ("k8s.io/cluster-autoscaler/node-templates/label/a", "b", "node-template/label/a?"),
+            ("kubernetes.io/cluster-autoscaler/node-template/taint/a", ":NoSchedule", "Did you mean k8s.io/"),
+            ("scaleplan/hourly-costs", "1", "scaleplan/hourly-cost?"),
+        ];
+        for (key, value, words) in cases {
+            let group = tagged(&[(key, value)]);
+            assert!(
+                group.warnings[0].contains(&key.replace("T/", TEMPLATE)) && group.warnings[0].contains(words),
+                "{group:?}"
+            );
+            assert_eq!(group.template.taints, None);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Scale-down: its settings, and its part of a plan.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Counts, Quantity, Text, Time};
+
+strict! {
+    /// The defaults are Cluster Autoscaler's.
+    struct ScaleDownOptions {
+        /// Default true.
+        enabled "enabled": Option<bool>,
+        /// A node with a larger share of its CPU or memory requested stays. Default 0.5.
+        utilization_threshold "utilizationThreshold": Option<f64>,
+        /// The same for a node with GPUs, of which only those count. Default 0.5.
+        gpu_utilization_threshold "gpuUtilizationThreshold": Option<f64>,
+        ignore_daemon_sets "ignoreDaemonSetsUtilization": bool,
+        ignore_mirror_pods "ignoreMirrorPodsUtilization": bool,
+        /// How long a node must be unneeded. Default 600.
+        unneeded_seconds "unneededSeconds": Option<u32>,
+        /// The same for a node that is not Ready. Default 1200.
+        unready_seconds "unreadySeconds": Option<u32>,
+        /// Whether such nodes are removed at all. Default true.
+        unready_enabled "unreadyEnabled": Option<bool>,
+        /// The pause after a scale-up. Default 600.
+        delay_after_add_seconds "delayAfterAddSeconds": Option<u32>,
+        /// That pause holds only for the group that grew.
+        delay_per_group "delayPerGroup": bool,
+        /// Nothing is removed before then. The timers go on.
+        paused_until "pausedUntil": Option<Time>,
+        /// Whether a kube-system pod without a disruption budget holds its node. Default true.
+        skip_system_pods "skipSystemPods": Option<bool>,
+        /// It does so only until it is this old. Default 3600.
+        system_pod_seconds "systemPodSeconds": Option<u32>,
+        /// Whether a pod with `hostPath` or a disk-backed `emptyDir` holds its node. Default true.
+        skip_local_storage "skipLocalStorage": Option<bool>,
+        /// Whether a pod of an unknown kind of controller holds its node. Default true.
+        skip_custom_controllers "skipCustomControllers": Option<bool>,
+        /// Removals at once, counting those under way. Default 10.
+        max_removals "maxRemovals": Option<u32>,
+        /// Of those, the nodes with pods to move. Default 1.
+        max_drains "maxDrains": Option<u32>,
+        /// Nothing is removed while more nodes than this are unready, and more than `maxUnreadyPercent`. Default 3.
+        ok_unready_count "okUnreadyCount": Option<u32>,
+        /// Default 45.
+        max_unready_percent "maxUnreadyPercent": Option<f64>,
+        min_cores_total "minCoresTotal": u32,
+        min_memory_total "minMemoryTotal": Quantity,
+        /// By the value of the node's accelerator label, or by resource name.
+        min_gpus_by_type "minGpusByType": Counts,
+    }
+
+    /// A group's own settings. The first five override the options of the same names.
+    struct GroupScaleDown {
+        utilization_threshold "utilizationThreshold": Option<f64>,
+        gpu_utilization_threshold "gpuUtilizationThreshold": Option<f64>,
+        ignore_daemon_sets "ignoreDaemonSetsUtilization": Option<bool>,
+        unneeded_seconds "unneededSeconds": Option<u32>,
+        unready_seconds "unreadySeconds": Option<u32>,
+        /// Why nothing may be removed from the group now, such as an update under way.
+        blocked "blocked": Text,
+        /// The cloud evens out the group's zones by ending a machine of its own choice, so only the fullest may shrink.
+        rebalances_zones "rebalancesZones": bool,
+    }
+}
+
+/// Every member of a group is in `removals` or `kept`, unless scale-down is switched off.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ScaleDown {
+    /// Nodes to drain and end now, costliest first.
+    pub removals: Vec<Removal>,
+    /// Nodes that the cluster can do without, all at once. Send their times back in `unneededSince`.
+    pub unneeded: Vec<Unneeded>,
+    pub kept: Vec<Kept>,
+    /// Pods on nodes that are draining already. They are planned for as if pending.
+    pub displaced: Vec<DisplacedPod>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Removal {
+    pub node: Text,
+    pub node_group: Text,
+    pub hourly_cost: f64,
+    /// Where each pod would go. A forecast: the scheduler decides.
+    pub moves: Vec<Move>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Move {
+    pub pod: String,
+    pub node: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Unneeded {
+    pub node: Text,
+    pub node_group: Text,
+    pub since: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Kept {
+    /// The Node's name or, without one, the instance's.
+    pub node: Text,
+    pub node_group: Text,
+    pub code: KeptCode,
+    pub message: String,
+}
+
+/// With neither a node nor a group, the pod has no place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DisplacedPod {
+    pub pod: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_group: Option<Text>,
+}
+
+codes! {
+    KeptCode {
+        NotUnderutilized, BlockedByPod, DisruptionBudget, NoPlaceToMovePods, NodeGroupMinSizeReached,
+        ClusterMinimumReached, ScaleDownDisabledAnnotation, GroupBlocked, NotUnneededLongEnough, Cooldown,
+        RemovalLimit, ClusterUnready, Starting, Leaving, Unregistered, Unready, ReceivesPods, ScalingUp, Evidence,
+        ZoneBalance, NotJudged,
+    }
+}

@@ -1,0 +1,89 @@
+//! Which pods hold their node, and how much of a node is in use.
+
+use crate::fit::Amounts;
+use crate::model::well_known::{SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
+use crate::model::{GroupScaleDown, HOUR, Pod, Volume};
+use crate::planner::quota::gpus;
+use crate::planner::world::{RealNode, World};
+
+const KNOWN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "Job", "StatefulSet"];
+
+pub enum Fate {
+    /// It ends with its node, or is ending already.
+    Ends,
+    /// It is evicted, and needs no other node.
+    Evicted,
+    Moves,
+    /// The rest of a sentence that begins with the pod.
+    Holds(String),
+}
+
+pub fn fate(world: &World, pod: &Pod, has_budget: bool) -> Fate {
+    let (options, annotations) = (&world.snapshot.options.scale_down, &pod.metadata.annotations);
+    let holds = |why: &str| Fate::Holds(why.into());
+    if pod.is_long_terminating(world.now) {
+        return Fate::Ends;
+    }
+    if pod.forbids_eviction() {
+        return holds("has safe-to-evict: \"false\"");
+    }
+    if annotations.is(SAFE_TO_EVICT, "on-completion") {
+        return holds("has safe-to-evict: \"on-completion\", and still runs");
+    }
+    if pod.is_node_bound() || pod.metadata.deleted.is_some() {
+        return Fate::Ends;
+    }
+    if world.snapshot.options.is_expendable(pod.spec.priority()) {
+        return Fate::Evicted;
+    }
+    if annotations.is(SAFE_TO_EVICT, "true") {
+        return Fate::Moves;
+    }
+    let Some(controller) = pod.metadata.controller() else { return holds("has no controller to make it again") };
+    if options.skip_custom_controllers != Some(false) && !KNOWN_CONTROLLERS.contains(&controller.kind.as_str()) {
+        return Fate::Holds(format!("belongs to a {}, which may not make it again", controller.kind));
+    }
+    let is_young = world.now.seconds_since(pod.metadata.created()) < options.system_pod_seconds.map_or(HOUR, i64::from);
+    if options.skip_system_pods != Some(false) && pod.metadata.namespace() == "kube-system" && is_young && !has_budget {
+        return holds("is a young kube-system pod with no disruption budget");
+    }
+    let is_exempt =
+        |name: &str| annotations.get(SAFE_LOCAL_VOLUMES).is_some_and(|it| it.split(',').any(|it| it.trim() == name));
+    let is_local =
+        |it: &Volume| it.host_path.is_some() || it.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory");
+    match pod.spec.volumes.iter().find(|volume| is_local(volume) && !is_exempt(&volume.name)) {
+        Some(volume) if options.skip_local_storage != Some(false) => {
+            Fate::Holds(format!("would lose its local volume {:?}", volume.name))
+        }
+        _ => Fate::Moves,
+    }
+}
+
+pub struct Utilization {
+    pub resource: &'static str,
+    pub share: f64,
+    pub threshold: f64,
+}
+
+/// As Cluster Autoscaler reckons it: a node with GPUs is judged by those alone.
+pub fn utilization(world: &World, node: &RealNode, own: &GroupScaleDown) -> Utilization {
+    let options = &world.snapshot.options.scale_down;
+    let ignores_daemons = own.ignore_daemon_sets.unwrap_or(options.ignore_daemon_sets);
+    let (mut used, mut room) = (Amounts::default(), node.blueprint.machine.allocatable.clone());
+    for (pod, shape) in &node.pods {
+        let traits = &world.rules.shape(*shape).traits;
+        if (ignores_daemons && pod.is_daemon()) || (options.ignore_mirror_pods && pod.is_mirror()) {
+            room.subtract(&traits.requests);
+        } else if !(traits.expendable || pod.is_long_terminating(world.now)) {
+            used.add(&traits.requests);
+        }
+    }
+    let share = |amount: fn(&Amounts) -> i64| amount(&used) as f64 / amount(&room).max(1) as f64;
+    if gpus(&room) > 0 {
+        let threshold = own.gpu_utilization_threshold.or(options.gpu_utilization_threshold).unwrap_or(0.5);
+        return Utilization { resource: "GPUs", share: share(gpus), threshold };
+    }
+    let threshold = own.utilization_threshold.or(options.utilization_threshold).unwrap_or(0.5);
+    let (cpu, memory) = (share(Amounts::cpu), share(Amounts::memory));
+    Utilization { resource: if cpu >= memory { "CPU" } else { "memory" }, share: cpu.max(memory), threshold }
+}

@@ -1,0 +1,84 @@
+//! Seeded runs with crashes, lagging reads and lost replies. The world itself watches for harm.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use crate::Rig;
+use crate::scale_down::{QUICK, sparse};
+use crate::world::{Group, NODE_CPUS, World, group};
+
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("SEEDS").map_or(usual, |count| count.parse().unwrap())
+}
+
+/// Runs `check` with the actuator killed at its first step, then at its second, and so on until none is left.
+async fn with_a_kill_at_every_step(world: impl Fn() -> World, flags: &str, seconds: u64, check: impl Fn(&World)) {
+    for (most_lag, loss) in [(0, 0), (25, 20)] {
+        for step in 0.. {
+            let mut world = world();
+            let faults = &mut world.faults;
+            (faults.steps_to_live, faults.most_lag, faults.loss, faults.dice) = (Some(step), most_lag, loss, Rng::with_seed(step as u64));
+            let mut rig = Rig::new(world, flags);
+            rig.pass(seconds).await;
+            rig.actuator.take().unwrap().1.abort();
+            check(&rig.world());
+            if rig.world().faults.kills == 0 {
+                assert!(step > 8, "only {step} steps");
+                break;
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_kill_makes_a_scale_up_happen_twice() {
+    let world = || {
+        let mut world = World::new(vec![group("a", 1.0), group("b", 1.0)]);
+        world.deploy("web", 5, 3);
+        world
+    };
+    let check = |world: &World| assert!(world.all_run() && world.machines.len() == 5, "{}", world.describe());
+    with_a_kill_at_every_step(world, "", 300, check).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_kill_leaves_a_drain_half_done() {
+    let check = |world: &World| assert!(world.all_run() && world.targets() == [1] && world.draining().is_none(), "{}", world.describe());
+    with_a_kill_at_every_step(|| sparse(3), QUICK, 900, check).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_day_of_rising_and_falling_load_does_no_harm() {
+    for seed in seeds(1) {
+        let mut dice = Rng::with_seed(seed);
+        let mut world = World::new(vec![group("spot", 1.0), Group { min: 1, target: 1, ..group("sure", 3.0) }]);
+        (world.faults.most_lag, world.faults.loss, world.faults.dice) = (15, 5, dice.fork());
+        let mut rig = Rig::new(world, "--scan-interval=20s --write-status-configmap=false");
+        for hour in 0..24usize {
+            let load = 2 + 2 * hour.min(24 - hour).saturating_sub(3) + dice.usize(..3);
+            rig.world().deploy("web", load, 1).max_unavailable = Some(1);
+            rig.world().deploy("batch", dice.usize(..4), 3);
+            rig.world().faults.steps_to_live = Some(dice.usize(..40));
+            rig.world().group("spot").is_dry = dice.u8(..4) == 0;
+            let spot: Vec<_> = rig.world().machines.keys().filter(|name| name.starts_with("spot")).cloned().collect();
+            spot.iter().filter(|_| dice.u8(..6) == 0).for_each(|machine| drop(rig.world().lose(machine)));
+
+            rig.pass(900).await;
+            let settled = rig.world().writes.len();
+            rig.pass(2700).await;
+            let world = rig.world();
+            // The load is steady now, so any growth would be to undo a removal.
+            let flaps = world.writes[settled..].iter().filter(|(_, write)| write.starts_with("resize") && !write.ends_with(" 0")).count();
+            assert!(flaps == 0 && world.pods.values().all(|pod| pod.bound_at.is_some()), "seed {seed}, hour {hour}: {}", world.describe());
+            let cpus: usize = world.apps.values().map(|app| app.replicas * app.cpus as usize).sum();
+            assert!(world.machines.len() <= 2 * cpus.div_ceil(NODE_CPUS as usize) + 2, "seed {seed}, hour {hour}: {}", world.describe());
+        }
+        rig.actuator.take().unwrap().1.abort();
+        let world = rig.world();
+        let mut evictions = BTreeMap::new();
+        world.writes.iter().filter(|(_, write)| write.starts_with("evict web")).for_each(|(at, _)| *evictions.entry(at.unix_millis() / 10_000).or_insert(0) += 1);
+        assert!(evictions.values().all(|count| *count == 1), "seed {seed}: the budget allows one at a time");
+        assert!(world.wrote("terminate") > 5 && world.faults.kills > 5, "seed {seed}: the day was too quiet");
+    }
+}

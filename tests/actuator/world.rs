@@ -1,0 +1,266 @@
+//! A small cluster and cloud: a scheduler, replica sets, kubelets and node groups, moving a second at a time.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use scaleplan::cloud::CloudGroup;
+use scaleplan::cluster::{Activity, ConfigMap, Event, Lease};
+use scaleplan::model::{self, Failure, Time};
+use serde_json::json;
+use tokio::sync::watch::Sender;
+use tokio::time::Instant;
+
+use crate::fakes::Faults;
+
+pub const NODE_CPUS: u32 = 4;
+const BOOT_SECONDS: i64 = 60;
+const READY_SECONDS: i64 = 10;
+
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    pub name: &'static str,
+    pub min: i64,
+    pub target: i64,
+    pub cost: f64,
+    pub is_dry: bool,
+    pub never_joins: bool,
+    pub is_paused: bool,
+}
+
+pub fn group(name: &'static str, cost: f64) -> Group {
+    Group { name, cost, ..Group::default() }
+}
+
+#[derive(Debug)]
+pub struct Machine {
+    pub group: &'static str,
+    pub launched: Time,
+    pub node: Option<Arc<model::Node>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct App {
+    pub replicas: usize,
+    pub cpus: u32,
+    /// Its disruption budget.
+    pub max_unavailable: Option<usize>,
+}
+
+#[derive(Debug)]
+pub struct Pod {
+    pub app: &'static str,
+    pub object: Arc<model::Pod>,
+    pub bound_at: Option<Time>,
+}
+
+pub struct World {
+    began: Instant,
+    next_id: usize,
+    pub groups: Vec<Group>,
+    /// A machine's Node has its name.
+    pub machines: BTreeMap<String, Machine>,
+    pub apps: BTreeMap<&'static str, App>,
+    pub pods: BTreeMap<String, Pod>,
+    pub config_maps: BTreeMap<String, ConfigMap>,
+    pub lease: Option<Lease>,
+    pub foreign_lease: Option<Lease>,
+    pub events: Vec<Event>,
+    pub activity: Sender<Activity>,
+    /// What reads of the cloud showed in the last seconds, newest first.
+    pub past_reads: VecDeque<Vec<CloudGroup>>,
+    pub faults: Faults,
+    /// Every write to the cloud or a node, with its time.
+    pub writes: Vec<(Time, String)>,
+    /// What must never happen.
+    pub harms: Vec<String>,
+}
+
+impl World {
+    /// The groups' first machines have long been up.
+    pub fn new(groups: Vec<Group>) -> Self {
+        let mut world = Self {
+            began: Instant::now(),
+            next_id: 0,
+            groups,
+            machines: BTreeMap::new(),
+            apps: BTreeMap::new(),
+            pods: BTreeMap::new(),
+            config_maps: BTreeMap::new(),
+            lease: None,
+            foreign_lease: None,
+            events: Vec::new(),
+            activity: Sender::default(),
+            past_reads: VecDeque::new(),
+            faults: Faults::default(),
+            writes: Vec::new(),
+            harms: Vec::new(),
+        };
+        world.launch(world.now().plus(-86_400));
+        world.step();
+        world
+    }
+
+    pub fn now(&self) -> Time {
+        Time::from_unix_millis(1_767_600_000_000 + self.began.elapsed().as_millis() as i64)
+    }
+
+    pub fn id(&mut self, prefix: &str) -> String {
+        self.next_id += 1;
+        format!("{prefix}-{:04}", self.next_id)
+    }
+
+    pub fn group(&mut self, name: &str) -> &mut Group {
+        self.groups.iter_mut().find(|group| group.name == name).unwrap()
+    }
+
+    pub fn targets(&self) -> Vec<i64> {
+        self.groups.iter().map(|group| group.target).collect()
+    }
+
+    pub fn deploy(&mut self, name: &'static str, replicas: usize, cpus: u32) -> &mut App {
+        let app = self.apps.entry(name).or_default();
+        (app.replicas, app.cpus) = (replicas, cpus);
+        app
+    }
+
+    pub fn all_run(&self) -> bool {
+        self.apps.iter().all(|(name, app)| self.healthy(name) == app.replicas)
+    }
+
+    pub fn healthy(&self, app: &str) -> usize {
+        let is_ready = |pod: &&Pod| pod.object.metadata.deleted.is_none() && pod.bound_at.is_some_and(|at| self.now() >= at.plus(READY_SECONDS));
+        self.pods.values().filter(|pod| pod.app == app).filter(is_ready).count()
+    }
+
+    pub fn disruptions_allowed(&self, name: &str) -> Option<usize> {
+        let app = &self.apps[name];
+        Some((self.healthy(name) + app.max_unavailable?).saturating_sub(app.replicas))
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<model::Node>> {
+        self.machines.values().filter_map(|machine| machine.node.as_ref())
+    }
+
+    pub fn draining(&self) -> Option<String> {
+        self.nodes().find(|node| node.is_draining()).map(|node| node.name().to_string())
+    }
+
+    pub fn wrote(&self, words: &str) -> usize {
+        self.writes.iter().filter(|(_, write)| write.contains(words)).count()
+    }
+
+    pub fn told(&self, reason: &str, words: &str) -> usize {
+        self.events.iter().filter(|event| event.reason == reason && event.message.contains(words)).count()
+    }
+
+    pub fn describe(&self) -> String {
+        format!("targets {:?}, writes {:#?}, journal {:?}", self.targets(), self.writes, self.config_maps.get("scaleplan-journal"))
+    }
+
+    pub fn step(&mut self) {
+        let now = self.now();
+        self.launch(now);
+        for (name, machine) in &mut self.machines {
+            let joins = self.groups.iter().any(|group| group.name == machine.group && !group.never_joins);
+            if machine.node.is_none() && joins && now >= machine.launched.plus(BOOT_SECONDS) {
+                let node = json!({
+                    "metadata": {"name": name, "uid": name, "creationTimestamp": machine.launched.plus(BOOT_SECONDS)},
+                    "spec": {"providerID": name}, "status": {"allocatable": {"cpu": NODE_CPUS, "memory": "16Gi", "pods": 50}},
+                });
+                machine.node = Some(Arc::new(serde_json::from_value(node).unwrap()));
+                self.activity.send_modify(|activity| activity.arrivals += 1);
+            }
+        }
+        self.pods.retain(|_, pod| pod.object.metadata.deleted.is_none_or(|deadline| now < deadline));
+        for (name, app) in self.apps.clone() {
+            let own = self.pods.iter().filter(|(_, pod)| pod.app == name && pod.object.metadata.deleted.is_none());
+            let own: Vec<_> = own.map(|(name, _)| name.clone()).collect();
+            own.iter().skip(app.replicas).for_each(|pod| drop(self.pods.remove(pod)));
+            (own.len()..app.replicas).for_each(|_| drop(self.create_pod(name)));
+        }
+        self.schedule();
+        self.activity.send_modify(|activity| activity.changes += 1);
+        if self.faults.most_lag > 0 {
+            self.past_reads.push_front(self.read_cloud());
+            self.past_reads.truncate(self.faults.most_lag);
+        }
+    }
+
+    pub fn create_pod(&mut self, app: &'static str) -> String {
+        let name = self.id(app);
+        let owner = json!({"kind": "ReplicaSet", "name": app, "controller": true});
+        let pod = json!({
+            "metadata": {"name": name, "uid": name, "labels": {"app": app}, "ownerReferences": [owner], "creationTimestamp": self.now()},
+            "spec": {"terminationGracePeriodSeconds": 8, "containers": [{"resources": {"requests": {"cpu": self.apps[app].cpus}}}]},
+        });
+        self.pods.insert(name.clone(), Pod { app, object: Arc::new(serde_json::from_value(pod).unwrap()), bound_at: None });
+        name
+    }
+
+    pub fn bind(&mut self, pod: &str, node: &str) {
+        let (now, pod) = (self.now(), self.pods.get_mut(pod).unwrap());
+        let object = Arc::make_mut(&mut pod.object);
+        (object.spec.node_name, object.status, pod.bound_at) = (node.into(), Default::default(), Some(now));
+    }
+
+    /// To the emptiest node, as the real one does.
+    fn schedule(&mut self) {
+        let waiting: Vec<_> = self.pods.iter().filter(|(_, pod)| pod.bound_at.is_none()).map(|(name, _)| name.clone()).collect();
+        for name in waiting {
+            let used = |node: &str| self.pods.values().filter(|pod| pod.object.spec.node_name == node).map(|pod| self.apps[pod.app].cpus).sum::<u32>();
+            let open = self.nodes().filter(|node| !node.is_draining()).map(|node| (used(node.name()), node.name().to_string()));
+            match open.min().filter(|(used, _)| used + self.apps[self.pods[&name].app].cpus <= NODE_CPUS) {
+                Some((_, node)) => self.bind(&name, &node),
+                None if self.pods[&name].object.unschedulable().is_none() => {
+                    let refusal = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+                    Arc::make_mut(&mut self.pods.get_mut(&name).unwrap().object).status = serde_json::from_value(refusal).unwrap();
+                    self.activity.send_modify(|activity| activity.refusals += 1);
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn size(&self, group: &str) -> i64 {
+        self.machines.values().filter(|machine| machine.group == group).count() as i64
+    }
+
+    fn launch(&mut self, at: Time) {
+        for group in self.groups.clone() {
+            if group.target < self.size(group.name) || group.target < group.min {
+                self.harms.push(format!("{} has {} machines and a minimum of {}, but a target of {}", group.name, self.size(group.name), group.min, group.target));
+            }
+            while !group.is_dry && self.size(group.name) < group.target {
+                let name = self.id(group.name);
+                self.machines.insert(name, Machine { group: group.name, launched: at, node: None });
+            }
+        }
+    }
+
+    /// Returns the pods that went down with it.
+    pub fn lose(&mut self, machine: &str) -> Vec<String> {
+        self.machines.remove(machine);
+        self.pods.extract_if(.., |_, pod| pod.object.spec.node_name == machine).map(|(name, _)| name).collect()
+    }
+
+    pub fn read_cloud(&self) -> Vec<CloudGroup> {
+        let read = |group: &Group| {
+            let members = self.machines.iter().filter(|(_, machine)| machine.group == group.name);
+            let is_failing = group.is_dry && self.size(group.name) < group.target;
+            let mut spec = model::NodeGroup {
+                name: group.name.into(),
+                min_size: group.min,
+                max_size: 30,
+                target_size: Some(group.target),
+                hourly_cost: Some(group.cost),
+                instances: members.map(|(name, _)| model::Instance { provider_id: name.as_str().into(), ..Default::default() }).collect(),
+                failure: is_failing.then(|| Failure { code: "OutOfCapacity".into(), at: Some(self.now()), ..Failure::default() }),
+                ..Default::default()
+            };
+            let room = [("cpu", NODE_CPUS.to_string()), ("memory", "16Gi".into())];
+            spec.template.allocatable = room.into_iter().map(|(name, it)| (name, model::DeclaredQuantity(it.into()))).collect();
+            CloudGroup { spec, paused: group.is_paused.then(|| "a tag".into()), failed: Vec::new() }
+        };
+        self.groups.iter().map(read).collect()
+    }
+}
