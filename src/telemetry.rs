@@ -1,11 +1,25 @@
-//! Logs, metrics and shutdown signals, as both programs use them.
+//! Logs, traces, metrics and shutdown signals, as both programs use them.
 
+use std::collections::HashMap;
 use std::io;
+use std::time::Duration;
 
+use anyhow::{Result, bail};
+use axum::http::HeaderMap;
+use opentelemetry::propagation::TextMapPropagator;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::propagation::TraceContextPropagator;
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::{Metric, Registry};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Span;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -24,10 +38,65 @@ pub fn render(registry: &Registry) -> String {
     text
 }
 
-/// JSON lines on standard error, filtered by `RUST_LOG`.
-pub fn start_logging() {
+/// Sends the remaining spans when dropped.
+pub struct Telemetry(Option<SdkTracerProvider>);
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|provider| drop(provider.shutdown_with_timeout(Duration::from_secs(2))));
+    }
+}
+
+/// JSON lines on standard error, filtered by `RUST_LOG`, and traces if the standard variables name an OTLP endpoint.
+pub fn start(service: &'static str) -> Result<Telemetry> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,scaleplan=info".into());
-    tracing_subscriber::fmt().json().flatten_event(true).with_env_filter(filter).with_writer(io::stderr).init();
+    let logs =
+        tracing_subscriber::fmt::layer().json().flatten_event(true).with_current_span(false).with_span_list(false);
+    let provider = tracer_provider(service)?;
+    let traces = provider.as_ref().map(|provider| {
+        let own = Targets::new().with_target("scaleplan", tracing::Level::INFO);
+        tracing_opentelemetry::layer().with_tracer(provider.tracer("scaleplan")).with_filter(own)
+    });
+    tracing_subscriber::registry().with(logs.with_writer(io::stderr).with_filter(filter)).with(traces).try_init()?;
+    Ok(Telemetry(provider))
+}
+
+fn tracer_provider(service: &'static str) -> Result<Option<SdkTracerProvider>> {
+    let setting = |name: &str| std::env::var(format!("OTEL_{name}")).ok().filter(|value| !value.is_empty());
+    let of_traces =
+        |name| setting(&format!("EXPORTER_OTLP_TRACES_{name}")).or(setting(&format!("EXPORTER_OTLP_{name}")));
+    let is_off = setting("SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"))
+        || setting("TRACES_EXPORTER").is_some_and(|it| it == "none");
+    if is_off || of_traces("ENDPOINT").is_none() {
+        return Ok(None);
+    }
+    let protocol = match of_traces("PROTOCOL").as_deref() {
+        None | Some("http/protobuf") => Protocol::HttpBinary,
+        Some("http/json") => Protocol::HttpJson,
+        Some(other) => bail!("the OTLP protocol {other} is not supported; use http/protobuf, usually on port 4318"),
+    };
+    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build()?;
+    let resource = if setting("SERVICE_NAME").is_some() {
+        Resource::builder()
+    } else {
+        Resource::builder().with_service_name(service)
+    };
+    Ok(Some(SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build()))
+}
+
+/// The headers that carry the current trace to another process.
+pub fn trace_headers() -> HashMap<String, String> {
+    let mut headers = HashMap::new();
+    TraceContextPropagator::new().inject_context(&Span::current().context(), &mut headers);
+    headers
+}
+
+pub fn continue_trace(span: &Span, headers: &HeaderMap) {
+    let carried = ["traceparent", "tracestate"]
+        .into_iter()
+        .filter_map(|name| Some((name.into(), headers.get(name)?.to_str().ok()?.into())));
+    // It fails only when tracing is off.
+    let _ = span.set_parent(TraceContextPropagator::new().extract(&carried.collect::<HashMap<String, String>>()));
 }
 
 /// Completes on SIGTERM or SIGINT. The signals are caught from the moment of the call.

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 
 use super::Flags;
 use crate::model::{Plan, Snapshot};
-use crate::service::Problem;
+use crate::service::{Problem, Tokens};
+use crate::telemetry;
 
 #[async_trait]
 pub trait Planner: Send + Sync {
@@ -18,6 +19,7 @@ pub trait Planner: Send + Sync {
 pub struct Service {
     client: reqwest::Client,
     url: String,
+    tokens: Option<Tokens>,
 }
 
 impl Service {
@@ -31,6 +33,7 @@ impl Service {
         let client = client.pool_idle_timeout(Duration::from_secs(5));
         Ok(Self {
             client: client.build()?,
+            tokens: flags.planner_token_file.clone().map(Tokens::open).transpose()?,
             url: format!("{}/v1/plan", flags.planner_url.as_str().trim_end_matches('/')),
         })
     }
@@ -40,7 +43,13 @@ impl Service {
 impl Planner for Service {
     async fn plan(&self, snapshot: Arc<Snapshot>) -> Result<Plan> {
         let body = tokio::task::spawn_blocking(move || serde_json::to_vec(&*snapshot)).await??;
-        let request = self.client.post(&self.url).header("content-type", "application/json").body(body);
+        let mut request = self.client.post(&self.url).header("content-type", "application/json").body(body);
+        for (name, value) in telemetry::trace_headers() {
+            request = request.header(name, value);
+        }
+        if let Some(tokens) = &self.tokens {
+            request = request.bearer_auth(&tokens.read()?[0]);
+        }
         let response = request.send().await.context("cannot reach the planner")?;
         let (status, body) = (response.status(), response.bytes().await.context("cannot read the plan")?);
         if !status.is_success() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use tokio::net::TcpListener;
+
 use tokio::time::{Instant, sleep};
 
 use super::control::BUSY_PATIENCE;
@@ -14,10 +14,12 @@ use super::flags::CloudProvider;
 use super::gather::{Sources, gather};
 use super::{Actuator, Flags, Surroundings, client, http, journal};
 use crate::cloud::Provider;
-use crate::cloud::aws::{Aws, Discovery};
+use crate::cloud::aws::{self, Aws};
+use crate::cloud::clusterapi::{self, ClusterApi};
 use crate::cluster::{self, ApiServer, Kubernetes, rights};
 use crate::model::{Object, Snapshot, Time};
-use crate::{service, telemetry};
+use crate::service::{self, listen};
+use crate::telemetry;
 
 const LONGEST_SYNC: Duration = Duration::from_secs(120);
 
@@ -29,23 +31,30 @@ pub enum Exit {
 
 struct Connections {
     client: kube::Client,
+    /// The cluster that holds the provider's objects, if it has any.
+    management: kube::Client,
     provider: Arc<dyn Provider>,
 }
 
 async fn connect(flags: &Flags) -> Result<Connections> {
-    let client = cluster::connect(flags.kubeconfig.as_deref()).await?;
-    let provider = match flags.cloud_provider {
-        CloudProvider::Aws => {
-            Arc::new(Aws::connect(Discovery::parse(&flags.node_group_auto_discovery, &flags.nodes)?).await?)
+    let (client, filters) = (cluster::connect(flags.kubeconfig.as_deref()).await?, &flags.node_group_auto_discovery);
+    let management = match &flags.cloud_config {
+        None if !flags.clusterapi_cloud_config_authoritative => client.clone(),
+        file => cluster::connect(file.as_deref()).await.context("for the management cluster")?,
+    };
+    let provider: Arc<dyn Provider> = match flags.cloud_provider {
+        CloudProvider::Aws => Arc::new(Aws::connect(aws::Discovery::parse(filters, &flags.nodes)?).await?),
+        CloudProvider::Clusterapi => {
+            Arc::new(ClusterApi::new(management.clone(), clusterapi::Discovery::parse(filters)?))
         }
     };
-    Ok(Connections { client, provider })
+    Ok(Connections { client, management, provider })
 }
 
 /// `arguments` are without the program's name.
 pub async fn start(arguments: impl IntoIterator<Item = String>) -> Result<Exit> {
     let (flags, needless) = Flags::read(arguments)?;
-    telemetry::start_logging();
+    let _telemetry = telemetry::start("scaleplan-actuator")?;
     if !needless.is_empty() {
         tracing::info!("these flags are not needed here, and do nothing: {}", needless.join(" "));
     }
@@ -61,22 +70,27 @@ pub async fn start(arguments: impl IntoIterator<Item = String>) -> Result<Exit> 
         clock: Box::new(Time::now),
     };
     let actuator = Actuator::new(flags, surroundings);
-    tokio::spawn(service::serve(listener, http::monitoring(actuator.context.clone()), std::future::pending()));
+    let context = &actuator.context;
+    tokio::spawn(service::serve(listener, None, http::monitoring(context.clone()), std::future::pending()));
+    if !context.flags.debug_address.is_empty() {
+        // Scaling matters more than the view of it.
+        match listen(&context.flags.debug_address).await {
+            Ok(listener) => {
+                let is_local = listener.local_addr()?.ip().is_loopback();
+                tokio::spawn(service::serve(
+                    listener,
+                    None,
+                    http::history(context.clone(), is_local),
+                    std::future::pending(),
+                ));
+            }
+            Err(error) => tracing::warn!("the plans are not served: {error:#}"),
+        }
+    }
     // A restarted container has the same name, but must not take its predecessor's writes for its own.
     let identity = format!("{}_{:08x}", std::env::var("HOSTNAME").unwrap_or("scaleplan".into()), fastrand::u32(..));
     actuator.run(identity, shutdown).await;
     Ok(Exit::Stopped)
-}
-
-/// To Go, `:8085` is every address of both families.
-async fn listen(address: &str) -> Result<TcpListener> {
-    let listener = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
-        Some(port) => {
-            TcpListener::bind(&[([0u16; 8], port).into(), std::net::SocketAddr::from(([0u8; 4], port))][..]).await
-        }
-        None => TcpListener::bind(address).await,
-    };
-    listener.with_context(|| format!("cannot listen on {address}"))
 }
 
 async fn check(flags: &Flags, connections: &Connections) -> Result<Exit> {
@@ -85,8 +99,10 @@ async fn check(flags: &Flags, connections: &Connections) -> Result<Exit> {
     config_maps.extend(flags.uses_priorities().then_some((PRIORITIES, false)));
     let lease = Some(flags.election.leader_elect_resource_name.as_str()).filter(|_| flags.election.leader_elect);
     let needed = rights::needed(&flags.namespace, &config_maps, lease, !flags.election.ignore_other_autoscalers);
-    let (in_cluster, in_cloud) =
+    let (mut in_cluster, in_cloud) =
         (rights::missing(&connections.client, &needed).await?, connections.provider.rights().await);
+
+    in_cluster.extend(rights::missing(&connections.management, &in_cloud.kubernetes).await?);
 
     let (mut report, groups) = (String::new(), connections.provider.groups(Duration::ZERO).await);
     match &groups {
@@ -120,7 +136,7 @@ async fn check(flags: &Flags, connections: &Connections) -> Result<Exit> {
 /// The snapshot that an actuator with these flags would send. Nothing is written.
 pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Snapshot> {
     let (flags, _) = Flags::read(arguments)?;
-    let Connections { client, provider } = connect(&flags).await?;
+    let Connections { client, provider, .. } = connect(&flags).await?;
     let cluster = ApiServer::new(client, &flags.namespace);
     let (mut store, controls) = (journal::Store::load(&cluster).await?, Controls::read(&cluster, &flags).await?);
     let (read_at, groups) = (Time::now(), provider.groups(BUSY_PATIENCE).await?);

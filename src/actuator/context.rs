@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use tokio::time::Instant;
 
 use super::events::Events;
+use super::history::History;
 use super::lease::Leadership;
 use super::metrics::Metrics;
 use super::{Flags, Planner};
@@ -29,6 +30,7 @@ pub struct Context {
     pub events: Events,
     pub metrics: Metrics,
     pub pulse: Mutex<Pulse>,
+    pub history: Mutex<History>,
 }
 
 /// How the loop is doing.
@@ -41,6 +43,10 @@ pub struct Pulse {
 impl Context {
     pub fn pulse(&self) -> MutexGuard<'_, Pulse> {
         self.pulse.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn may_write(&self, term: u64, group: &Text) -> bool {

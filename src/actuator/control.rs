@@ -10,6 +10,7 @@ use tracing::{Instrument, info_span};
 
 use super::controls::Controls;
 use super::gather::{Sources, gather};
+use super::history::Decision;
 use super::observe::Observed;
 use super::resize::Resize;
 use super::status::{self, Status};
@@ -145,6 +146,7 @@ impl Control {
                 None => tracing::info!(dry_run = self.context.flags.dry_run, "running"),
             }
             self.status.send_modify(|status| status.message = obstacle.clone().unwrap_or_default());
+            self.context.history().obstacle.clone_from(&obstacle);
             self.obstacle = obstacle;
         }
     }
@@ -199,12 +201,15 @@ impl Control {
         if !context.flags.dry_run {
             term.undo_stray_drains(&observed, &snapshot);
         }
+        let draining = term.removing.len();
         term.start_drains(&context, &observed, &snapshot, &plan);
+        let writes = term.removing.len() > draining || resizes.iter().any(Resize::is_first_try);
         term.queue_unregistered(&context, &observed, &snapshot, &plan);
         self.publish(&snapshot, &plan, &held);
         let is_in_motion = !plan.scale_down.unneeded.is_empty()
             || plan.summary.pending_pods > 0
             || plan.node_groups.iter().any(|group| group.upcoming > 0 || group.backoff.is_some());
+        context.history().record(Decision { snapshot, plan: Arc::new(plan) }, writes);
         self.last = Some(LastPlan { at: began, took, changes, observed, is_in_motion });
         Ok((controls, resizes))
     }

@@ -10,6 +10,7 @@ mod drain;
 mod events;
 mod flags;
 mod gather;
+mod history;
 mod http;
 mod journal;
 mod lease;
@@ -59,7 +60,18 @@ impl Actuator {
             Mutex::new(Pulse { last_run: Instant::now(), failing_since: None, paused_groups: Default::default() });
         let metrics = metrics::Metrics::new();
         Self {
-            context: Arc::new(Context { flags, cluster, provider, planner, clock, leadership, events, metrics, pulse }),
+            context: Arc::new(Context {
+                flags,
+                cluster,
+                provider,
+                planner,
+                clock,
+                leadership,
+                events,
+                metrics,
+                pulse,
+                history: Mutex::default(),
+            }),
             queues,
         }
     }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::Context;
 use crate::cluster::{Event, Subject};
-use crate::model::{IgnoredCode, Object, Plan, Pod, Snapshot, Warning, WarningCode};
+use crate::model::{Object, Plan, Pod, Snapshot, Warning, WarningCode};
 
 /// A pod in any outcome but a refusal is told what it waits for after this many seconds.
 const PATIENCE: i64 = 120;
@@ -71,7 +71,7 @@ pub fn narrate(context: &Context, snapshot: &Snapshot, plan: &Plan, held: &HashM
         });
     }
     for it in &plan.ignored {
-        waits(&it.pod, "ignored", &|| format!("no node is added for the pod: {}", why_ignored(it.code)));
+        waits(&it.pod, "ignored", &|| format!("no node is added for the pod: {}", it.code.meaning()));
     }
     for scale_up in &plan.scale_ups {
         let Some(why) = held.get(scale_up.node_group.as_str()) else { continue };
@@ -91,16 +91,5 @@ pub fn narrate(context: &Context, snapshot: &Snapshot, plan: &Plan, held: &HashM
         if context.events.send(&warning.message, event) && !context.flags.dry_run {
             tracing::warn!(code = %warning.code, "{}", warning.message);
         }
-    }
-}
-
-fn why_ignored(code: IgnoredCode) -> &'static str {
-    match code {
-        IgnoredCode::SchedulingGated => "it waits for its scheduling gates to be lifted",
-        IgnoredCode::Expendable => "its priority is below the cutoff, so it waits for spare room",
-        IgnoredCode::DaemonSetPod => "it belongs to a daemon set, and waits for room on its own node",
-        IgnoredCode::TooNew => "it waits out the scale-up delay",
-        IgnoredCode::OtherScheduler => "it waits for its own scheduler to mark it Unschedulable",
-        IgnoredCode::Unknown => "the planner does not consider it",
     }
 }

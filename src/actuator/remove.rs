@@ -174,7 +174,9 @@ impl Term {
                 "not ending instances that have no Node: most have none, or a Node lacks its provider ID".into(),
             );
         }
-        for (group, instance) in members().filter(|(group, it)| it.node_name.is_empty() && group.paused.is_none()) {
+        let instances =
+            observed.iter().flat_map(|group| group.spec.instances.iter().map(move |instance| (group, instance)));
+        for (group, instance) in instances.filter(|(group, it)| it.node_name.is_empty() && group.paused.is_none()) {
             let (name, id) = (&group.spec.name, &instance.provider_id);
             let report = plan.node_groups.iter().find(|report| report.name == *name);
             let never_joined = matching_is_sound

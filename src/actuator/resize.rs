@@ -19,6 +19,12 @@ pub struct Resize {
     before: Option<GroupRecord>,
 }
 
+impl Resize {
+    pub fn is_first_try(&self) -> bool {
+        self.before.is_some()
+    }
+}
+
 /// What to announce once a resize is accepted.
 pub struct Announcement {
     max: i64,
@@ -167,7 +173,7 @@ impl Term {
         tracing::warn!(%group, from, to, %error, "cannot resize");
         if let (WriteError::Stale(_) | WriteError::Refused { .. }, Some(before)) = (&error, before) {
             self.announcements.remove(&group);
-(record.write, record.target) = (before.write, before.target);
+            (record.write, record.target) = (before.write, before.target);
             (record.resized_at, record.scaled_up_at) = (before.resized_at, before.scaled_up_at);
         }
         if let WriteError::Refused { code, message } = &error

@@ -195,6 +195,8 @@ impl Input {
             self.snapshot.options = more.options;
         }
         self.snapshot.now = self.snapshot.now.max(more.now);
+        self.snapshot.unneeded_since = self.snapshot.unneeded_since.with(more.unneeded_since.entries());
+        self.snapshot.explain.append(&mut more.explain);
         self.snapshot.near_misses.append(&mut more.near_misses);
         for (index, group) in more.node_groups.into_iter().enumerate() {
             if self.snapshot.node_groups.iter().any(|other| other.name == group.name) {

@@ -6,12 +6,13 @@ mod table;
 mod workloads;
 
 use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use tokio::net::TcpListener;
+use anyhow::{Context, Result, ensure};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::model::Time;
 use crate::{service, telemetry};
@@ -40,8 +41,15 @@ enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         flags: Vec<String>,
     },
+    /// Succeed if a service answers there. For a liveness probe on loopback
+    Probe {
+        #[arg(default_value = "127.0.0.1:8080")]
+        address: SocketAddr,
+    },
     /// Print the service's OpenAPI description
     Openapi,
+    /// Print a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -51,6 +59,9 @@ struct PlanArgs {
     files: Vec<PathBuf>,
     #[arg(short, long, value_enum, default_value_t = Format::Table)]
     output: Format,
+    /// Say why each group was or was not chosen for this pod
+    #[arg(long, value_name = "NAMESPACE/POD")]
+    explain: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -64,6 +75,14 @@ struct ServeArgs {
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1:8080")]
     listen: String,
+    /// Require a bearer token from this file, which holds one on each line and may be replaced at any time
+    #[arg(long)]
+    token_file: Option<PathBuf>,
+    /// Serve TLS with this PEM chain, which may be replaced at any time
+    #[arg(long, requires = "tls_key_file")]
+    tls_cert_file: Option<PathBuf>,
+    #[arg(long, requires = "tls_cert_file")]
+    tls_key_file: Option<PathBuf>,
     #[command(flatten)]
     limits: service::Limits,
 }
@@ -83,6 +102,12 @@ impl Cli {
                 let snapshot = tokio::runtime::Runtime::new()?.block_on(crate::actuator::snapshot(flags))?;
                 print(&serde_json::to_string(&snapshot)?)?;
             }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "scaleplan", &mut script);
+                print(&String::from_utf8_lossy(&script))?;
+            }
+            Command::Probe { address } => probe(address).with_context(|| format!("no service answers at {address}"))?,
             Command::Openapi => print(&service::spec().to_pretty_json()?)?,
         }
         Ok(Outcome::Done)
@@ -94,7 +119,8 @@ fn plan(args: &PlanArgs) -> Result<Outcome> {
     for path in &args.files {
         input.add_file(&document::File::read(path)?)?;
     }
-    let (snapshot, notes) = input.finish(Time::now())?;
+    let (mut snapshot, notes) = input.finish(Time::now())?;
+    snapshot.explain.extend(args.explain.iter().map(|pod| pod.as_str().into()));
     notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
     let plan =
         crate::plan(&snapshot).with_context(|| crate::model::listed(args.files.iter().map(|path| path.display())))?;
@@ -106,12 +132,26 @@ fn plan(args: &PlanArgs) -> Result<Outcome> {
 }
 
 async fn serve(args: ServeArgs) -> Result<()> {
-    telemetry::start_logging();
+    let _telemetry = telemetry::start("scaleplan")?;
+    let tokens = args.token_file.map(service::Tokens::open).transpose()?;
+    let tls = args
+        .tls_cert_file
+        .zip(args.tls_key_file)
+        .map(|(certificate, key)| service::Tls::open(certificate, key))
+        .transpose()?;
     let shutdown = telemetry::shutdown_signal()?;
-    let listener =
-        TcpListener::bind(&args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
+    let listener = service::listen(&args.listen).await?;
     tracing::info!(address = %listener.local_addr()?, "listening");
-    service::serve(listener, service::router(args.limits), shutdown).await;
+    service::serve(listener, tls, service::router(args.limits, tokens), shutdown).await;
+    Ok(())
+}
+
+fn probe(address: SocketAddr) -> Result<()> {
+    let patience = Duration::from_secs(2);
+    let mut stream = TcpStream::connect_timeout(&address, patience)?;
+    stream.set_read_timeout(Some(patience))?;
+    stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
+    ensure!(io::read_to_string(stream)?.split(' ').nth(1) == Some("200"), "it is not healthy");
     Ok(())
 }
 

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use crate::model::well_known::{CPU, MEMORY};
-use crate::model::{GroupRefusal, Plan, Rejection, ScaleUp, TemplateReport, counted, listed};
+use crate::model::{Explanation, GroupRefusal, Plan, Reason, Rejection, ScaleUp, TemplateReport, counted, listed};
 
 /// The rest are in `-o json`.
 const MOST_REJECTIONS: usize = 20;
 const MOST_GROUPS: usize = 5;
 
 pub fn render(plan: &Plan) -> String {
+    if !plan.explanations.is_empty() {
+        return plan.explanations.iter().flat_map(explanation).collect::<Vec<_>>().join("\n");
+    }
     let mut lines = Vec::new();
     if plan.scale_ups.is_empty() {
         lines.push("No nodes to add.".into());
@@ -27,6 +30,16 @@ pub fn render(plan: &Plan) -> String {
         0 => "No pods are pending.".into(),
         pods => format!("{}: {}.", counted(pods, "pending pod"), outcomes.join(", ")),
     });
+
+    let (removals, unneeded) = (&plan.scale_down.removals, &plan.scale_down.unneeded);
+    if !unneeded.is_empty() {
+        let names = listed(unneeded.iter().map(|it| &it.node));
+        lines.push(format!(
+            "{} unneeded ({names}), of which {} can go now.",
+            counted(unneeded.len(), "node"),
+            removals.len()
+        ));
+    }
 
     lines.extend(plan.rejections.iter().take(MOST_REJECTIONS).flat_map(rejection));
     if let Some(more @ 1..) = plan.rejections.len().checked_sub(MOST_REJECTIONS) {
@@ -87,10 +100,23 @@ fn rejection(rejection: &Rejection) -> Vec<String> {
         lines.push(format!("  {}", rejection.message));
     }
     for reason in groups.iter().take(MOST_GROUPS).flat_map(|group| &group.reasons) {
-        lines.push(format!("  {}: {}.\n    {}", reason.code, reason.message, reason.hint));
+        lines.push(reason_lines(reason, "  "));
     }
     if groups.len() > MOST_GROUPS {
         lines.push(format!("  and {}", counted(groups.len() - MOST_GROUPS + rejection.omitted_groups, "more group")));
     }
     lines
+}
+
+fn explanation(explanation: &Explanation) -> Vec<String> {
+    let mut lines = vec![format!("{}: {}", explanation.pod, explanation.message)];
+    for verdict in &explanation.node_groups {
+        lines.push(format!("  {} ({}): {}.", verdict.node_group, verdict.code, verdict.message));
+        lines.extend(verdict.reasons.iter().map(|reason| reason_lines(reason, "    ")));
+    }
+    lines
+}
+
+fn reason_lines(reason: &Reason, indent: &str) -> String {
+    format!("{indent}{}: {}.\n{indent}  {}", reason.code, reason.message, reason.hint)
 }

@@ -1,13 +1,20 @@
 //! Node groups in a cloud, behind one small trait.
 
 pub mod aws;
+pub mod clusterapi;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::model::{Failure, NodeGroup, Right, Text};
+use crate::model::spelling::nearest;
+use crate::model::{Failure, NodeGroup, Right, Text, parse_go_bool};
+
+/// scaleplan's own settings of a group, as tags or annotations.
+pub const PAUSED: &str = "scaleplan/paused";
+const COST: &str = "scaleplan/hourly-cost";
+const PRIORITY: &str = "scaleplan/priority";
 
 /// A group as one read shows it. The actuator adds what only it remembers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -109,4 +116,22 @@ pub fn check_terminate(group: &NodeGroup, instance: &str) -> Result<bool, WriteE
     } else {
         obstacle.map_or(Ok(true), |why| Err(WriteError::Stale(why.to_string())))
     }
+}
+
+/// Other keys pass. The error continues a sentence about the tag or annotation.
+fn apply_own_setting(key: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
+    match key {
+        COST => {
+            let cost = value.parse().ok().filter(|cost: &f64| (0.0..1e9).contains(cost));
+            group.hourly_cost = Some(cost.ok_or("is not a price such as 0.192")?);
+        }
+        PRIORITY => group.priority = value.parse().map_err(|_| "is not a whole number")?,
+        PAUSED => parse_go_bool(value).map(drop).map_err(|_| "is neither true nor false, so the group is paused")?,
+        _ => {
+            if let Some(meant) = nearest(key, [COST, PRIORITY, PAUSED]) {
+                return Err(format!("is not read. Did you mean {meant}?"));
+            }
+        }
+    }
+    Ok(())
 }

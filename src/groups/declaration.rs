@@ -33,7 +33,11 @@ impl<'a> Declaration<'a> {
         if spec.min_size > spec.max_size {
             return Err(format!("minSize {} is above maxSize {}", spec.min_size, spec.max_size));
         }
-        for (field, cost) in [("hourlyCost", spec.hourly_cost), ("costFactor", spec.cost_factor)] {
+        for (field, cost) in [
+            ("hourlyCost", spec.hourly_cost),
+            ("costFactor", spec.cost_factor),
+            ("acceleratorCost", spec.accelerator_cost),
+        ] {
             if let Some(cost) = cost.filter(|cost| !(0.0..=HIGHEST_COST).contains(cost)) {
                 return Err(format!("{field} is {cost:?}, not between 0 and {HIGHEST_COST:e}"));
             }

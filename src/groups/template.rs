@@ -65,8 +65,9 @@ impl Template {
             template.capacity = smallest.min_by_key(|it| (it.cpu(), it.memory())).unwrap_or_default();
         }
         template.capacity.raise_to(&template.room());
-        template.hourly_cost =
-            spec.hourly_cost.unwrap_or_else(|| template.estimated_cost() * spec.cost_factor.unwrap_or(1.0));
+        template.hourly_cost = spec
+            .hourly_cost
+            .unwrap_or_else(|| template.estimated_cost(spec.accelerator_cost) * spec.cost_factor.unwrap_or(1.0));
         template
     }
 
@@ -78,11 +79,11 @@ impl Template {
         Amounts::of(&self.allocatable.iter().map(|(name, (amount, _))| (name.clone(), *amount)).collect())
     }
 
-    fn estimated_cost(&self) -> f64 {
+    fn estimated_cost(&self, accelerator_price: Option<f64>) -> f64 {
         let size = &self.capacity;
         CORE_PRICE * size.cpu() as f64 / 1000.0
             + GIBIBYTE_PRICE * size.memory() as f64 / f64::from(1 << 30)
-            + ACCELERATOR_PRICE * size.accelerators() as f64
+            + accelerator_price.unwrap_or(ACCELERATOR_PRICE) * size.accelerators() as f64
     }
 
     pub fn machine(&self, zone: &Zone) -> Machine {

@@ -29,6 +29,8 @@ strict! {
         hourly_cost "hourlyCost": Option<f64>,
         /// Scales the estimated price, as for spot capacity. Ignored when `hourlyCost` is given.
         cost_factor "costFactor": Option<f64>,
+        /// The price of one accelerator in that estimate. Default 0.45.
+        accelerator_cost "acceleratorCost": Option<f64>,
         /// A pod goes to the highest priority that can take it, whatever the cost.
         priority "priority": i64,
         /// Launches are switched off.

@@ -12,3 +12,5 @@ pub const ARRAY_LENGTH: usize = 500_000;
 pub const PENDING_SHAPES: usize = 50_000;
 /// Nodes that exist only in the plan: new and upcoming ones, and `fullNodes`.
 pub const PLANNED_NODES: usize = 20_000;
+/// Pods in `explain`.
+pub const EXPLAINED_PODS: usize = 20;

@@ -17,6 +17,9 @@ strict! {
         max_gpus_by_type "maxGpusByType": Counts,
         /// A limit on the nodes that are on their way at once: new and upcoming ones.
         max_nodes_per_scale_up "maxNodesPerScaleUp": Option<u32>,
+        /// In a large scale-up, add no nodes yet for the pods that the scheduler is expected to strand anyway. They are
+        /// ignored as `Deferred`. Only for callers that plan again as the nodes come.
+        stage_scale_ups "stageScaleUps": bool,
         /// Younger pods cause no scale-up. Default 0.
         new_pod_delay_seconds "newPodDelaySeconds": u32,
         /// Pods of a lower priority are not worth a node. Default -10.

@@ -27,6 +27,9 @@ pub struct Plan {
     #[serde(default)]
     pub scale_down: ScaleDown,
     pub summary: Summary,
+    /// One for each pod in the request's `explain`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub explanations: Vec<Explanation>,
 }
 
 impl Plan {
@@ -204,6 +207,28 @@ pub struct Summary {
     pub rejected_pods: usize,
 }
 
+/// Why each group was or was not chosen for one pod.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub pod: String,
+    /// `scaleUp`, `fitsExisting`, `fitsUpcoming`, `rejected` or `ignored`.
+    pub outcome: String,
+    pub message: String,
+    /// Every group, the chosen one first.
+    pub node_groups: Vec<GroupVerdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupVerdict {
+    pub node_group: Text,
+    pub code: VerdictCode,
+    pub message: String,
+    /// Empty unless the code is `Refused`.
+    pub reasons: Vec<Reason>,
+}
+
 /// An open set: a later release may add codes, which an older client reads as `Unknown`.
 macro_rules! codes {
     ($($name:ident { $($variant:ident),* $(,)? })*) => {$(
@@ -244,10 +269,27 @@ codes! {
         TopologySpread, VolumeTopology, VolumeLimit, VolumeUnavailable, ZoneNotGuaranteed, MaxSizeReached,
         ClusterLimitReached, Backoff, Suspended, TemplateMismatch, NoTemplate, InvalidNodeGroup, Unsupported,
     }
-    IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler }
+    VerdictCode { Chosen, NotNeeded, NoBetter, LowerPriority, LastResort, Refused }
+    IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler, Deferred }
     WarningCode {
         InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
+    }
+}
+
+impl IgnoredCode {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::SchedulingGated => "it waits for its scheduling gates to be lifted",
+            Self::Expendable => "its priority is below the cutoff, so it waits for spare room",
+            Self::DaemonSetPod => "it belongs to a daemon set, and waits for room on its own node",
+            Self::TooNew => "it waits out the scale-up delay",
+            Self::OtherScheduler => "it waits for its own scheduler to mark it Unschedulable",
+            Self::Deferred => {
+                "it would lose its room on the nodes that come first, so it is planned once those are filled"
+            }
+            Self::Unknown => "the planner does not consider it",
+        }
     }
 }

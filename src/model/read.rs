@@ -175,6 +175,7 @@ pub enum Token<'a> {
 }
 
 impl<'a> Token<'a> {
+    #[inline]
     pub fn text(self) -> Cow<'a, str> {
         match self {
             Self::Bool(flag) => flag.to_string().into(),
@@ -240,6 +241,7 @@ impl Scalar for Text {
             Token::Float(number) => {
                 Err(format!("the bare number {number:?} is ambiguous as text (1.10 reads as 1.1); put it in quotes"))
             }
+            Token::Text(text) => Ok(Text::new(text)),
             _ => Ok(Text::new(&token.text())),
         }
     }

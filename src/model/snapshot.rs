@@ -4,7 +4,7 @@ use foldhash::{HashSet, HashSetExt};
 
 use super::{
     Budgets, Claims, CsiNodes, DaemonSets, Namespaces, NearMiss, NodeGroup, Nodes, Object, Objects, Options,
-    PersistentVolumes, Pods, ReadError, StorageClasses, Time, Times, from_json, limits,
+    PersistentVolumes, Pods, ReadError, StorageClasses, Text, Time, Times, from_json, limits,
 };
 
 strict! {
@@ -26,6 +26,8 @@ strict! {
         budgets "podDisruptionBudgets": Budgets,
         /// By node: the `since` of each entry in the last plan's `scaleDown.unneeded`.
         unneeded_since "unneededSince": Times,
+        /// Pending pods, as `namespace/name`, for which to say why each group was or was not chosen.
+        explain "explain": Vec<Text>,
     } local {
         /// Found while reading; the plan warns of them.
         near_misses: Vec<NearMiss>,

@@ -48,4 +48,3 @@ impl<'a> Candidate<'a> {
             .collect()
     }
 }
-

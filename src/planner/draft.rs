@@ -51,6 +51,8 @@ pub struct Draft<'a> {
     pub slots: Vec<Slot>,
     /// By demand: its pods without a place.
     pub left: Vec<usize>,
+    /// By demand: pods that are held back for a later plan. They are not among `left`.
+    pub deferred: Vec<usize>,
     pub groups: Vec<GroupState>,
     pub planned_total: usize,
     /// By offer.
@@ -89,12 +91,19 @@ impl<'a> Draft<'a> {
             cluster,
             slots: slots.map(|kind| Slot { kind, pods: Vec::new() }).collect(),
             left: problem.demands.iter().map(|demand| demand.pods.len()).collect(),
+            deferred: vec![0; problem.demands.len()],
             groups: vec![GroupState::default(); world.groups.len()],
             planned_total: 0,
             planned_in_zone: vec![0; world.offers.len()],
             zone_sizes,
             used: problem.quotas.iter().map(|quota| quota.used).collect(),
             unsure: HashSet::default(),
+        }
+    }
+
+    pub fn defer(&mut self, pods: &[usize]) {
+        for ((left, deferred), pods) in self.left.iter_mut().zip(&mut self.deferred).zip(pods) {
+            (*left, *deferred) = (*left - pods, *deferred + pods);
         }
     }
 

@@ -9,6 +9,8 @@ use crate::fit::{NodeId, Outlook};
 const WINDOW: usize = 24;
 /// How many waiting shapes one fill looks at. It bounds the work per node when all pods differ.
 const SCAN_LIMIT: usize = 400;
+/// After this many pods that have room but are refused, the node is taken to repel them all.
+const MOST_REFUSALS: usize = 16;
 const MOST_LONERS: usize = 16;
 
 /// The waiting pods, and the terms on which they may be placed.
@@ -17,6 +19,8 @@ pub struct Filler<'p, 'a> {
     pub outlook: &'p Outlook,
     /// With each one's size, largest first.
     queue: Vec<(f64, DemandId)>,
+    /// Roughly how many in the queue have no pod left.
+    exhausted: usize,
     /// Demands that allow one pod on a node, and so must start early to find enough nodes.
     loners: Vec<DemandId>,
     /// Weighs the resources into one size, such that a pod never fits a room of a smaller size.
@@ -50,6 +54,7 @@ impl<'p, 'a> Filler<'p, 'a> {
             problem,
             outlook,
             queue,
+            exhausted: 0,
             loners,
             weights,
             total,
@@ -65,7 +70,9 @@ impl<'p, 'a> Filler<'p, 'a> {
         for &id in pods {
             self.total.iter_mut().zip(self.problem.demands[id].vector).for_each(|(sum, it)| *sum -= it);
         }
-        if pods.iter().any(|id| draft.left[*id] == 0) {
+        self.exhausted += pods.iter().filter(|id| draft.left[**id] == 0).count();
+        if self.exhausted > self.queue.len() / 64 {
+            self.exhausted = 0;
             self.queue.retain(|(_, id)| draft.left[*id] > 0);
             self.loners.retain(|id| draft.left[*id] > 0);
         }
@@ -143,8 +150,8 @@ impl<'p, 'a> Filler<'p, 'a> {
         });
 
         let mut window = Vec::with_capacity(WINDOW);
-        let (mut next, mut scanned) = (0, 0);
-        loop {
+        let (mut next, mut scanned, mut refusals) = (0, 0, 0);
+        while refusals < MOST_REFUSALS {
             let free = vector(draft.cluster.free(node));
             let fits =
                 |id: DemandId| self.problem.demands[id].vector.iter().zip(&free).all(|(needs, has)| needs <= has);
@@ -173,8 +180,10 @@ impl<'p, 'a> Filler<'p, 'a> {
             let Some((_, index)) = best else { return };
             if self.admits(draft, node, window[index]) {
                 self.put(draft, node, window[index]);
+                refusals = 0;
             } else {
                 window.remove(index);
+                refusals += 1;
             }
         }
     }

@@ -10,47 +10,52 @@ use super::pack::{Strategy, pack};
 use super::problem::{Problem, Vector, vector};
 use super::replay::{Arrival, Replay};
 
-/// The most that a plan may cost above the cheapest found, as a share of all that was added for its pods.
-const SLACK: f64 = 0.06;
+/// The share by which a plan may cost more than the cheapest found.
+pub const SLACK: f64 = 0.045;
+/// And this share of the nodes that came in vain while its pods waited.
+const SECOND_SLACK: f64 = 0.08;
 /// Up to here the cheapest plan stands, unless its pods have been stranded before.
 const FEW_PODS: usize = 12;
 /// Stranded pods are the awkward ones, and pack worse than their worth says.
-const STRANDED_PREMIUM: f64 = 1.15;
+const STRANDED_PREMIUM: f64 = 1.1;
 const MOST_PALETTES: usize = 4;
-const MOST_PADDINGS: usize = 6;
-/// In nodes looked at by replays.
-const MOST_STEPS: usize = 12_000_000;
+const MOST_PADDINGS: usize = 8;
+/// The work allowed, in nodes looked at by replays: a few candidates, or in a very large plan just one other.
+const STEPS_PER_POD: usize = 800;
+const MOST_STEPS: usize = 3_000_000;
+/// Where the answer saves a round of waiting or a large sum, it may take a little longer.
+const THOROUGH_STEPS: usize = 30_000_000;
 
-const fn arrival(turn: f64, small_first: bool, one_by_one: bool) -> Arrival {
-    Arrival { turn, small_first, one_by_one }
-}
+/// How the pods may meet the nodes, each way with its weight. The first is the usual one.
+type Arrivals = &'static [(f64, Arrival)];
 
-const USUAL: [Arrival; 3] = [arrival(0.0, false, false), arrival(0.33, false, false), arrival(0.67, false, false)];
-/// For pods that have waited through one scale-up already, the next must work however they come.
-const ANY: [Arrival; 8] = [
-    arrival(0.0, false, false),
-    arrival(0.25, false, false),
-    arrival(0.5, false, false),
-    arrival(0.75, false, false),
-    arrival(0.0, true, false),
-    arrival(0.0, false, true),
-    arrival(0.5, false, true),
-    arrival(0.0, true, true),
+const USUAL: Arrivals = &[(1.0, Arrival::Together { turn: 0.0 })];
+/// For pods that have waited through one scale-up already, the next should work however they come.
+const ANY: Arrivals = &[
+    (0.35, Arrival::Together { turn: 0.0 }),
+    (0.1, Arrival::Together { turn: 0.33 }),
+    (0.1, Arrival::Together { turn: 0.67 }),
+    (0.1, Arrival::SmallPodsFirst),
+    (0.15, Arrival::GroupByGroup { reversed: false }),
+    (0.1, Arrival::GroupByGroup { reversed: true }),
+    (0.1, Arrival::NodeByNode),
 ];
 
-struct Judge<'p, 'a> {
+pub struct Judge<'p, 'a> {
     problem: &'p Problem<'a>,
     cheapest: &'p Candidate<'a>,
-    arrivals: &'static [Arrival],
-    /// What may be spent beyond the cheapest plan, and so what it is worth to spare the pods another wait.
+    arrivals: Arrivals,
+    /// What may be spent beyond the cheapest plan. Sparing the pods another wait is worth twice that.
     slack: f64,
-    steps: usize,
+    steps_left: usize,
 }
 
-struct Judged<'a> {
-    candidate: Candidate<'a>,
+pub struct Judged<'a> {
+    pub candidate: Candidate<'a>,
     /// The fleet's cost, that of the nodes for stranded pods, and the wait.
-    expected_cost: f64,
+    pub expected_cost: f64,
+    /// By demand, in the usual order.
+    pub stranded: Vec<usize>,
     /// The replay that strands the most, if any strands a pod.
     worst: Option<Arrival>,
 }
@@ -64,14 +69,18 @@ pub fn choose<'a>(problem: &Problem<'a>, start: Option<&Draft<'a>>, cheapest: Ca
     }
     let cost = cost(problem, &cheapest.draft);
     // Nodes that happened to join lately must not license any price.
-    let slack = (SLACK * (cost + spent)).min(cost);
-    let arrivals: &[_] = if spent > cost { &ANY } else { &USUAL };
-    let mut judge = Judge { problem, cheapest: &cheapest, arrivals, slack, steps: 0 };
+    let slack = SLACK * cost + (SECOND_SLACK * spent).min(1.5 * cost);
+    let (arrivals, steps_left) =
+        if spent > cost { (ANY, THOROUGH_STEPS) } else { (USUAL, MOST_STEPS.min(STEPS_PER_POD * pods)) };
+    let mut judge = Judge { arrivals, steps_left, ..Judge::new(problem, &cheapest, slack) };
     let mut all = vec![judge.judge(cheapest.clone())];
-    for (start, palette) in start.into_iter().flat_map(|start| palettes(problem, start).into_iter().map(move |it| (start, it))) {
-        if all.iter().all(|it| it.worst.is_some()) && judge.steps < MOST_STEPS {
+    for (start, palette) in
+        start.into_iter().flat_map(|start| palettes(problem, start).into_iter().map(move |it| (start, it)))
+    {
+        if all.iter().all(|it| it.worst.is_some()) && !judge.is_exhausted() {
             let other = Candidate::packed(problem, start.clone(), Strategy { palette, ..cheapest.strategy.clone() });
-            all.extend(judge.allows(&other).then(|| judge.judge(other)));
+            let judged = judge.judge(other);
+            all.extend(judge.allows(&judged.candidate).then_some(judged));
         }
     }
     all.sort_by(|a, b| a.expected_cost.total_cmp(&b.expected_cost));
@@ -84,7 +93,6 @@ pub fn choose<'a>(problem: &Problem<'a>, start: Option<&Draft<'a>>, cheapest: Ca
             all.push(padded);
         }
     }
-    if std::env::var("DBG").is_ok() { for it in &all { eprintln!("cost {:.2} expected {:.2} {:?} {:?} steps {}", self::cost(problem, &it.candidate.draft), it.expected_cost, it.worst.is_some(), it.candidate.draft.sizes(), judge.steps); } }
     all.into_iter().min_by(|a, b| a.expected_cost.total_cmp(&b.expected_cost)).map_or(cheapest, |best| best.candidate)
 }
 
@@ -93,17 +101,20 @@ fn cost(problem: &Problem, draft: &Draft) -> f64 {
 }
 
 /// The cost of the nodes that joined while the planned pods waited.
-fn spent_in_vain(problem: &Problem, draft: &Draft) -> f64 {
+pub fn spent_in_vain(problem: &Problem, draft: &Draft) -> f64 {
     let world = problem.world;
     let planned = problem.demands.iter().zip(&draft.left).filter(|(demand, left)| demand.pods.len() > **left);
     let since = planned.filter_map(|(demand, _)| world.waiting[demand.pods[0]].pod.metadata.created).min();
-    let joined = |group: &crate::groups::Group| group.witnesses().filter(|node| since.is_some_and(|since| node.created() > since)).count();
+    let joined = |group: &crate::groups::Group| {
+        group.witnesses().filter(|node| since.is_some_and(|since| node.created() > since)).count()
+    };
     world.groups.iter().zip(&problem.pools).map(|(group, pool)| pool.cost * joined(group) as f64).sum()
 }
 
-/// Single classes that the pods' proportions suit, largest first, and then all the larger classes together.
-fn palettes(problem: &Problem, start: &Draft) -> Vec<Vec<bool>> {
+/// The single classes that suit the pods best, and then all the larger classes together.
+pub fn palettes(problem: &Problem, start: &Draft) -> Vec<Vec<bool>> {
     let classes = &problem.classes;
+    let usual_worth = worth(problem, &start.left) / start.left.iter().sum::<usize>().max(1) as f64;
     let bound = |class: usize| {
         let (room, mut total, mut elsewhere) = (&classes[class].room, Vector::default(), 0.0);
         for (demand, left) in problem.demands.iter().zip(&start.left) {
@@ -114,7 +125,8 @@ fn palettes(problem: &Problem, start: &Draft) -> Vec<Vec<bool>> {
             }
         }
         let nodes = total.iter().zip(vector(room)).map(|(total, room)| total / room.max(1.0)).fold(0.0, f64::max);
-        (nodes > 0.0).then(|| nodes.ceil() * classes[class].cost + elsewhere)
+        // Each node ends with a gap too small for the next pod, so fewer and larger ones lose less.
+        (nodes > 0.0).then(|| nodes.ceil() * (classes[class].cost + usual_worth / 2.0) + elsewhere)
     };
     let mut singles: Vec<_> = (0..classes.len()).filter_map(|class| Some((bound(class)?, class))).collect();
     singles.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -126,32 +138,51 @@ fn palettes(problem: &Problem, start: &Draft) -> Vec<Vec<bool>> {
     if classes.len() < 2 { Vec::new() } else { singles.take(MOST_PALETTES).chain(larger).collect() }
 }
 
-impl<'a> Judge<'_, 'a> {
-    fn allows(&self, other: &Candidate) -> bool {
+impl<'p, 'a> Judge<'p, 'a> {
+    pub fn new(problem: &'p Problem<'a>, cheapest: &'p Candidate<'a>, slack: f64) -> Self {
+        Self { problem, cheapest, arrivals: USUAL, slack, steps_left: THOROUGH_STEPS }
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.steps_left == 0
+    }
+
+    pub fn serves_as_well(&self, other: &Candidate) -> bool {
         let (mine, theirs) = (&self.cheapest.score, &other.score);
         (&theirs.unplaced, theirs.detours) <= (&mine.unplaced, mine.detours)
+    }
+
+    fn allows(&self, other: &Candidate) -> bool {
+        self.serves_as_well(other)
             && cost(self.problem, &other.draft) <= cost(self.problem, &self.cheapest.draft) + self.slack
     }
 
-    fn judge(&mut self, candidate: Candidate<'a>) -> Judged<'a> {
+    pub fn judge(&mut self, candidate: Candidate<'a>) -> Judged<'a> {
         let (problem, mut replay) = (self.problem, Replay::new(self.problem, &candidate.draft));
-        let (mut loss, mut worst) = (0.0, None);
-        for &arrival in self.arrivals {
+        let (mut loss, mut worst, mut usual) = (0.0, None, None);
+        for &(weight, arrival) in self.arrivals {
             replay.run(problem, arrival);
-            let stranded: f64 = problem.demands.iter().zip(&replay.draft.left).map(|(it, left)| it.worth * *left as f64).sum();
+            usual.get_or_insert_with(|| replay.draft.left.clone());
+            let stranded = worth(problem, &replay.draft.left);
             if stranded > 0.0 {
-                loss += STRANDED_PREMIUM * stranded + self.slack;
+                loss += weight * (STRANDED_PREMIUM * stranded + 2.0 * self.slack);
                 worst = worst.filter(|(most, _)| *most >= stranded).or(Some((stranded, arrival)));
             }
         }
-        self.steps += replay.steps;
-        let expected_cost = cost(problem, &candidate.draft) + loss / self.arrivals.len() as f64;
-        Judged { candidate, expected_cost, worst: worst.map(|(_, arrival)| arrival) }
+        // Packing a pod takes about as long as looking at this many nodes.
+        self.steps_left = self.steps_left.saturating_sub(replay.steps + 150 * replay.pods());
+        let expected_cost = cost(problem, &candidate.draft) + loss;
+        Judged {
+            candidate,
+            expected_cost,
+            stranded: usual.unwrap_or_default(),
+            worst: worst.map(|(_, arrival)| arrival),
+        }
     }
 
-    /// The same fleet, with nodes for the pods that its worst replay strands.
+    /// The same fleet, with some nodes for the pods that its worst replay strands.
     fn padded(&mut self, judged: &Judged<'a>) -> Option<Judged<'a>> {
-        let (problem, arrival) = (self.problem, judged.worst.filter(|_| self.steps < MOST_STEPS)?);
+        let (problem, arrival) = (self.problem, judged.worst.filter(|_| !self.is_exhausted())?);
         let mut replay = Replay::new(problem, &judged.candidate.draft);
         replay.run(problem, arrival);
         let strategy = Strategy { palette: judged.candidate.strategy.palette.clone(), ..Strategy::default() };
@@ -159,7 +190,8 @@ impl<'a> Judge<'_, 'a> {
         let mut draft = judged.candidate.draft.clone();
         let mut donors = draft.nodes_where(|slot| slot.kind.offer().is_some() && slot.pods.len() > 1);
         for (offer, &wanted) in replay.draft.planned_in_zone.iter().enumerate() {
-            while draft.planned_in_zone[offer] < wanted {
+            // Each new node also relieves the others, so fewer than the stranded pods would fill may do.
+            for _ in 0..wanted.saturating_sub(draft.planned_in_zone[offer]).div_ceil(3) {
                 let node = draft.open(problem, offer);
                 // A node without a pod would be dropped as needless, so it relieves another of one.
                 while draft.slots[node].pods.is_empty()
@@ -176,4 +208,9 @@ impl<'a> Judge<'_, 'a> {
         let has_grown = padded.draft.planned_total > judged.candidate.draft.planned_total;
         (has_grown && self.allows(&padded)).then(|| self.judge(padded))
     }
+}
+
+/// `pods` is by demand.
+pub fn worth(problem: &Problem, pods: &[usize]) -> f64 {
+    problem.demands.iter().zip(pods).map(|(demand, pods)| demand.worth * *pods as f64).sum()
 }

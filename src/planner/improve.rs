@@ -7,9 +7,9 @@ use super::problem::{DemandId, Problem};
 use crate::fit::NodeId;
 
 /// The work allowed, in placements tried: enough to find the best plan for a few nodes, and to mend a large one's tail.
-const BASE_STEPS: usize = 6_000;
-const STEPS_PER_POD: usize = 30;
-const MOST_STEPS: usize = 150_000;
+const BASE_STEPS: usize = 4_000;
+const STEPS_PER_POD: usize = 10;
+const MOST_STEPS: usize = 50_000;
 const MOST_RUINED: usize = 5;
 
 /// A fixed pseudo-random sequence (SplitMix64), so that one snapshot gives one plan.

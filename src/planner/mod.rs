@@ -5,6 +5,7 @@ mod candidate;
 mod draft;
 mod exhaustive;
 mod existing;
+mod explain;
 mod fill;
 mod hedge;
 mod improve;
@@ -19,6 +20,7 @@ mod replay;
 mod report;
 mod search;
 mod settle;
+mod stage;
 mod warnings;
 mod world;
 mod zones;
@@ -44,12 +46,13 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
     snapshot.validate()?;
     let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
     let world = World::new(snapshot, now)?;
-    let (problem, start) = Problem::new(&world)?;
-    let draft = search::solve(&problem, &start);
+    let (mut problem, start) = Problem::new(&world)?;
+    let mut draft = search::solve(&problem, &start);
     if draft.planned_total > limits::PLANNED_NODES {
         return Err(too_many_nodes());
     }
-    Ok(report::write(&problem, draft))
+    let (plan, places) = report::write(&problem, &mut draft);
+    Ok(Plan { explanations: explain::explain(&mut problem, &draft, &plan, &places)?, ..plan })
 }
 
 fn too_many_nodes() -> InvalidSnapshot {

@@ -209,7 +209,8 @@ impl<'p, 'a> Packer<'p, 'a> {
     /// Tier 0 is the idle nodes.
     fn start_best_node(&mut self, draft: &mut Draft<'a>, seed: DemandId, tier: Rank) -> bool {
         let requests = &self.problem.demands[seed].shape.traits.requests;
-        let classes: Vec<_> = self.classes_at(tier).filter(|it| requests.fits_in(&self.problem.classes[*it].room)).collect();
+        let classes: Vec<_> =
+            self.classes_at(tier).filter(|it| requests.fits_in(&self.problem.classes[*it].room)).collect();
         let is_favoured = |class: &usize| self.strategy.palette.get(*class).is_some_and(|favoured| *favoured);
         let favoured: Vec<_> = classes.iter().copied().filter(is_favoured).collect();
         (tier > 0 && !favoured.is_empty() && self.start_best_of(draft, seed, tier, favoured))

@@ -133,7 +133,7 @@ impl<'a> Problem<'a> {
         Ok((problem, draft))
     }
 
-    fn demand(&mut self, shape_id: ShapeId, pods: Vec<usize>) -> Demand<'a> {
+    pub fn demand(&mut self, shape_id: ShapeId, pods: Vec<usize>) -> Demand<'a> {
         let shape = self.world.rules.shape(shape_id);
         let requests = &shape.traits.requests;
         let access = self.judge.access(shape, self.world.waiting[pods[0]].pod.metadata.created());

@@ -2,24 +2,32 @@
 
 use super::draft::Draft;
 use super::problem::{DemandId, Problem, Vector, vector};
+use super::world::OfferId;
 use crate::fit::{NodeId, Outlook};
 
 /// The scheduler, too, scores only some of the nodes with room: the next so many after those it saw last.
-const SAMPLE: usize = 24;
+const SAMPLE: usize = 48;
+const RETRIES: usize = 4;
 
 /// How the pods may meet the nodes.
 #[derive(Clone, Copy, Debug)]
-pub struct Arrival {
-    /// The scheduler goes round and round its queue of refused pods. It is this far through when the nodes come.
-    pub turn: f64,
+pub enum Arrival {
+    /// All nodes are there first. The scheduler goes round its queue of refused pods, and is this far through it.
+    Together {
+        turn: f64,
+    },
     /// The worst order: small pods spread over all nodes before the large ones have theirs.
-    pub small_first: bool,
-    /// The nodes come slowly, so each is filled before the next.
-    pub one_by_one: bool,
+    SmallPodsFirst,
+    /// One group's nodes are filled before the next group's come.
+    GroupByGroup {
+        reversed: bool,
+    },
+    NodeByNode,
 }
 
 struct Bin {
     node: NodeId,
+    offer: Option<OfferId>,
     free: Vector,
     /// One over the allocatable CPU and memory.
     scale: [f64; 2],
@@ -38,12 +46,17 @@ impl<'a> Replay<'a> {
         let mut draft = draft.clone();
         let mut nodes = draft.nodes_where(|slot| slot.kind.offer().is_some());
         nodes.sort_by_key(|node| draft.slots[*node].kind.offer());
-        draft.left.fill(0);
+        draft.left.clone_from(&draft.deferred);
         nodes.iter().for_each(|node| drop(draft.clear(problem, *node)));
         let pods = problem.demands.iter().zip(&draft.left).enumerate();
-        let mut queue: Vec<_> = pods.flat_map(|(id, (demand, left))| demand.pods[..*left].iter().map(move |pod| (*pod, id))).collect();
+        let mut queue: Vec<_> =
+            pods.flat_map(|(id, (demand, left))| demand.pods[..*left].iter().map(move |pod| (*pod, id))).collect();
         queue.sort_unstable();
         Self { draft, nodes, queue: queue.into_iter().map(|(_, id)| id).collect(), steps: 0 }
+    }
+
+    pub fn pods(&self) -> usize {
+        self.queue.len()
     }
 
     /// Afterwards `draft.left` holds the pods that would stay pending.
@@ -52,54 +65,74 @@ impl<'a> Replay<'a> {
         let bin = |&node: &NodeId| {
             draft.clear(problem, node);
             let size = vector(&draft.cluster.blueprint(node).machine.allocatable);
-            Bin { node, free: vector(draft.cluster.free(node)), scale: [1.0 / size[0].max(1.0), 1.0 / size[1].max(1.0)] }
+            Bin {
+                node,
+                offer: draft.slots[node].kind.offer(),
+                free: vector(draft.cluster.free(node)),
+                scale: [1.0 / size[0].max(1.0), 1.0 / size[1].max(1.0)],
+            }
         };
         let mut bins: Vec<_> = self.nodes.iter().map(bin).collect();
         let mut queue = self.queue.clone();
-        queue.rotate_left((arrival.turn * self.queue.len() as f64) as usize);
-        if arrival.small_first {
-            queue.sort_by_key(|id| problem.demands[*id].worth.to_bits());
+        match arrival {
+            Arrival::Together { turn } => queue.rotate_left((turn * self.queue.len() as f64) as usize),
+            Arrival::SmallPodsFirst => queue.sort_by_key(|id| problem.demands[*id].worth.to_bits()),
+            Arrival::GroupByGroup { reversed: true } => bins.reverse(),
+            Arrival::GroupByGroup { .. } | Arrival::NodeByNode => {}
         }
         queue.sort_by_key(|id| std::cmp::Reverse(problem.demands[*id].shape.traits.priority));
+        let come_together = |a: &Bin, b: &Bin| match arrival {
+            Arrival::GroupByGroup { .. } => a.offer == b.offer,
+            Arrival::NodeByNode => false,
+            _ => true,
+        };
+        for wave in bins.chunk_by_mut(come_together) {
+            self.schedule(problem, &mut queue, wave);
+        }
+        // A pod that spread or affinity refused gets further tries, once others have moved the counts.
+        queue.retain(|id| problem.demands[*id].shape.depends_on_order());
+        for _ in 0..RETRIES {
+            let before = queue.len();
+            self.schedule(problem, &mut queue, &mut bins);
+            if queue.len() == before {
+                break;
+            }
+        }
+    }
 
-        // By demand: the nodes before this one are known to refuse it.
-        let (mut passed, mut next) = (vec![0; problem.demands.len()], 0);
-        for _ in 0..3 {
-            queue.retain(|&id| {
-                let demand = &problem.demands[id];
-                let first = if demand.shape.depends_on_order() { 0 } else { passed[id] };
-                let (start, sample) = if arrival.one_by_one { (first, 1) } else { (next.max(first), SAMPLE) };
-                let (mut best, mut found) = (None::<(f64, usize)>, 0);
-                for index in (start..bins.len()).chain(first..start) {
-                    self.steps += 1;
-                    let bin = &bins[index];
-                    if demand.vector.iter().zip(&bin.free).any(|(needs, free)| needs > free) {
+    /// One pass over the queue. The pods that find no node stay in it.
+    fn schedule(&mut self, problem: &Problem<'a>, queue: &mut Vec<DemandId>, bins: &mut [Bin]) {
+        let (mut refused, mut next) = (None, 0);
+        queue.retain(|&id| {
+            if refused == Some(id) {
+                return true;
+            }
+            let demand = &problem.demands[id];
+            let (mut best, mut found) = (None::<(f64, usize)>, 0);
+            for index in (next..bins.len()).chain(0..next) {
+                self.steps += 1;
+                let bin = &bins[index];
+                if demand.vector.iter().zip(&bin.free).any(|(needs, free)| needs > free) {
+                    continue;
+                }
+                let score = score(bin, &demand.vector);
+                if best.is_none_or(|(most, _)| score > most) {
+                    if !self.draft.admits(problem, bin.node, id, &Outlook::default()) {
                         continue;
                     }
-                    let score = score(bin, &demand.vector);
-                    if best.is_none_or(|(most, _)| score > most) {
-                        if !draft.admits(problem, bin.node, id, &Outlook::default()) {
-                            continue;
-                        }
-                        best = Some((score, index));
-                    }
-                    (found, next) = (found + 1, index + 1);
-                    if found == sample {
-                        break;
-                    }
+                    best = Some((score, index));
                 }
-                let Some((_, index)) = best else {
-                    passed[id] = bins.len();
-                    return demand.shape.depends_on_order();
-                };
-                if arrival.one_by_one {
-                    passed[id] = index;
+                (found, next) = (found + 1, index + 1);
+                if found == SAMPLE {
+                    break;
                 }
-                draft.put(problem, bins[index].node, id);
-                bins[index].free.iter_mut().zip(demand.vector).for_each(|(free, needs)| *free -= needs);
-                false
-            });
-        }
+            }
+            refused = best.is_none().then_some(id);
+            let Some((_, index)) = best else { return true };
+            self.draft.put(problem, bins[index].node, id);
+            bins[index].free.iter_mut().zip(demand.vector).for_each(|(free, needs)| *free -= needs);
+            false
+        });
     }
 }
 

@@ -1,24 +1,30 @@
 //! Turns the chosen draft into the plan that callers see.
 
-use super::draft::{Draft, Kind, Slot};
+use super::draft::{Draft, Kind};
 use super::problem::Problem;
 use super::world::{GroupId, OfferId, World};
 use super::{refusal, removal, warnings};
 use crate::fit::NodeId;
 use crate::groups::{State, Template};
 use crate::model::{
-    BackoffReport, DisplacedPod, FitsExisting, FitsUpcoming, GroupReport, MemberCounts, NewNode, Plan, ScaleDown,
-    ScaleUp, Summary, TemplateReport,
+    BackoffReport, DisplacedPod, FitsExisting, FitsUpcoming, GroupReport, Ignored, IgnoredCode, MemberCounts, NewNode,
+    Plan, ScaleDown, ScaleUp, Summary, TemplateReport,
 };
 
-pub fn write<'a>(problem: &Problem<'a>, mut draft: Draft<'a>) -> Plan {
+/// Also returns the node of each waiting pod that has one.
+pub fn write<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>) -> (Plan, Vec<Option<NodeId>>) {
     let world = problem.world;
     let mut plan = Plan { ignored: world.ignored.clone(), ..Plan::default() };
-    let mut namer =
-        Namer { problem, unnamed: problem.demands.iter().map(|it| it.pods.iter()).collect(), displaced: Vec::new() };
+    let mut namer = Namer {
+        problem,
+        unnamed: problem.demands.iter().map(|it| it.pods.iter()).collect(),
+        displaced: Vec::new(),
+        places: vec![None; world.waiting.len()],
+    };
     let existing = |pod, node: NodeId| FitsExisting { pod, node: world.nodes[node].node.name().clone() };
 
     for &(pod, node) in &problem.placed_now {
+        namer.places[pod] = Some(node);
         plan.fits_existing.extend(namer.name(pod, Place::Node(node)).map(|pod| existing(pod, node)));
     }
     let mut planned = vec![Vec::new(); world.groups.len()];
@@ -26,19 +32,25 @@ pub fn write<'a>(problem: &Problem<'a>, mut draft: Draft<'a>) -> Plan {
         match slot.kind {
             Kind::Existing => {
                 plan.fits_existing
-                    .extend(namer.names(slot, Place::Node(node)).into_iter().map(|pod| existing(pod, node)));
+                    .extend(namer.names(draft, node, Place::Node(node)).into_iter().map(|pod| existing(pod, node)));
             }
-            Kind::Starting(group) => plan.fits_upcoming.extend(namer.upcoming(slot, group)),
+            Kind::Starting(group) => plan.fits_upcoming.extend(namer.upcoming(draft, node, group)),
             Kind::Prepaid(offer) | Kind::New(offer) => planned[world.offers[offer].group].push((node, offer)),
             Kind::Shut => {}
         }
     }
     for (group, nodes) in planned.into_iter().enumerate() {
-        add_group(&mut plan, &mut namer, &draft, group, nodes);
+        add_group(&mut plan, &mut namer, draft, group, nodes);
     }
     plan.fits_existing.sort_unstable();
     plan.fits_upcoming.sort_unstable();
 
+    for (demand, &deferred) in draft.deferred.iter().enumerate() {
+        let pods: Vec<_> = namer.unnamed[demand].by_ref().take(deferred).collect();
+        let names = pods.into_iter().filter_map(|pod| namer.name(*pod, Place::None));
+        plan.ignored.extend(names.map(|pod| Ignored { pod, code: IgnoredCode::Deferred }));
+    }
+    plan.ignored.sort_unstable();
     let unnamed = std::mem::take(&mut namer.unnamed).into_iter();
     let refused = unnamed.map(|pods| pods.filter_map(|pod| namer.name(*pod, Place::None)).collect::<Vec<_>>());
     let refused: Vec<_> = refused.enumerate().filter(|(_, pods)| !pods.is_empty()).collect();
@@ -48,11 +60,11 @@ pub fn write<'a>(problem: &Problem<'a>, mut draft: Draft<'a>) -> Plan {
         rejected_pods: refused.iter().map(|(_, pods)| pods.len()).sum(),
         ..plan.summary
     };
-    plan.rejections = refusal::explain(problem, &mut draft, refused);
-    plan.warnings = warnings::gather(problem, &draft);
+    plan.rejections = refusal::explain(problem, draft, refused);
+    plan.warnings = warnings::gather(problem, draft);
     plan.node_groups = (0..world.groups.len()).map(|group| group_report(world, group)).collect();
-    plan.scale_down = ScaleDown { displaced: namer.displaced, ..removal::judge(problem, &draft) };
-    plan
+    plan.scale_down = ScaleDown { displaced: namer.displaced, ..removal::judge(problem, draft) };
+    (plan, namer.places)
 }
 
 fn add_group(plan: &mut Plan, namer: &mut Namer, draft: &Draft, id: GroupId, mut nodes: Vec<(NodeId, OfferId)>) {
@@ -66,12 +78,12 @@ fn add_group(plan: &mut Plan, namer: &mut Namer, draft: &Draft, id: GroupId, mut
         std::mem::replace(known, known.saturating_sub(1)) == 0
     });
     let (coming, added) = nodes.split_at(pool.upcoming.min(nodes.len()));
-    plan.fits_upcoming.extend(coming.iter().flat_map(|(node, _)| namer.upcoming(&draft.slots[*node], id)));
+    plan.fits_upcoming.extend(coming.iter().flat_map(|(node, _)| namer.upcoming(draft, *node, id)));
     let new_node = |&(node, offer): &(NodeId, OfferId)| {
         let mut requested = draft.cluster.blueprint(node).machine.allocatable.clone();
         requested.subtract(draft.cluster.free(node));
         let zone = group.template.as_ref().and_then(|it| it.zones[world.offers[offer].zone].name.clone());
-        NewNode { zone, pods: namer.names(&draft.slots[node], Place::Group(id)), requested: requested.to_list() }
+        NewNode { zone, pods: namer.names(draft, node, Place::Group(id)), requested: requested.to_list() }
     };
     let mut nodes: Vec<_> = added.iter().map(new_node).collect();
     // A group without a template is still raised to its minimum.
@@ -97,6 +109,8 @@ struct Namer<'p, 'a> {
     /// By demand.
     unnamed: Vec<std::slice::Iter<'p, usize>>,
     displaced: Vec<DisplacedPod>,
+    /// By waiting pod.
+    places: Vec<Option<NodeId>>,
 }
 
 impl Namer<'_, '_> {
@@ -115,16 +129,20 @@ impl Namer<'_, '_> {
         None
     }
 
-    fn names(&mut self, slot: &Slot, place: Place) -> Vec<String> {
-        let name = |demand: &usize| self.unnamed[*demand].next().and_then(|pod| self.name(*pod, place));
-        let mut names: Vec<_> = slot.pods.iter().filter_map(name).collect();
+    fn names(&mut self, draft: &Draft, node: NodeId, place: Place) -> Vec<String> {
+        let name = |demand: &usize| {
+            let pod = *self.unnamed[*demand].next()?;
+            self.places[pod] = Some(node);
+            self.name(pod, place)
+        };
+        let mut names: Vec<_> = draft.slots[node].pods.iter().filter_map(name).collect();
         names.sort_unstable();
         names
     }
 
-    fn upcoming(&mut self, slot: &Slot, group: GroupId) -> Vec<FitsUpcoming> {
+    fn upcoming(&mut self, draft: &Draft, node: NodeId, group: GroupId) -> Vec<FitsUpcoming> {
         let node_group = self.problem.world.groups[group].name();
-        let names = self.names(slot, Place::Group(group)).into_iter();
+        let names = self.names(draft, node, Place::Group(group)).into_iter();
         names.map(|pod| FitsUpcoming { pod, node_group: node_group.clone() }).collect()
     }
 }

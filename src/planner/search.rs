@@ -12,6 +12,7 @@ use super::outlook::{Domains, forecast};
 use super::pack::Strategy;
 use super::problem::Problem;
 
+use super::stage::stage;
 use crate::model::limits;
 
 const MOST_REPLANS: usize = 8;
@@ -29,11 +30,21 @@ struct Search<'p, 'a> {
 pub fn solve<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Draft<'a> {
     let search = Search { problem, start, from_scratch: OnceCell::new() };
     let committed = search.committed();
-    let mut draft = search.plan_with(&committed);
+    let whole = plan_for_all(&search, &committed);
+    if !problem.world.snapshot.options.stage_scale_ups || whole.sizes() == committed {
+        return whole;
+    }
+    let start = search.with_prepaid(&committed);
+    let strategy = Strategy { outlook: forecast(problem, &start, Domains::Possible), ..Strategy::default() };
+    stage(problem, &start, whole, strategy)
+}
+
+fn plan_for_all<'a>(search: &Search<'_, 'a>, committed: &[usize]) -> Draft<'a> {
+    let (problem, mut draft) = (search.problem, search.plan_with(committed));
     if committed.iter().all(|size| *size == 0) {
         return draft;
     }
-    let mut sizes = committed.clone();
+    let mut sizes = committed.to_vec();
     for _ in 0..MOST_REPLANS {
         if draft.sizes() == sizes || draft.planned_total > limits::PLANNED_NODES {
             break;
@@ -83,7 +94,8 @@ impl<'a> Search<'_, 'a> {
     /// applying a plan changes.
     fn plan_with(&self, prepaid: &[usize]) -> Draft<'a> {
         let problem = self.problem;
-        let from_scratch = || self.from_scratch.get_or_init(|| hedge::choose(problem, Some(self.start), self.best_from(self.start)));
+        let from_scratch =
+            || self.from_scratch.get_or_init(|| hedge::choose(problem, Some(self.start), self.best_from(self.start)));
         if prepaid.iter().all(|size| *size == 0) {
             return from_scratch().draft.clone();
         }

@@ -1,8 +1,10 @@
 //! The decision service: `POST /v1/plan` over HTTP. It keeps no state and holds no credentials.
 
 mod admission;
+mod auth;
 mod metrics;
 mod openapi;
+mod page;
 mod plan;
 mod problem;
 mod server;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use axum::routing::get;
 use axum::{Router, middleware};
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
@@ -21,8 +24,10 @@ use utoipa_axum::routes;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 pub use admission::Limits;
+pub use auth::{Tls, Tokens};
+pub use page::{Source, page};
 pub use problem::Problem;
-pub use server::serve;
+pub use server::{listen, serve};
 
 use admission::Admission;
 use metrics::Metrics;
@@ -30,6 +35,7 @@ use metrics::Metrics;
 struct Service {
     admission: Admission,
     metrics: Metrics,
+    tokens: Option<Tokens>,
 }
 
 fn api() -> OpenApiRouter<Arc<Service>> {
@@ -45,12 +51,14 @@ pub fn spec() -> utoipa::openapi::OpenApi {
     api().into_openapi()
 }
 
-pub fn router(limits: Limits) -> Router {
-    let service = Arc::new(Service { admission: Admission::new(limits), metrics: Metrics::new() });
+/// With `tokens`, a plan needs one of them. The other paths tell nothing about any cluster.
+pub fn router(limits: Limits, tokens: Option<Tokens>) -> Router {
+    let service = Arc::new(Service { admission: Admission::new(limits), metrics: Metrics::new(), tokens });
     let (routes, spec) = api().split_for_parts();
     // Swagger UI would otherwise send the spec's address to an outside validator.
     let docs = SwaggerUi::new("/docs").url("/openapi.json", spec).config(Config::default().validator_url("none"));
     routes
+        .route("/", get(async || page(Source::Service)))
         .merge(docs)
         .layer(RequestDecompressionLayer::new())
         .layer(middleware::map_response(problem::for_bare_errors))

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use crate::model::Snapshot;
 
@@ -22,6 +23,9 @@ struct Description;
 pub fn base() -> utoipa::openapi::OpenApi {
     let mut spec = Description::openapi();
     spec.info.contact = None;
+    spec.components
+        .get_or_insert_default()
+        .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     spec
 }
 

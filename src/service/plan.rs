@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::admission::Admitted;
 use super::{Problem, Service, openapi};
 use crate::model::{Plan, Snapshot, Time};
+use crate::telemetry;
 
 /// Plan a scale-up
 ///
@@ -21,10 +22,12 @@ use crate::model::{Plan, Snapshot, Time};
     post,
     path = "/v1/plan",
     tag = "planning",
+    security((), ("token" = [])),
     request_body(content = Snapshot, example = json!(openapi::example_request())),
     responses(
         (status = 200, description = "The plan, refusals included.", body = Plan, example = json!(openapi::example_plan())),
         (status = 400, description = "The body is not JSON.", body = Problem, content_type = "application/problem+json"),
+        (status = 401, description = "The service has a token file, and no valid token was sent.", body = Problem, content_type = "application/problem+json"),
         (status = 408, description = "The body came too slowly.", body = Problem, content_type = "application/problem+json"),
         (status = 413, description = "The body is too large.", body = Problem, content_type = "application/problem+json"),
         (status = 415, description = "The encoding is not gzip.", body = Problem, content_type = "application/problem+json"),
@@ -36,15 +39,17 @@ use crate::model::{Plan, Snapshot, Time};
     ),
 )]
 pub async fn plan(State(service): State<Arc<Service>>, headers: HeaderMap, body: Body) -> Result<Response, Problem> {
+    service.tokens.as_ref().map_or(Ok(()), |tokens| tokens.check(&headers))?;
+    let span = tracing::info_span!("POST /v1/plan", otel.kind = "server");
+    telemetry::continue_trace(&span, &headers);
     let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     let Admitted { body, permits } = service.admission.admit(body, length).await?;
     let (reply, answer) = oneshot::channel();
     tokio::task::spawn_blocking(move || {
         // Held here, so that a client which hangs up does not free the thread's place while it still works.
-        let _permits = permits;
+        let (_permits, _span) = (permits, span.entered());
         let began = Instant::now();
-        let snapshot = read(body);
-        let (json, snapshot) = match snapshot {
+        let (json, snapshot) = match read(body) {
             Ok(snapshot) => (decide(&service, &snapshot, began), Some(snapshot)),
             Err(problem) => (Err(problem), None),
         };
@@ -56,6 +61,7 @@ pub async fn plan(State(service): State<Arc<Service>>, headers: HeaderMap, body:
     Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())
 }
 
+#[tracing::instrument(skip_all, fields(bytes = body.len()))]
 fn read(body: Vec<u8>) -> Result<Snapshot, Problem> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&body);
     if malformed {
@@ -69,6 +75,7 @@ fn read(body: Vec<u8>) -> Result<Snapshot, Problem> {
     Ok(snapshot)
 }
 
+#[tracing::instrument(skip_all, fields(pods = snapshot.pods.len(), nodes = snapshot.nodes.len()))]
 fn decide(service: &Service, snapshot: &Snapshot, began: Instant) -> Result<Vec<u8>, Problem> {
     let plan = crate::plan(snapshot)?;
     service.metrics.record(&plan, began.elapsed());

@@ -1,8 +1,10 @@
 //! Accepts connections, bounds how long each may stay, and ends them cleanly.
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -12,6 +14,8 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+
+use super::Tls;
 
 const MOST_CONNECTIONS: usize = 1000;
 /// For a request's head, and for an idle connection.
@@ -23,8 +27,17 @@ const LONGEST_LAST_REQUEST: Duration = Duration::from_secs(120);
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(25);
 const LONGEST_LINGER: Duration = Duration::from_secs(5);
 
+/// As in Go, `:8080` is every address of both families.
+pub async fn listen(address: &str) -> Result<TcpListener> {
+    let listener = match address.strip_prefix(':').and_then(|port| port.parse::<u16>().ok()) {
+        Some(port) => TcpListener::bind(&[([0u16; 8], port).into(), SocketAddr::from(([0u8; 4], port))][..]).await,
+        None => TcpListener::bind(address).await,
+    };
+    listener.with_context(|| format!("cannot listen on {address}"))
+}
+
 /// Serves until `shutdown` completes, then lets the requests under way finish.
-pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<Output = ()>) {
+pub async fn serve(listener: TcpListener, tls: Option<Tls>, router: Router, shutdown: impl Future<Output = ()>) {
     let (stop, stopping) = watch::channel(());
     let (mut connections, mut shutdown) = (JoinSet::new(), pin!(shutdown));
     loop {
@@ -34,7 +47,13 @@ pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future<
             accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
                 Ok((stream, _)) => {
                     let _ = stream.set_nodelay(true);
-                    connections.spawn(converse(stream, router.clone(), stopping.clone()));
+                    let (acceptor, router, stopping) = (tls.as_ref().map(Tls::acceptor), router.clone(), stopping.clone());
+                    connections.spawn(async move {
+                        let Some(acceptor) = acceptor else { return converse(stream, router, stopping).await };
+                        if let Ok(Ok(stream)) = timeout(LONGEST_HEAD, acceptor.accept(stream)).await {
+                            converse(stream, router, stopping).await;
+                        }
+                    });
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");

@@ -75,7 +75,9 @@ impl Link {
     /// A dead actuator's calls never return.
     async fn step(&self) {
         self.with(|world| match &mut world.faults.steps_to_live {
-            Some(0) if !self.dead.swap(true, Relaxed) => (world.faults.steps_to_live, world.faults.kills) = (None, world.faults.kills + 1),
+            Some(0) if !self.dead.swap(true, Relaxed) => {
+                (world.faults.steps_to_live, world.faults.kills) = (None, world.faults.kills + 1)
+            }
             Some(steps) => *steps = steps.saturating_sub(1),
             None => {}
         });
@@ -91,7 +93,9 @@ impl Link {
 
     async fn api<T>(&self, act: impl FnOnce(&mut World) -> Result<T>) -> Result<T> {
         self.travel().await;
-        self.with(|world| if world.faults.api_is_down || self.is_cut_off.load(Relaxed) { bail!("no route") } else { act(world) })
+        self.with(|world| {
+            if world.faults.api_is_down || self.is_cut_off.load(Relaxed) { bail!("no route") } else { act(world) }
+        })
     }
 
     async fn api_write<T>(&self, act: impl FnOnce(&mut World) -> Result<T>) -> Result<T> {
@@ -106,10 +110,16 @@ impl Link {
         Ok(groups.into_iter().find(|group| group.spec.name == name).unwrap().spec)
     }
 
-    async fn cloud_write(&self, group: &str, permit: Permit<'_>, act: impl FnOnce(&mut World) -> Result<(), WriteError>) -> Result<(), WriteError> {
+    async fn cloud_write(
+        &self,
+        group: &str,
+        permit: Permit<'_>,
+        act: impl FnOnce(&mut World) -> Result<(), WriteError>,
+    ) -> Result<(), WriteError> {
         self.step().await;
         check_permit(permit)?;
-        let (roll, loss, hangs) = self.with(|world| (world.faults.dice.u8(..100), world.faults.loss, world.faults.hanging_group == group));
+        let (roll, loss, hangs) =
+            self.with(|world| (world.faults.dice.u8(..100), world.faults.loss, world.faults.hanging_group == group));
         if self.with(|world| world.faults.refusing_group == group) {
             return Err(WriteError::Refused { code: "AccessDenied".into(), message: "not allowed".into() });
         }
@@ -207,7 +217,10 @@ impl Kubernetes for Link {
 
     async fn save_config_map(&self, name: &str, config_map: &ConfigMap) -> Result<String> {
         let save = |world: &mut World| {
-            ensure!(world.config_maps.get(name).and_then(|it| it.version.as_ref()) == config_map.version.as_ref(), "conflict");
+            ensure!(
+                world.config_maps.get(name).and_then(|it| it.version.as_ref()) == config_map.version.as_ref(),
+                "conflict"
+            );
             let version = world.id("version");
             world.config_maps.insert(name.into(), ConfigMap { version: Some(version.clone()), ..config_map.clone() });
             Ok(version)
@@ -220,7 +233,10 @@ impl Kubernetes for Link {
     }
 
     async fn foreign_leases(&self, _: &str) -> Result<Vec<Lease>> {
-        self.api(|world| Ok(world.foreign_lease.iter().map(|it| Lease { renewed: Some(world.now()), ..it.clone() }).collect())).await
+        self.api(|world| {
+            Ok(world.foreign_lease.iter().map(|it| Lease { renewed: Some(world.now()), ..it.clone() }).collect())
+        })
+        .await
     }
 
     async fn save_lease(&self, _: &str, lease: &Lease) -> Result<()> {
@@ -245,7 +261,10 @@ impl Kubernetes for Link {
     }
 
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>> {
-        self.api(|world| Ok(world.pods.values().map(|pod| &*pod.object).filter(|pod| pod.spec.node_name == node).cloned().collect())).await
+        self.api(|world| {
+            Ok(world.pods.values().map(|pod| &*pod.object).filter(|pod| pod.spec.node_name == node).cloned().collect())
+        })
+        .await
     }
 
     async fn set_draining(&self, node: &Node, draining: bool) -> Result<()> {

@@ -43,7 +43,12 @@ impl Rig {
         let clock = Box::new(move || world.lock().unwrap().now());
         let surroundings = Surroundings { cluster: link.clone(), provider: link.clone(), planner: link.clone(), clock };
         let flags = Flags::read(self.flags.split_whitespace().map(String::from)).unwrap().0;
-        (link, tokio::spawn(Actuator::new(flags, surroundings).run(format!("replica-{}", self.started), std::future::pending())))
+        (
+            link,
+            tokio::spawn(
+                Actuator::new(flags, surroundings).run(format!("replica-{}", self.started), std::future::pending()),
+            ),
+        )
     }
 
     async fn pass(&mut self, seconds: u64) {
@@ -56,7 +61,12 @@ impl Rig {
             }
             assert!(!self.actuator.as_ref().unwrap().1.is_finished(), "the actuator has stopped");
         }
-        assert_eq!(self.world().harms, Vec::<String>::new(), "{:#?}", self.world().writes.iter().rev().take(12).collect::<Vec<_>>());
+        assert_eq!(
+            self.world().harms,
+            Vec::<String>::new(),
+            "{:#?}",
+            self.world().writes.iter().rev().take(12).collect::<Vec<_>>()
+        );
     }
 
     /// Returns how many seconds it took.

@@ -31,7 +31,8 @@ async fn a_node_goes_after_ten_minutes_even_if_the_actuator_restarts() {
     rig.actuator.take().unwrap().1.abort();
     rig.actuator = Some(rig.start());
     assert!((300..340).contains(&rig.until(400, |world| world.targets() == [1]).await));
-    let writes: Vec<_> = rig.world().writes.iter().map(|(_, write)| write.split(' ').next().unwrap().to_owned()).collect();
+    let writes: Vec<_> =
+        rig.world().writes.iter().map(|(_, write)| write.split(' ').next().unwrap().to_owned()).collect();
     assert_eq!(writes, ["taint", "evict", "terminate"]);
 }
 

@@ -27,7 +27,8 @@ async fn a_burst_gets_one_resize_at_once_and_each_pod_one_event() {
     let world = rig.world();
     assert_eq!((world.wrote("resize"), world.told("TriggeredScaleUp", "[{g 0->5 (max: 30)}]")), (1, 5));
     assert_eq!(world.told("NotTriggerScaleUp", "needs 9 cpu; group \"g\" has 4"), 1);
-    let status: serde_json::Value = serde_saphyr::from_str(&world.config_maps["cluster-autoscaler-status"].data["status"]).unwrap();
+    let status: serde_json::Value =
+        serde_saphyr::from_str(&world.config_maps["cluster-autoscaler-status"].data["status"]).unwrap();
     assert_eq!(status["nodeGroups"][0]["health"]["nodeCounts"]["registered"]["ready"], 5);
 }
 
@@ -58,13 +59,13 @@ async fn backoff_doubles_with_each_failed_resize() {
     rig.world().deploy("web", 1, 3);
     rig.pass(40 * 60).await;
     let world = rig.world();
-    let tries: Vec<_> = world.writes.iter().filter(|(_, write)| write == "resize spot to 1").map(|(at, _)| *at).collect();
+    let tries: Vec<_> =
+        world.writes.iter().filter(|(_, write)| write == "resize spot to 1").map(|(at, _)| *at).collect();
     assert_eq!(tries.windows(2).map(|pair| pair[1].seconds_since(pair[0]) / 60).collect::<Vec<_>>(), [5, 10, 20]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_group_that_hangs_or_refuses_delays_no_other() {
-
     let mut rig = running(vec![group("hangs", 1.0), group("refuses", 1.0), group("works", 1.0)], "").await;
     rig.world().faults.hanging_group = "hangs";
     rig.world().faults.refusing_group = "refuses";
@@ -76,7 +77,8 @@ async fn a_group_that_hangs_or_refuses_delays_no_other() {
 
 #[tokio::test(start_paused = true)]
 async fn an_outage_changes_nothing_and_passes() {
-    let outages: [fn(&mut Faults) -> &mut bool; 3] = [|it| &mut it.api_is_down, |it| &mut it.cloud_is_down, |it| &mut it.planner_is_down];
+    let outages: [fn(&mut Faults) -> &mut bool; 3] =
+        [|it| &mut it.api_is_down, |it| &mut it.cloud_is_down, |it| &mut it.planner_is_down];
     for outage in outages {
         let mut rig = running(vec![Group { target: 1, ..group("g", 1.0) }], "--scale-down-unneeded-time=30s").await;
         *outage(&mut rig.world().faults) = true;
@@ -108,12 +110,15 @@ async fn a_plan_is_not_trusted() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dry_run_writes_nothing_at_all() {
-    let mut rig = running(vec![Group { target: 1, ..group("g", 1.0) }], "--dry-run --scale-down-unneeded-time=5s").await;
+    let mut rig =
+        running(vec![Group { target: 1, ..group("g", 1.0) }], "--dry-run --scale-down-unneeded-time=5s").await;
     rig.pass(60).await;
     rig.world().deploy("web", 3, 3);
     rig.pass(200).await;
     let world = rig.world();
-    assert!(world.writes.is_empty() && world.events.is_empty() && world.config_maps.is_empty() && world.lease.is_none());
+    assert!(
+        world.writes.is_empty() && world.events.is_empty() && world.config_maps.is_empty() && world.lease.is_none()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -131,7 +136,9 @@ async fn pausing_needs_no_restart() {
 #[tokio::test(start_paused = true)]
 async fn priorities_beat_price() {
     let mut rig = running(vec![group("cheap", 1.0), group("dear", 2.0)], "--expander=priority").await;
-    rig.world().config_maps.insert("cluster-autoscaler-priority-expander".into(), config_map("priorities", "10: ['.*']\n50: [de]"));
+    rig.world()
+        .config_maps
+        .insert("cluster-autoscaler-priority-expander".into(), config_map("priorities", "10: ['.*']\n50: [de]"));
     rig.world().deploy("web", 1, 3);
     rig.until(5, |world| world.targets() == [0, 1]).await;
 }
@@ -155,7 +162,8 @@ async fn a_leader_that_is_cut_off_stops_before_another_starts() {
 async fn another_autoscalers_lease_holds_it_back_unless_a_flag_says_otherwise() {
     for (flags, target) in [("", 0), ("--ignore-other-autoscalers", 1)] {
         let mut world = World::new(vec![group("g", 1.0)]);
-        world.foreign_lease = Some(Lease { namespace: "autoscaler".into(), holder: "ca".into(), seconds: 15, ..Lease::default() });
+        world.foreign_lease =
+            Some(Lease { namespace: "autoscaler".into(), holder: "ca".into(), seconds: 15, ..Lease::default() });
         world.deploy("web", 1, 3);
         let mut rig = Rig::new(world, flags);
         rig.pass(60).await;

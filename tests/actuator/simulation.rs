@@ -18,7 +18,8 @@ async fn with_a_kill_at_every_step(world: impl Fn() -> World, flags: &str, secon
         for step in 0.. {
             let mut world = world();
             let faults = &mut world.faults;
-            (faults.steps_to_live, faults.most_lag, faults.loss, faults.dice) = (Some(step), most_lag, loss, Rng::with_seed(step as u64));
+            (faults.steps_to_live, faults.most_lag, faults.loss, faults.dice) =
+                (Some(step), most_lag, loss, Rng::with_seed(step as u64));
             let mut rig = Rig::new(world, flags);
             rig.pass(seconds).await;
             rig.actuator.take().unwrap().1.abort();
@@ -44,7 +45,9 @@ async fn no_kill_makes_a_scale_up_happen_twice() {
 
 #[tokio::test(start_paused = true)]
 async fn no_kill_leaves_a_drain_half_done() {
-    let check = |world: &World| assert!(world.all_run() && world.targets() == [1] && world.draining().is_none(), "{}", world.describe());
+    let check = |world: &World| {
+        assert!(world.all_run() && world.targets() == [1] && world.draining().is_none(), "{}", world.describe())
+    };
     with_a_kill_at_every_step(|| sparse(3), QUICK, 900, check).await;
 }
 
@@ -69,15 +72,30 @@ async fn a_day_of_rising_and_falling_load_does_no_harm() {
             rig.pass(2700).await;
             let world = rig.world();
             // The load is steady now, so any growth would be to undo a removal.
-            let flaps = world.writes[settled..].iter().filter(|(_, write)| write.starts_with("resize") && !write.ends_with(" 0")).count();
-            assert!(flaps == 0 && world.pods.values().all(|pod| pod.bound_at.is_some()), "seed {seed}, hour {hour}: {}", world.describe());
+            let flaps = world.writes[settled..]
+                .iter()
+                .filter(|(_, write)| write.starts_with("resize") && !write.ends_with(" 0"))
+                .count();
+            assert!(
+                flaps == 0 && world.pods.values().all(|pod| pod.bound_at.is_some()),
+                "seed {seed}, hour {hour}: {}",
+                world.describe()
+            );
             let cpus: usize = world.apps.values().map(|app| app.replicas * app.cpus as usize).sum();
-            assert!(world.machines.len() <= 2 * cpus.div_ceil(NODE_CPUS as usize) + 2, "seed {seed}, hour {hour}: {}", world.describe());
+            assert!(
+                world.machines.len() <= 2 * cpus.div_ceil(NODE_CPUS as usize) + 2,
+                "seed {seed}, hour {hour}: {}",
+                world.describe()
+            );
         }
         rig.actuator.take().unwrap().1.abort();
         let world = rig.world();
         let mut evictions = BTreeMap::new();
-        world.writes.iter().filter(|(_, write)| write.starts_with("evict web")).for_each(|(at, _)| *evictions.entry(at.unix_millis() / 10_000).or_insert(0) += 1);
+        world
+            .writes
+            .iter()
+            .filter(|(_, write)| write.starts_with("evict web"))
+            .for_each(|(at, _)| *evictions.entry(at.unix_millis() / 10_000).or_insert(0) += 1);
         assert!(evictions.values().all(|count| *count == 1), "seed {seed}: the budget allows one at a time");
         assert!(world.wrote("terminate") > 5 && world.faults.kills > 5, "seed {seed}: the day was too quiet");
     }

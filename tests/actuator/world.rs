@@ -128,7 +128,9 @@ impl World {
     }
 
     pub fn healthy(&self, app: &str) -> usize {
-        let is_ready = |pod: &&Pod| pod.object.metadata.deleted.is_none() && pod.bound_at.is_some_and(|at| self.now() >= at.plus(READY_SECONDS));
+        let is_ready = |pod: &&Pod| {
+            pod.object.metadata.deleted.is_none() && pod.bound_at.is_some_and(|at| self.now() >= at.plus(READY_SECONDS))
+        };
         self.pods.values().filter(|pod| pod.app == app).filter(is_ready).count()
     }
 
@@ -154,7 +156,12 @@ impl World {
     }
 
     pub fn describe(&self) -> String {
-        format!("targets {:?}, writes {:#?}, journal {:?}", self.targets(), self.writes, self.config_maps.get("scaleplan-journal"))
+        format!(
+            "targets {:?}, writes {:#?}, journal {:?}",
+            self.targets(),
+            self.writes,
+            self.config_maps.get("scaleplan-journal")
+        )
     }
 
     pub fn step(&mut self) {
@@ -193,7 +200,8 @@ impl World {
             "metadata": {"name": name, "uid": name, "labels": {"app": app}, "ownerReferences": [owner], "creationTimestamp": self.now()},
             "spec": {"terminationGracePeriodSeconds": 8, "containers": [{"resources": {"requests": {"cpu": self.apps[app].cpus}}}]},
         });
-        self.pods.insert(name.clone(), Pod { app, object: Arc::new(serde_json::from_value(pod).unwrap()), bound_at: None });
+        self.pods
+            .insert(name.clone(), Pod { app, object: Arc::new(serde_json::from_value(pod).unwrap()), bound_at: None });
         name
     }
 
@@ -205,15 +213,27 @@ impl World {
 
     /// To the emptiest node, as the real one does.
     fn schedule(&mut self) {
-        let waiting: Vec<_> = self.pods.iter().filter(|(_, pod)| pod.bound_at.is_none()).map(|(name, _)| name.clone()).collect();
+        let waiting: Vec<_> =
+            self.pods.iter().filter(|(_, pod)| pod.bound_at.is_none()).map(|(name, _)| name.clone()).collect();
         for name in waiting {
-            let used = |node: &str| self.pods.values().filter(|pod| pod.object.spec.node_name == node).map(|pod| self.apps[pod.app].cpus).sum::<u32>();
-            let open = self.nodes().filter(|node| !node.is_draining()).map(|node| (used(node.name()), node.name().to_string()));
+            let used = |node: &str| {
+                self.pods
+                    .values()
+                    .filter(|pod| pod.object.spec.node_name == node)
+                    .map(|pod| self.apps[pod.app].cpus)
+                    .sum::<u32>()
+            };
+            let open = self
+                .nodes()
+                .filter(|node| !node.is_draining())
+                .map(|node| (used(node.name()), node.name().to_string()));
             match open.min().filter(|(used, _)| used + self.apps[self.pods[&name].app].cpus <= NODE_CPUS) {
                 Some((_, node)) => self.bind(&name, &node),
                 None if self.pods[&name].object.unschedulable().is_none() => {
-                    let refusal = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
-                    Arc::make_mut(&mut self.pods.get_mut(&name).unwrap().object).status = serde_json::from_value(refusal).unwrap();
+                    let refusal =
+                        json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
+                    Arc::make_mut(&mut self.pods.get_mut(&name).unwrap().object).status =
+                        serde_json::from_value(refusal).unwrap();
                     self.activity.send_modify(|activity| activity.refusals += 1);
                 }
                 None => {}
@@ -228,7 +248,13 @@ impl World {
     fn launch(&mut self, at: Time) {
         for group in self.groups.clone() {
             if group.target < self.size(group.name) || group.target < group.min {
-                self.harms.push(format!("{} has {} machines and a minimum of {}, but a target of {}", group.name, self.size(group.name), group.min, group.target));
+                self.harms.push(format!(
+                    "{} has {} machines and a minimum of {}, but a target of {}",
+                    group.name,
+                    self.size(group.name),
+                    group.min,
+                    group.target
+                ));
             }
             while !group.is_dry && self.size(group.name) < group.target {
                 let name = self.id(group.name);
@@ -253,12 +279,19 @@ impl World {
                 max_size: 30,
                 target_size: Some(group.target),
                 hourly_cost: Some(group.cost),
-                instances: members.map(|(name, _)| model::Instance { provider_id: name.as_str().into(), ..Default::default() }).collect(),
-                failure: is_failing.then(|| Failure { code: "OutOfCapacity".into(), at: Some(self.now()), ..Failure::default() }),
+                instances: members
+                    .map(|(name, _)| model::Instance { provider_id: name.as_str().into(), ..Default::default() })
+                    .collect(),
+                failure: is_failing.then(|| Failure {
+                    code: "OutOfCapacity".into(),
+                    at: Some(self.now()),
+                    ..Failure::default()
+                }),
                 ..Default::default()
             };
             let room = [("cpu", NODE_CPUS.to_string()), ("memory", "16Gi".into())];
-            spec.template.allocatable = room.into_iter().map(|(name, it)| (name, model::DeclaredQuantity(it.into()))).collect();
+            spec.template.allocatable =
+                room.into_iter().map(|(name, it)| (name, model::DeclaredQuantity(it.into()))).collect();
             CloudGroup { spec, paused: group.is_paused.then(|| "a tag".into()), failed: Vec::new() }
         };
         self.groups.iter().map(read).collect()

@@ -127,3 +127,25 @@ fn a_name_cannot_drive_the_terminal() {
     let run = run(&[GROUP, r#"{"kind": "Pod", "metadata": {"name": "a\u001b[2J"}}"#], &[]);
     assert!(run.out.contains("a\\u{1b}[2J") && !run.out.contains('\u{1b}'), "{}", run.out);
 }
+
+#[test]
+fn explain_says_why_each_group_lost() {
+    let groups = "nodeGroups:
+  - {name: chosen, maxSize: 9, priority: 1, hourlyCost: 1, template: &room {allocatable: {cpu: 4, memory: 16Gi}}}
+  - {name: dear, maxSize: 9, priority: 1, hourlyCost: 2, template: *room}
+  - {name: low, maxSize: 9, hourlyCost: 0.1, template: *room}
+  - {name: failed, maxSize: 9, priority: 5, failure: {at: '2026-01-05T09:00:00Z'}, template: *room}
+  - {name: full, maxSize: 0, template: *room}";
+    let files = [groups, &format!("{{kind: Job, metadata: {{name: a, namespace: ci}}, spec: {{{TEMPLATE}}}}}")];
+    let explained = run(&files, &["--explain", "ci/a-0"]).out;
+    let verdicts =
+        ["chosen (Chosen)", "dear (NoBetter)", "low (LowerPriority)", "failed (LastResort)", "MaxSizeReached"];
+    assert!(verdicts.iter().all(|verdict| explained.contains(verdict)), "{explained}");
+    assert!(run(&files, &["--explain", "a-0"]).err.contains("default/a-0 is not a pending pod; did you mean ci/a-0?"));
+}
+
+#[test]
+fn completions_name_the_flags() {
+    let output = Command::new(env!("CARGO_BIN_EXE_scaleplan")).args(["completions", "bash"]).output().unwrap();
+    assert!(String::from_utf8(output.stdout).unwrap().contains("--explain"));
+}

@@ -42,7 +42,7 @@ async fn send(service: &Router, line: &str, headers: &[(&str, &str)], body: impl
 }
 
 async fn post(body: impl Into<Body>) -> Answer {
-    send(&router(Limits::default()), "POST /v1/plan", &[], body).await
+    send(&router(Limits::default(), None), "POST /v1/plan", &[], body).await
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -64,7 +64,7 @@ async fn plans_the_example_however_it_is_encoded() {
     assert_eq!(post(format!("\u{feff}{}", request.replace('\n', "\r\n"))).await.body, plain.body);
 
     let headers = [("content-encoding", "gzip"), ("accept-encoding", "gzip")];
-    let zipped = send(&router(Limits::default()), "POST /v1/plan", &headers, gzip(request.as_bytes())).await;
+    let zipped = send(&router(Limits::default(), None), "POST /v1/plan", &headers, gzip(request.as_bytes())).await;
     let mut unzipped = Vec::new();
     flate2::read::GzDecoder::new(&zipped.body[..]).read_to_end(&mut unzipped).unwrap();
     assert_eq!(unzipped, plain.body);
@@ -115,7 +115,7 @@ async fn wrong_content_is_pointed_at() {
 
 #[tokio::test]
 async fn unreadable_requests_are_problems_too() {
-    let service = router(Limits::default());
+    let service = router(Limits::default(), None);
     post("{\"pods\": [").await.assert_problem(400, "line 1");
     post("").await.assert_problem(400, "not JSON");
     post(gzip(b"{}")).await.assert_problem(400, "Content-Encoding");
@@ -127,7 +127,7 @@ async fn unreadable_requests_are_problems_too() {
 
 #[tokio::test]
 async fn the_size_limit_holds_after_decompression() {
-    let service = router(Limits { max_body_mib: 1, ..Limits::default() });
+    let service = router(Limits { max_body_mib: 1, ..Limits::default() }, None);
     let bomb = gzip(&vec![b' '; 2 << 20]);
     send(&service, "POST /v1/plan", &[("content-encoding", "gzip")], bomb).await.assert_problem(413, "1 MiB");
     send(&service, "POST /v1/plan", &[("content-length", "9999999")], silent_body()).await.assert_problem(413, "1 MiB");
@@ -135,7 +135,7 @@ async fn the_size_limit_holds_after_decompression() {
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_client_holds_its_place_only_so_long() {
-    let service = router(Limits { max_requests: 1, ..Limits::default() });
+    let service = router(Limits { max_requests: 1, ..Limits::default() }, None);
     let (slow, (turned_away, health)) = tokio::join!(biased; send(&service, "POST /v1/plan", &[], silent_body()), async {
         (send(&service, "POST /v1/plan", &[], "{}").await, send(&service, "GET /healthz", &[], "").await)
     });
@@ -147,7 +147,7 @@ async fn a_slow_client_holds_its_place_only_so_long() {
 
 #[tokio::test]
 async fn serves_probes_metrics_and_docs() {
-    let service = router(Limits::default());
+    let service = router(Limits::default(), None);
     send(&service, "POST /v1/plan", &[], example("request.json")).await;
     let pages = [
         ("/readyz", "ok"),

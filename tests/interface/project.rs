@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use scaleplan::model::{IgnoredCode, ReasonCode, WarningCode};
+use scaleplan::model::{IgnoredCode, KeptCode, ReasonCode, WarningCode};
 
 use crate::in_project;
 
@@ -19,7 +19,7 @@ fn every_code_is_documented() {
     let reasons = ReasonCode::ALL.iter().map(ToString::to_string);
     let others =
         IgnoredCode::ALL.iter().map(ToString::to_string).chain(WarningCode::ALL.iter().map(ToString::to_string));
-    for code in reasons.chain(others) {
+    for code in reasons.chain(others).chain(KeptCode::ALL.iter().map(ToString::to_string)) {
         assert!(docs.contains(&format!("`{code}`")), "{code} is not in the runbook");
     }
 }
@@ -31,7 +31,9 @@ fn source_of(folder: &Path) -> String {
 
 #[test]
 fn imports_point_down() {
-    let layers: [(&str, &[&str]); 4] = [
+    let layers: [(&str, &[&str]); 6] = [
+        ("cloud", &["model", "cloud"]),
+        ("cluster", &["model", "cluster"]),
         ("model", &["model"]),
         ("fit", &["model", "fit"]),
         ("groups", &["model", "fit", "groups"]),
@@ -43,4 +45,12 @@ fn imports_point_down() {
             assert!(allowed.iter().any(|it| path.starts_with(it)), "{layer} imports crate::{path:.20}");
         }
     }
+}
+
+#[test]
+fn a_stored_snapshot_opens_whole() {
+    let text = std::fs::read_to_string(in_project("tests/fixtures/formats/snapshot-1.json")).unwrap();
+    let snapshot = scaleplan::Snapshot::from_json(&text).unwrap();
+    assert_eq!(serde_json::to_value(&snapshot).unwrap(), serde_json::from_str::<serde_json::Value>(&text).unwrap());
+    assert_eq!(scaleplan::plan(&snapshot).unwrap().summary.pending_pods, 2);
 }

@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod cost;
 mod naive;
 mod properties;
 mod random;
+mod scale_down;
 
 use std::collections::BTreeMap;
 

@@ -102,7 +102,9 @@ pub fn sort(arguments: impl IntoIterator<Item = String>) -> Result<(Vec<String>,
             arguments.next_if(|next| value.is_none() && !next.starts_with('-'));
         } else if !NEEDLESS_SWITCHES.contains(&name.as_str()) {
             // To Go, an empty path is the same as none.
-            own.extend(Some(argument).filter(|argument| argument != "--kubeconfig="));
+            own.extend(
+                Some(argument).filter(|argument| !["--kubeconfig=", "--cloud-config="].contains(&argument.as_str())),
+            );
             continue;
         }
         needless.push(format!("--{name}"));

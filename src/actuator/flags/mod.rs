@@ -20,6 +20,12 @@ pub struct Flags {
     /// The scaleplan service
     #[arg(long, default_value = "http://127.0.0.1:8080")]
     pub planner_url: reqwest::Url,
+    /// A file with the service's bearer token. It is read again for each request
+    #[arg(long)]
+    pub planner_token_file: Option<PathBuf>,
+    /// Serves the last snapshots and plans, which name every pod. Empty switches it off
+    #[arg(long, default_value = "127.0.0.1:8086")]
+    pub debug_address: String,
     /// Write nothing and take no Lease; log what would be done
     #[arg(long, value_parser = parse_go_bool)]
     pub dry_run: bool,
@@ -50,14 +56,18 @@ pub struct Flags {
 
     #[arg(long, value_enum, default_value_t = CloudProvider::Aws, help_heading = "Groups")]
     pub cloud_provider: CloudProvider,
-    /// AWS: asg:tag=KEY,KEY=VALUE
+    /// asg:tag=KEY,KEY=VALUE, or clusterapi:namespace=N,clusterName=C,LABEL=VALUE
     #[arg(long, help_heading = "Groups")]
     pub node_group_auto_discovery: Vec<String>,
     /// MIN:MAX:NAME
     #[arg(long, help_heading = "Groups")]
     pub nodes: Vec<String>,
-    #[arg(long, hide = true)]
-    pub cloud_config: Option<String>,
+    /// Cluster API: the management cluster's kubeconfig. Default: the workload cluster's
+    #[arg(long, help_heading = "Groups")]
+    pub cloud_config: Option<PathBuf>,
+    /// Cluster API: without --cloud-config, the management cluster is the one that this pod runs in
+    #[arg(long, value_parser = parse_go_bool, help_heading = "Groups")]
+    pub clusterapi_cloud_config_authoritative: bool,
     /// With `priority` among them, groups are ranked by that expander's ConfigMap. Cost decides the rest
     #[arg(long, value_delimiter = ',', help_heading = "Groups")]
     pub expander: Vec<String>,
@@ -78,6 +88,7 @@ pub struct Flags {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum CloudProvider {
     Aws,
+    Clusterapi,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -127,12 +138,13 @@ impl Flags {
             }
             needless.push(format!("--expander={expander}"));
         }
-        if flags.cloud_provider == CloudProvider::Aws
-            && flags.cloud_config.as_ref().is_some_and(|path| !path.is_empty())
-        {
+        if flags.cloud_provider == CloudProvider::Aws && flags.cloud_config.is_some() {
             bail!(
                 "--cloud-config is not read on AWS: set its endpoints in AWS_ENDPOINT_URL_AUTO_SCALING, _EC2 and _EKS"
             );
+        }
+        if flags.cloud_provider == CloudProvider::Clusterapi && !flags.nodes.is_empty() {
+            bail!("--nodes is not read with Cluster API: a group's bounds are its annotations");
         }
         let election = &flags.election;
         if election.leader_elect_retry_period >= election.leader_elect_renew_deadline

@@ -88,6 +88,7 @@ impl Aws {
             spec.template.labels.with(region.into_iter().chain(zone_id).map(|(key, value)| (key.into(), value.into())));
         let is_spot = launches.iter().any(|launch| launch.data.instance_market_options.market_type == "spot");
         spec.cost_factor = group::cost_factor(asg).or(is_spot.then_some(group::SPOT_FACTOR));
+        spec.accelerator_cost = machine::gpu_price(launches);
         tags::apply(tags::all(asg), spec);
         if let Some(managed) = managed {
             // EKS does not copy a node group's tags to its Auto Scaling group.

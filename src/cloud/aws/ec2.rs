@@ -94,6 +94,7 @@ answers! {
         gpus: Items<Gpu>,
     }
     struct Gpu {
+        name: String,
         manufacturer: String,
         count: i64,
         logical_gpu_count: i64,

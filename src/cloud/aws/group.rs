@@ -4,7 +4,7 @@ use aws_sdk_autoscaling::types::{Activity, AutoScalingGroup};
 use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
 
 use super::tags;
-use crate::cloud::CloudGroup;
+use crate::cloud::{CloudGroup, PAUSED};
 use crate::model::{
     Effect, Failure, GroupScaleDown, Instance, InstanceState, NodeGroup, Taint, Text, Time, parse_go_bool,
 };
@@ -39,10 +39,10 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         },
         ..NodeGroup::default()
     };
-    let is_paused = tags::get(asg, tags::PAUSED).is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
+    let is_paused = tags::get(asg, PAUSED).is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
     CloudGroup {
         spec,
-        paused: is_paused.then(|| format!("the tag {} pauses the group", tags::PAUSED).into()),
+        paused: is_paused.then(|| format!("the tag {PAUSED} pauses the group").into()),
         failed: Vec::new(),
     }
 }

@@ -129,6 +129,23 @@ fn machine(launch: &Launch, managed: Option<&Managed>) -> Machine {
     machine
 }
 
+/// Roughly what one GPU adds to the on-demand price, in dollars an hour. Models differ more than tenfold.
+pub fn gpu_price(launches: &[Launch]) -> Option<f64> {
+    let prices = [
+        ("T4", 0.4),
+        ("L4", 0.6),
+        ("A10G", 0.85),
+        ("L40S", 1.6),
+        ("A100", 1.8),
+        ("V100", 2.6),
+        ("H100", 5.0),
+        ("H200", 6.0),
+    ];
+    let gpus =
+        launches.iter().filter_map(|launch| launch.instance_type.as_ref()).flat_map(|kind| &kind.gpu_info.gpus.item);
+    gpus.filter_map(|gpu| prices.iter().find(|(name, _)| gpu.name == *name)).map(|(_, price)| *price).reduce(f64::max)
+}
+
 /// 6% of the first core, 1% of the second, 0.5% of the next two, and 0.25% of the rest.
 fn reserved_millicores(cores: i64) -> i64 {
     60 + 10 * (cores - 1).clamp(0, 1) + 5 * (cores - 2).clamp(0, 2) + 5 * (cores - 4).max(0) / 2

@@ -2,15 +2,13 @@
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 
+use crate::cloud::apply_own_setting;
 use crate::model::spelling::nearest;
 use crate::model::well_known::{CPU, MEMORY, PODS, STORAGE};
-use crate::model::{DeclareWith, Effect, NodeGroup, Quantity, Taint, parse_go_bool};
+use crate::model::{DeclareWith, Effect, NodeGroup, Quantity, Taint};
 
 const TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
 const SECTIONS: [&str; 4] = ["label", "taint", "resources", "autoscaling-options"];
-pub const PAUSED: &str = "scaleplan/paused";
-const COST: &str = "scaleplan/hourly-cost";
-const PRIORITY: &str = "scaleplan/priority";
 
 pub fn all(asg: &AutoScalingGroup) -> impl Iterator<Item = (&str, &str)> {
     asg.tags().iter().map(|tag| (tag.key().unwrap_or_default(), tag.value().unwrap_or_default()))
@@ -43,29 +41,18 @@ pub fn apply<'a>(tags: impl Iterator<Item = (&'a str, &'a str)>, group: &mut Nod
 }
 
 fn apply_one(key: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
-    match key {
-        COST => {
-            let cost = value.parse().ok().filter(|cost: &f64| (0.0..1e9).contains(cost));
-            group.hourly_cost = Some(cost.ok_or("is not a price such as 0.192")?);
-        }
-        PRIORITY => group.priority = value.parse().map_err(|_| "is not a whole number")?,
-        PAUSED => parse_go_bool(value).map(drop).map_err(|_| "is neither true nor false, so the group is paused")?,
-        _ => match key.strip_prefix(TEMPLATE) {
-            Some(rest) => return apply_template(rest, value, group),
-            None => return near_miss(key).map_or(Ok(()), |meant| Err(format!("is not read. Did you mean {meant}?"))),
-        },
+    match (key.strip_prefix(TEMPLATE), near_miss(key)) {
+        (Some(rest), _) => apply_template(rest, value, group),
+        (None, Some(meant)) => Err(format!("is not read. Did you mean {meant}?")),
+        (None, None) => apply_own_setting(key, value, group),
     }
-    Ok(())
 }
 
 fn near_miss(key: &str) -> Option<String> {
-    let own = nearest(key, [COST, PRIORITY, PAUSED]).map(String::from);
-    own.or_else(|| {
-        // Where a section begins, whatever comes before it was meant to be the prefix.
-        let start = SECTIONS.iter().filter_map(|section| key.find(&format!("/{section}/"))).min()? + 1;
-        let is_meant = nearest(&key[..start], [TEMPLATE]).is_some() || key[..start].contains("cluster-autoscaler");
-        is_meant.then(|| format!("{TEMPLATE}{}", &key[start..]))
-    })
+    // Where a section begins, whatever comes before it was meant to be the prefix.
+    let start = SECTIONS.iter().filter_map(|section| key.find(&format!("/{section}/"))).min()? + 1;
+    let is_meant = nearest(&key[..start], [TEMPLATE]).is_some() || key[..start].contains("cluster-autoscaler");
+    is_meant.then(|| format!("{TEMPLATE}{}", &key[start..]))
 }
 
 fn apply_template(rest: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {

@@ -11,10 +11,12 @@ use super::draft::Draft;
 use super::problem::{Demand, DemandId, Problem};
 use super::world::{GroupId, OfferId};
 use super::zones;
-use crate::fit::{Miss, NodeId};
+use crate::fit::Miss;
 use crate::model::{GroupRefusal, Reason, ReasonCode, Rejection, counted};
 
 const MOST_GROUPS: usize = 25;
+/// Demands that are judged on one trial node: enough to pay for it, few enough to stay in the cache.
+const BATCH: usize = 32;
 /// Kubernetes cuts an event's message at 1,024 bytes.
 const SENTENCE_BYTES: usize = 900;
 
@@ -43,27 +45,7 @@ type Distance = (u32, u64);
 
 /// `pods` holds the names of each demand's refused pods.
 pub fn explain(problem: &Problem, draft: &mut Draft, pods: Vec<(DemandId, Vec<String>)>) -> Vec<Rejection> {
-    let mut nearest: Vec<Vec<(Distance, GroupId, Vec<Cause>)>> = vec![Vec::new(); pods.len()];
-    for group in 0..problem.pools.len() {
-        let mut misses = vec![Vec::new(); pods.len()];
-        for offer in problem.world.offers_of[group].clone() {
-            let node: NodeId = draft.open(problem, offer);
-            for ((demand, _), misses) in pods.iter().zip(&mut misses) {
-                misses.push(draft.cluster.misses(node, problem.demands[*demand].shape));
-            }
-            draft.close(problem, node);
-        }
-        for (((demand, _), misses), nearest) in pods.iter().zip(misses).zip(&mut nearest) {
-            let causes = causes(problem, draft, *demand, group, misses);
-            let distance = distance(&causes);
-            let place = nearest.partition_point(|(other, ..)| *other <= distance);
-            if place < MOST_GROUPS {
-                nearest.truncate(MOST_GROUPS - 1);
-                nearest.insert(place, (distance, group, causes));
-            }
-        }
-    }
-
+    let nearest: Vec<_> = pods.chunks(BATCH).flat_map(|pods| nearest_groups(problem, draft, pods)).collect();
     let mut by_reasons = IndexMap::<Vec<GroupRefusal>, Vec<String>, RandomState>::default();
     for ((demand, names), nearest) in pods.into_iter().zip(nearest) {
         let refusals = nearest.into_iter().map(|(_, group, causes)| {
@@ -82,6 +64,53 @@ pub fn explain(problem: &Problem, draft: &mut Draft, pods: Vec<(DemandId, Vec<St
     let mut rejections: Vec<_> = rejections.collect();
     rejections.sort_by(|a, b| a.pods.cmp(&b.pods));
     rejections
+}
+
+fn nearest_groups(
+    problem: &Problem,
+    draft: &mut Draft,
+    pods: &[(DemandId, Vec<String>)],
+) -> Vec<Vec<(Distance, GroupId, Vec<Cause>)>> {
+    let mut nearest: Vec<Vec<(Distance, GroupId, Vec<Cause>)>> = vec![Vec::new(); pods.len()];
+    for group in 0..problem.pools.len() {
+        let misses = misses(problem, draft, group, pods.iter().map(|(demand, _)| *demand));
+        for (((demand, _), misses), nearest) in pods.iter().zip(misses).zip(&mut nearest) {
+            let causes = causes(problem, draft, *demand, group, misses);
+            let distance = distance(&causes);
+            if nearest.get(MOST_GROUPS - 1).is_none_or(|(farthest, ..)| distance < *farthest) {
+                nearest.truncate(MOST_GROUPS - 1);
+                nearest.insert(nearest.partition_point(|(other, ..)| *other <= distance), (distance, group, causes));
+            }
+        }
+    }
+    nearest
+}
+
+/// For each demand, the filters' verdict on a new node in each of the group's zones.
+fn misses(
+    problem: &Problem,
+    draft: &mut Draft,
+    group: GroupId,
+    demands: impl ExactSizeIterator<Item = DemandId> + Clone,
+) -> Vec<Vec<Vec<Miss>>> {
+    let mut misses = vec![Vec::new(); demands.len()];
+    for offer in problem.world.offers_of[group].clone() {
+        let node = draft.open(problem, offer);
+        for (demand, misses) in demands.clone().zip(&mut misses) {
+            misses.push(draft.cluster.misses(node, problem.demands[demand].shape));
+        }
+        draft.close(problem, node);
+    }
+    misses
+}
+
+/// One group's reasons against one demand. A pod that has its place elsewhere may meet none.
+pub fn reasons(problem: &Problem, draft: &mut Draft, demand: DemandId, group: GroupId, is_placed: bool) -> Vec<Reason> {
+    let misses = misses(problem, draft, group, std::iter::once(demand)).concat();
+    let mut causes = causes(problem, draft, demand, group, misses);
+    causes.retain(|cause| !(is_placed && matches!(cause, Cause::Unsettling)));
+    let case = Case { problem, draft, demand: &problem.demands[demand], group };
+    causes.iter().map(|cause| case.reason(cause)).collect()
 }
 
 /// `misses` holds the filters' verdict on a new node in each of the group's zones.

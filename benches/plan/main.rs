@@ -1,0 +1,129 @@
+//! Times whole HTTP requests against the built service, and reads its peak memory. Linux only.
+//!
+//! `cargo bench` runs all workloads; `cargo bench -- WORD` those whose name has the word.
+
+mod workloads;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use workloads::{Rules, Workload};
+
+struct Service {
+    process: Child,
+    address: String,
+}
+
+impl Service {
+    fn start() -> Result<Self> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_scaleplan"));
+        let mut process = command.args(["serve", "--listen=127.0.0.1:0"]).env_clear().stderr(Stdio::piped()).spawn()?;
+        let log = BufReader::new(process.stderr.as_mut().context("no log")?).lines().next().context("no log")??;
+        let address =
+            serde_json::from_str::<serde_json::Value>(&log)?["address"].as_str().context("no address")?.into();
+        Ok(Self { process, address })
+    }
+
+    /// Returns whether the answer was a success, and how long it took.
+    fn request(&self, line: &str, body: &str) -> Result<(bool, Duration)> {
+        let (began, mut stream, mut answer) = (Instant::now(), TcpStream::connect(&self.address)?, Vec::new());
+        stream.write_all(format!("{line} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes())?;
+        stream.write_all(body.as_bytes())?;
+        stream.read_to_end(&mut answer)?;
+        Ok((answer.get(9..12) == Some(b"200"), began.elapsed()))
+    }
+
+    fn peak_mebibytes(&self) -> Result<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        Ok(status
+            .split("VmHWM:")
+            .nth(1)
+            .and_then(|rest| rest.split_whitespace().next())
+            .context("no VmHWM")?
+            .parse::<u64>()?
+            / 1024)
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn median_milliseconds(mut run: impl FnMut() -> Result<Duration>) -> Result<f64> {
+    let mut times = (0..5).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(times[2].as_secs_f64() * 1000.0)
+}
+
+fn alone(name: &str, body: &str) -> Result<()> {
+    let service = Service::start()?;
+    let request = median_milliseconds(|| {
+        let (succeeded, took) = service.request("POST /v1/plan", body)?;
+        ensure!(succeeded, "{name} was refused");
+        // The service frees a snapshot after it has answered.
+        std::thread::sleep(took / 2);
+        Ok(took)
+    })?;
+    let pass = median_milliseconds(|| {
+        let began = Instant::now();
+        serde_json::from_str::<serde::de::IgnoredAny>(body)?;
+        Ok(began.elapsed())
+    })?;
+    let size = body.len() as f64 / f64::from(1 << 20);
+    println!("| {name} | {size:.1} | {request:.0} | {pass:.1} | {} |", service.peak_mebibytes()?);
+    Ok(())
+}
+
+fn together(name: &str, body: &str, clients: usize) -> Result<()> {
+    let (service, began) = (Service::start()?, Instant::now());
+    std::thread::scope(|scope| {
+        let requests: Vec<_> = (0..clients).map(|_| scope.spawn(|| service.request("POST /v1/plan", body))).collect();
+        let mut slowest = Duration::ZERO;
+        while !requests.iter().all(|request| request.is_finished()) {
+            slowest = slowest.max(service.request("GET /healthz", "")?.1);
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let served =
+            requests.into_iter().filter_map(|request| request.join().ok()?.ok()).filter(|answer| answer.0).count();
+        let (took, peak) = (began.elapsed(), service.peak_mebibytes()?);
+        println!("{name}: {served} of {clients} served in {took:.1?}, {peak} MiB, slowest /healthz {slowest:.0?}");
+        Ok(())
+    })
+}
+
+fn main() -> Result<()> {
+    let cluster = |nodes| Workload { nodes, pods_per_node: 30, pending: 2 * nodes, groups: 108, ..Workload::default() };
+    let burst = Workload { pending: 10_000, groups: 27, all_differ: true, ..Workload::default() };
+    let idle = Workload { pods_per_node: 10, pending: 0, ..cluster(5000) };
+    let workloads = [
+        ("100 nodes", cluster(100)),
+        ("500 nodes", cluster(500)),
+        ("2,000 nodes", cluster(2000)),
+        ("5,000 nodes", cluster(5000)),
+        ("2,000 nodes, as kubectl prints them", Workload { verbose: true, ..cluster(2000) }),
+        ("5,000 nodes a third full", idle),
+        ("The same without scale-down", Workload { skip_scale_down: true, ..idle }),
+        ("1,000 pods that all differ", Workload { pending: 1000, ..burst }),
+        ("10,000 pods that all differ", burst),
+        ("The same, all with one zone spread", Workload { rules: Rules::AllSpread, ..burst }),
+        ("The same, all avoiding each other", Workload { rules: Rules::AllApart, ..burst }),
+        ("The same, on 500 groups", Workload { groups: 500, ..burst }),
+        ("The same, refused by 500 groups", Workload { groups: 500, too_large: true, ..burst }),
+    ];
+    let word = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    println!("| Snapshot | MiB | Request, ms | Bare serde_json pass, ms | Peak MiB |\n| --- | --- | --- | --- | --- |");
+    for (name, workload) in workloads.iter().filter(|(name, _)| name.contains(&word)) {
+        alone(name, &workload.snapshot())?;
+    }
+    for (name, nodes, clients) in [("100 nodes at once", 100, 50), ("5,000 nodes at once", 5000, 10)] {
+        if name.contains(&word) {
+            together(name, &cluster(nodes).snapshot(), clients)?;
+        }
+    }
+    Ok(())
+}

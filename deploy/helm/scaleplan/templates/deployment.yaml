@@ -1,0 +1,140 @@
+{{- $sidecar := eq .Values.mode "sidecar" -}}
+{{- $tls := and (not $sidecar) .Values.service.tlsSecret -}}
+{{- $secrets := dict -}}
+{{- if $sidecar }}
+{{- with .Values.clusterAPIKubeconfigSecret }}{{ $_ := set $secrets "workload" . }}{{ end }}
+{{- with .Values.clusterAPIManagementKubeconfigSecret }}{{ $_ := set $secrets "management" . }}{{ end }}
+{{- else }}
+{{- $_ := set $secrets "token" (.Values.service.tokenSecret | default (printf "%s-token" (include "scaleplan.name" .))) }}
+{{- with $tls }}{{ $_ := set $secrets "tls" . }}{{ end }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "scaleplan.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  selector:
+    matchLabels:
+      {{- include "scaleplan.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "scaleplan.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- if $sidecar }}
+      serviceAccountName: {{ include "scaleplan.serviceAccount" . | quote }}
+      {{- end }}
+      automountServiceAccountToken: {{ $sidecar }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity:
+        {{- if .Values.affinity }}
+        {{- toYaml .Values.affinity | nindent 8 }}
+        {{- else }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "scaleplan.labels" . | nindent 20 }}
+        {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ . | quote }}
+        {{- end }}
+      {{- end }}
+      containers:
+        {{- if $sidecar }}
+        - name: actuator
+          {{- include "scaleplan.container" . | nindent 10 }}
+          command: [scaleplan-actuator]
+          args:
+            - --cloud-provider={{ .Values.cloudProvider }}
+            - --namespace={{ .Release.Namespace }}
+            {{- include "scaleplan.discovery" . | trim | nindent 12 }}
+            {{- if $secrets.workload }}
+            - --kubeconfig=/etc/scaleplan/workload/value
+            - --clusterapi-cloud-config-authoritative
+            {{- end }}
+            {{- if $secrets.management }}
+            - --cloud-config=/etc/scaleplan/management/value
+            {{- end }}
+            {{- with .Values.extraArgs }}
+            {{- include "scaleplan.flags" . | trim | nindent 12 }}
+            {{- end }}
+            {{- if .Values.dryRun }}
+            - --dry-run
+            {{- end }}
+          ports: [{name: http, containerPort: 8085}]
+          livenessProbe:
+            httpGet: {path: /health-check, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /health-check, port: http}
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources.actuator }}
+          {{- template "scaleplan.mounts" $secrets }}
+        {{- end }}
+        - name: service
+          {{- include "scaleplan.container" . | nindent 10 }}
+          command: [scaleplan, serve]
+          args:
+            {{- if $sidecar }}
+            - --listen=127.0.0.1:8080
+            {{- else }}
+            - --listen=:8080
+            - --token-file=/etc/scaleplan/token/token
+            {{- end }}
+            {{- if $tls }}
+            - --tls-cert-file=/etc/scaleplan/tls/tls.crt
+            - --tls-key-file=/etc/scaleplan/tls/tls.key
+            {{- end }}
+            {{- with .Values.service.extraArgs }}
+            {{- include "scaleplan.flags" . | trim | nindent 12 }}
+            {{- end }}
+          {{- if $sidecar }}
+          # The kubelet cannot reach the pod's loopback address.
+          livenessProbe:
+            exec: {command: [scaleplan, probe]}
+            timeoutSeconds: 5
+          {{- else }}
+          ports: [{name: http, containerPort: 8080}]
+          livenessProbe:
+            httpGet: {path: /healthz, port: http, scheme: {{ if $tls }}HTTPS{{ else }}HTTP{{ end }}}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: {{ if $tls }}HTTPS{{ else }}HTTP{{ end }}}
+            timeoutSeconds: 5
+          {{- template "scaleplan.mounts" $secrets }}
+          {{- end }}
+          resources: {{ toJson .Values.resources.service }}
+      {{- with $secrets }}
+      volumes:
+        {{- range $name, $secret := . }}
+        - {name: {{ $name }}, secret: {secretName: {{ $secret | quote }}}}
+        {{- end }}
+      {{- end }}
+
+{{- define "scaleplan.mounts" }}
+{{- with . }}
+          volumeMounts:
+            {{- range $name, $_ := . }}
+            - {name: {{ $name }}, mountPath: /etc/scaleplan/{{ $name }}, readOnly: true}
+            {{- end }}
+{{- end }}
+{{- end }}

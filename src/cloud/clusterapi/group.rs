@@ -1,0 +1,160 @@
+//! From the management cluster's objects to groups and their members.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::objects::Object;
+use crate::cloud::{CloudGroup, PAUSED};
+use crate::model::{Failure, Instance, InstanceState, NodeGroup, Text, Time, parse_go_bool};
+
+const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
+const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
+/// Providers retry by themselves, so an error counts only once it has lasted this many seconds.
+const ERROR_PATIENCE: i64 = 120;
+
+pub struct Inventory {
+    api_group: String,
+    /// Deployments, pools and sets.
+    pub owners: Vec<Arc<Object>>,
+    /// Sets and Machines, by the ID of their owner.
+    owned: HashMap<String, Vec<Arc<Object>>>,
+    clusters: Vec<Arc<Object>>,
+}
+
+impl Inventory {
+    pub fn new(
+        api_group: &str,
+        owners: Vec<Arc<Object>>,
+        machines: Vec<Arc<Object>>,
+        clusters: Vec<Arc<Object>>,
+    ) -> Self {
+        let mut inventory = Self { api_group: api_group.into(), owners, owned: HashMap::default(), clusters };
+        inventory.set_machines(machines);
+        inventory
+    }
+
+    pub fn set_machines(&mut self, machines: Vec<Arc<Object>>) {
+        self.owned.clear();
+        for object in self.owners.iter().cloned().chain(machines) {
+            if let Some(owner) = object.owner_id() {
+                self.owned.entry(owner).or_default().push(object);
+            }
+        }
+    }
+
+    /// A deployment copies its annotations to its sets, which are no groups of their own.
+    pub fn is_group(&self, object: &Object) -> bool {
+        object.owner_id().is_none() && object.annotation(&self.api_group, MAX_SIZE).is_some_and(|most| most != "0")
+    }
+
+    fn owned_by(&self, owner: &Object) -> impl Iterator<Item = &Object> + Clone + use<'_> {
+        self.owned.get(&owner.id()).into_iter().flatten().map(|object| &**object)
+    }
+
+    /// Each Machine, and whether it comes from an older revision.
+    pub fn machines(&self, group: &Object) -> Vec<(&Object, bool)> {
+        if group.kind != "MachineDeployment" {
+            return self.owned_by(group).map(|machine| (machine, false)).collect();
+        }
+        let revision = |set: &Object| {
+            let number =
+                set.annotation("machinedeployment.clusters.x-k8s.io", "revision").and_then(|it| it.parse::<i64>().ok());
+            (number, set.metadata.creation_timestamp)
+        };
+        let newest = self.owned_by(group).map(revision).max();
+        self.owned_by(group)
+            .flat_map(|set| self.owned_by(set).map(move |it| (it, Some(revision(set)) != newest)))
+            .collect()
+    }
+
+    /// All but the template.
+    pub fn outline(&self, object: &Object) -> CloudGroup {
+        let mut spec = NodeGroup {
+            name: object.id().into(),
+            target_size: Some(object.spec.replicas.unwrap_or(0)),
+            ..NodeGroup::default()
+        };
+        let bound = |name| {
+            object
+                .annotation(&self.api_group, name)
+                .map_or(Ok(0), |it| it.parse().map_err(|_| format!("{name} is {it:?}, not a whole number")))
+        };
+        match bound(MIN_SIZE).and_then(|least| Ok((least, bound(MAX_SIZE)?))) {
+            _ if object.metadata.deletion_timestamp.is_some() => spec.unusable = "it is being deleted".into(),
+            _ if object.spec.replicas.is_none() => spec.unusable = "it has no spec.replicas".into(),
+            Ok(bounds) => (spec.min_size, spec.max_size) = bounds,
+            Err(problem) => spec.unusable = problem.into(),
+        }
+        let (machines, mut failed) = (self.machines(object), Vec::new());
+        for &(machine, outdated) in &machines {
+            let (id, is_going) = (Text::from(machine.instance_id()), machine.metadata.deletion_timestamp.is_some());
+            let failure = failure(machine, Time::now()).filter(|_| !is_going);
+            spec.instances.push(Instance {
+                // A failed Machine keeps its slot, but will not fill it.
+                state: if is_going || failure.is_some() { InstanceState::Terminating } else { InstanceState::Running },
+                node_name: machine.status.node_ref.as_ref().map_or("", |node| &node.name).into(),
+                launched_at: machine.metadata.creation_timestamp,
+                provider_id: id.clone(),
+                outdated,
+                late: false,
+            });
+            failed.extend(failure.is_some().then_some(id));
+            spec.failure = failure.or(spec.failure);
+        }
+        if machines.is_empty() && !object.spec.provider_ids.is_empty() {
+            spec.instances = object
+                .spec
+                .provider_ids
+                .iter()
+                .map(|id| Instance { provider_id: Text::new(id), ..Instance::default() })
+                .collect();
+            spec.scale_down.blocked = "the pool has no Machines, so its provider would pick which node goes".into();
+        }
+        let has_machines =
+            |set: &&Object| set.kind == "MachineSet" && (set.spec.replicas > Some(0) || set.status.replicas > 0);
+        if self.owned_by(object).filter(has_machines).count() > 1 {
+            spec.scale_down.blocked = "a rollout is under way, so a lower size could reach another MachineSet".into();
+        }
+        CloudGroup { spec, paused: self.paused(object).map(Text::from), failed }
+    }
+
+    fn paused(&self, object: &Object) -> Option<String> {
+        let is_its_cluster = |it: &&Object| {
+            it.metadata.namespace == object.metadata.namespace && it.metadata.name == object.spec.cluster_name
+        };
+        let is_paused = |it: &&Object| it.spec.paused || it.annotation(&self.api_group, "paused").is_some();
+        let holder =
+            [object].into_iter().chain(self.clusters.iter().map(|it| &**it).find(is_its_cluster)).find(is_paused);
+        let by_annotation =
+            object.metadata.annotations.get(PAUSED).filter(|value| parse_go_bool(value.trim()) != Ok(false));
+        holder
+            .map(|it| format!("{} {} is paused", it.kind, it.metadata.name))
+            .or(by_annotation.map(|_| format!("the annotation {PAUSED} pauses the group")))
+    }
+}
+
+/// Only of a Machine that never got a Node, and so holds no pods.
+fn failure(machine: &Object, now: Time) -> Option<Failure> {
+    let status = Some(&machine.status).filter(|status| status.node_ref.is_none())?;
+    let both = || [status].into_iter().chain(status.deprecated.v1beta1.as_deref());
+    let fatal = both().find(|it| !it.failure_reason.is_empty() || !it.failure_message.is_empty());
+    let stuck = both().flat_map(|it| &it.conditions).find(|it| {
+        // v1beta2 has no severity, so there the reason's wording has to tell.
+        let is_error = it.severity == "Error"
+            || ["Fail", "Insufficient", "Invalid", "Quota"].iter().any(|word| it.reason.contains(word));
+        it.kind == "InfrastructureReady"
+            && it.status == "False"
+            && is_error
+            && it.last_transition_time.is_some_and(|at| now >= at.plus(ERROR_PATIENCE))
+    });
+    let (code, message) =
+        fatal.map(|it| (&it.failure_reason, &it.failure_message)).or(stuck.map(|it| (&it.reason, &it.message)))?;
+    let code = if code.is_empty() { "MachineFailed" } else { code };
+    Some(Failure {
+        code: code.into(),
+        message: format!("Machine {}: {message}", machine.metadata.name).into(),
+        at: None,
+        count: 1,
+    })
+}

@@ -1,0 +1,183 @@
+//! A group's next node, from its annotations and its infrastructure template.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::objects::Object;
+use crate::cloud::apply_own_setting;
+use crate::model::spelling::nearest;
+use crate::model::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
+use crate::model::{DeclareWith, DeclaredQuantity, DeclaredTemplate, Effect, NodeGroup, Quantity, Taint, Text};
+
+const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
+const SETTINGS: [&str; 10] = [
+    "cpu",
+    "memory",
+    "ephemeral-disk",
+    "maxPods",
+    "gpu-count",
+    "gpu-type",
+    "dra-driver",
+    "labels",
+    "taints",
+    "csi-driver",
+];
+
+pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Object>>, spec: &mut NodeGroup) {
+    spec.declare_with = DeclareWith {
+        label: format!("add {{key}}={{value}} to the annotation {CAPACITY}/labels").into(),
+        taint: format!("list them, or none, in the annotation {CAPACITY}/taints").into(),
+        resource: format!("set the annotation {CAPACITY}/cpu, memory, ephemeral-disk, or gpu-type and gpu-count")
+            .into(),
+    };
+    spec.template = inherited(object, infrastructure.as_deref().ok());
+    for (key, value) in &object.metadata.annotations {
+        let option = key.strip_prefix(api_group).and_then(|rest| rest.strip_prefix("/autoscaling-options-"));
+        let applied = match (key.split_once('/'), option) {
+            (Some((CAPACITY, setting)), _) => apply(setting, value.trim(), object, &mut spec.template),
+            (Some((prefix, setting)), _) if nearest(prefix, [CAPACITY]).is_some() => {
+                Err(format!("is not read. Did you mean {CAPACITY}/{setting}?"))
+            }
+            (_, Some(option)) => spec.set_autoscaling_option(option, value.trim()),
+            _ => apply_own_setting(key, value.trim(), spec),
+        };
+        spec.warnings.extend(applied.err().map(|problem| format!("annotation {key}={value:.200} {problem}").into()));
+    }
+    let is_described = spec.template.allocatable.contains(CPU) && spec.template.allocatable.contains(MEMORY);
+    if let (Err(error), false) = (infrastructure, is_described) {
+        spec.warnings.push(format!("its infrastructure template cannot be read: {error:#}").into());
+    }
+}
+
+fn inherited(object: &Object, infrastructure: Option<&Object>) -> DeclaredTemplate {
+    let (machine, status) = (&object.spec.template, infrastructure.map(|it| it.status.clone()).unwrap_or_default());
+    let or = |value: String, default: String| if value.is_empty() { default } else { value };
+    let default_arch = std::env::var("CAPI_SCALE_ZERO_DEFAULT_ARCH").unwrap_or("amd64".into());
+    let system = [
+        (OS, or(status.node_info.operating_system, "linux".into())),
+        (ARCH, or(status.node_info.architecture, default_arch)),
+    ];
+    let synced = machine
+        .metadata
+        .labels
+        .iter()
+        .filter(|(key, _)| reaches_the_node(key))
+        .map(|(key, value)| (key.as_str(), value.clone()));
+    // A taint that is set only at the start is there to be removed by something else.
+    let lasting = machine.spec.taints.iter().filter(|taint| taint.propagation != "OnInitialization");
+    let taints: Vec<_> = lasting
+        .map(|it| Taint { key: Text::new(&it.key), value: Text::new(&it.value), effect: it.effect.as_str().into() })
+        .collect();
+    let amount = |value: &serde_json::Value| {
+        DeclaredQuantity(value.as_str().map_or_else(|| value.to_string().into(), Text::new))
+    };
+    DeclaredTemplate {
+        labels: synced.chain(system).map(|(key, value)| (key, value.into())).collect(),
+        taints: Some(taints).filter(|taints| !taints.is_empty()),
+        allocatable: status.capacity.iter().map(|(name, value)| (name.as_str(), amount(value))).collect(),
+        ..DeclaredTemplate::default()
+    }
+}
+
+/// Cluster API copies only these of a Machine's labels to its Node.
+fn reaches_the_node(key: &str) -> bool {
+    let domain = key.split('/').next().unwrap_or_default();
+    let is_within =
+        |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    domain == "node-role.kubernetes.io"
+        || is_within("node-restriction.kubernetes.io")
+        || is_within("node.cluster.x-k8s.io")
+}
+
+fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTemplate) -> Result<(), String> {
+    let items = || value.split(',').map(str::trim).filter(|item| !item.is_empty());
+    let pairs =
+        || items().map(|item| item.split_once('=').ok_or("is not KEY=VALUE,KEY=VALUE")).collect::<Result<Vec<_>, _>>();
+    let resource = match setting {
+        "cpu" => CPU,
+        "memory" => MEMORY,
+        "ephemeral-disk" => STORAGE,
+        "maxPods" => PODS,
+        "gpu-type" | "dra-driver" => return Ok(()),
+        "gpu-count" if object.annotation(CAPACITY, "dra-driver").is_some() => return Ok(()),
+        "gpu-count" => {
+            object.annotation(CAPACITY, "gpu-type").ok_or("needs gpu-type, such as nvidia.com/gpu, beside it")?
+        }
+        "labels" => {
+            template.labels = template.labels.with(pairs()?.into_iter().map(|(key, value)| (key.into(), value.into())));
+            return Ok(());
+        }
+        "csi-driver" => {
+            let limits = pairs()?
+                .into_iter()
+                .map(|(driver, limit)| Ok((driver, limit.parse().map_err(|_| "is not DRIVER=LIMIT")?)));
+            template.volume_limits =
+                limits.collect::<Result<Vec<(_, i64)>, &str>>()?.into_iter().filter(|(_, limit)| *limit > 0).collect();
+            return Ok(());
+        }
+        "taints" => {
+            let own = items().map(taint).collect::<Option<Vec<_>>>().ok_or("is not KEY=VALUE:EFFECT,KEY:EFFECT")?;
+            let taints = template.taints.get_or_insert_default();
+            taints.retain(|taint| !own.iter().any(|it| it.key == taint.key && it.effect == taint.effect));
+            taints.extend(own);
+            return Ok(());
+        }
+        _ => {
+            return Err(format!(
+                "is not read.{}",
+                nearest(setting, SETTINGS).map(|it| format!(" Did you mean {CAPACITY}/{it}?")).unwrap_or_default()
+            ));
+        }
+    };
+    let amount =
+        value.parse::<Quantity>().ok().filter(|it| !it.is_negative()).ok_or("is not a quantity such as 4 or 16Gi")?;
+    template.allocatable = template.allocatable.with([(resource.into(), amount.into())]);
+    Ok(())
+}
+
+fn taint(text: &str) -> Option<Taint> {
+    let (pair, effect) = text.rsplit_once(':')?;
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    let taint = Taint { key: key.into(), value: value.into(), effect: effect.into() };
+    (!key.is_empty() && !matches!(taint.effect, Effect::Unset | Effect::Other(_))).then_some(taint)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn annotations_beat_what_is_inherited() {
+        let object = json!({
+            "metadata": {"annotations": {
+                format!("{CAPACITY}/memory"): "15Gi", format!("{CAPACITY}/gpu-count"): "2", format!("{CAPACITY}/gpu-type"): "nvidia.com/gpu",
+                format!("{CAPACITY}/taints"): "a=new:NoSchedule, b:NoExecute", format!("{CAPACITY}/csi-driver"): "x=3,y=0",
+                format!("{CAPACITY}/maxpods"): "9", "cluster.x-k8s.io/autoscaling-options-scaledownunneededtime": "1m",
+            }},
+            "spec": {"template": {
+                "metadata": {"labels": {"team": "a", "x.node.cluster.x-k8s.io/pool": "b"}},
+                "spec": {"taints": [
+                    {"key": "a", "value": "old", "effect": "NoSchedule"}, {"key": "c", "effect": "NoSchedule", "propagation": "OnInitialization"},
+                ]},
+            }},
+        });
+        let infrastructure =
+            json!({"status": {"capacity": {"cpu": 4, "memory": "16Gi"}, "nodeInfo": {"architecture": "arm64"}}});
+        let mut spec = NodeGroup::default();
+        let infrastructure = Ok(Arc::new(serde_json::from_value(infrastructure).unwrap()));
+        describe("cluster.x-k8s.io", &serde_json::from_value(object).unwrap(), infrastructure, &mut spec);
+        let expected = json!({
+            "labels": {OS: "linux", ARCH: "arm64", "x.node.cluster.x-k8s.io/pool": "b"},
+            "taints": [{"key": "a", "value": "new", "effect": "NoSchedule"}, {"key": "b", "effect": "NoExecute"}],
+            "allocatable": {"cpu": "4", "memory": "15Gi", "nvidia.com/gpu": "2"}, "volumeLimits": {"x": 3},
+        });
+        assert_eq!(
+            (serde_json::to_value(&spec.template).unwrap(), spec.scale_down.unneeded_seconds),
+            (expected, Some(60))
+        );
+        assert!(matches!(&spec.warnings[..], [only] if only.contains("/maxPods?")), "{:?}", spec.warnings);
+    }
+}

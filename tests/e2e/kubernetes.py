@@ -1,0 +1,141 @@
+"""A real etcd, API server, scheduler and controller manager, and stand-ins for kubelets."""
+
+import json
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import requests
+from support import free_port, running, session, until
+
+ADMIN = "admin-token"
+PODS = "/api/v1/namespaces/default/pods"
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.url = folder, f"https://127.0.0.1:{free_port()}"
+        self.certificate = str(folder / "apiserver.crt")
+        self.admin = self.kubeconfig("admin", ADMIN)
+
+    def kubeconfig(self, user, token):
+        path = self.folder / f"{user}.kubeconfig"
+        config = {
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": self.certificate}}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+        }
+        path.write_text(json.dumps({"apiVersion": "v1", "kind": "Config"} | config))
+        return path
+
+    def call(self, method, path, body=None, manager="test", allow=()):
+        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {ADMIN}", "Content-Type": content, "User-Agent": manager}
+        data = body and json.dumps(body)
+        answer = session().request(method, self.url + path, data=data, headers=headers, verify=self.certificate)
+        if answer.status_code in allow:
+            return None
+        assert answer.ok, answer.text
+        return answer.json()
+
+    def items(self, path):
+        return self.call("GET", path)["items"]
+
+    def kubectl(self, *arguments, text=None):
+        command = ["kubectl", f"--kubeconfig={self.admin}", f"--cache-dir={self.folder}/cache", *arguments]
+        done = subprocess.run(command, input=text, text=True, capture_output=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def deploy(self, name, replicas, cpu, **spec):
+        container = {"name": "main", "image": "app", "resources": {"requests": {"cpu": cpu}}}
+        template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]} | spec}
+        spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+        self.call("POST", "/apis/apps/v1/namespaces/default/deployments", {"metadata": {"name": name}, "spec": spec})
+
+    def running_pods(self):
+        pods = self.items(PODS)
+        return [p for p in pods if p["status"]["phase"] == "Running" and "deletionTimestamp" not in p["metadata"]]
+
+    def draining(self):
+        def is_draining(node):
+            return any(t["key"] == "ToBeDeletedByClusterAutoscaler" for t in node["spec"].get("taints", []))
+
+        return [node["metadata"]["name"] for node in self.items("/api/v1/nodes") if is_draining(node)]
+
+    def events(self, reason):
+        return [event["message"] for event in self.items("/api/v1/events") if event["reason"] == reason]
+
+
+@contextmanager
+def control_plane(folder):
+    cluster, key = Cluster(folder), folder / "accounts.key"
+    etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
+    (folder / "tokens").write_text(f"{ADMIN},admin,admin,system:masters\n")
+
+    def is_ready():
+        try:
+            return cluster.call("GET", "/api/v1/namespaces/kube-system", allow=(403, 404, 500, 503))
+        except (OSError, requests.RequestException):
+            return False
+
+    with ExitStack() as stack:
+
+        def start(program, flags):
+            stack.enter_context(running([program, *flags.split()], folder / f"{program}.log"))
+
+        start(
+            "etcd",
+            f"""--data-dir={folder}/etcd --unsafe-no-fsync --listen-client-urls={etcd} --advertise-client-urls={etcd}
+            --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}""",
+        )
+        start(
+            "kube-apiserver",
+            f"""--etcd-servers={etcd} --cert-dir={folder} --secure-port={cluster.url.split(":")[-1]}
+            --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none
+            --token-auth-file={folder}/tokens --authorization-mode=RBAC --service-account-issuer=test
+            --service-account-key-file={key} --service-account-signing-key-file={key}
+            --disable-admission-plugins=ServiceAccount,TaintNodesByCondition""",
+        )
+        until(is_ready, 180)
+        shared = f"--kubeconfig={cluster.admin} --leader-elect=false --secure-port=0"
+        start("kube-scheduler", shared)
+        start("kube-controller-manager", f"{shared} --controllers=deployment,replicaset,disruption")
+        yield cluster
+
+
+class Kubelets:
+    """Registers a Node for each of the cloud's machines, and starts and stops pods at once."""
+
+    def __init__(self, cluster, cloud):
+        self.cluster, self.cloud, self.nodes = cluster, cloud, set()
+        self.killed = []  # pods that went down with their machine
+        self.starts_pods = self.stops_pods = True
+
+    def step(self):
+        machines = self.cloud.machines()
+        for name in machines.keys() - self.nodes:
+            self.register(name, *machines[name])
+        gone, self.nodes = self.nodes - machines.keys(), set(machines)
+        for pod in self.cluster.items(PODS):
+            path, node = f"{PODS}/{pod['metadata']['name']}", pod["spec"].get("nodeName")
+            if node in gone:
+                self.killed.append(path)
+            if node in gone or ("deletionTimestamp" in pod["metadata"] and self.stops_pods):
+                self.cluster.call("DELETE", f"{path}?gracePeriodSeconds=0", allow=(404,))
+            elif node and pod["status"]["phase"] == "Pending" and self.starts_pods:
+                status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+                self.cluster.call("PATCH", f"{path}/status", {"status": status}, allow=(404,))
+        for name in gone:
+            self.cluster.call("DELETE", f"/api/v1/nodes/{name}")
+
+    def register(self, name, provider_id, taints):
+        labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+        room = {"cpu": "3920m", "memory": "14Gi", "pods": "58"}
+        node = {
+            "metadata": {"name": name, "labels": labels},
+            "spec": {"providerID": provider_id, "taints": taints},
+            "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        }
+        self.cluster.call("POST", "/api/v1/nodes", node, manager="kubelet")

@@ -1,0 +1,115 @@
+import json
+import threading
+
+from aws import RESIZE, TAG, TERMINATE, error, result
+from conftest import QUICK_REMOVAL
+from support import free_port, session, until
+
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cluster-autoscaler"
+CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
+
+
+def test_the_snapshot_describes_every_kind_of_group_and_explains_a_pod(world):
+    cloud, ours = world.cloud, world.cloud.ours()
+
+    def mixed(name, overrides, **more):
+        template = {"LaunchTemplateSpecification": cloud.launch_template(name), "Overrides": overrides}
+        cloud.create(name, ours, MixedInstancesPolicy={"LaunchTemplate": template} | more)
+
+    cloud.create("stranger", {f"{TAG}enabled": "true"}, LaunchTemplate=cloud.launch_template("stranger"))
+    cloud.create("gpu", ours | {f"{TAG}node-template/taint/gpu": "NoSchedule"}, LaunchTemplate=cloud.launch_template("gpu", "g5.xlarge"))
+    cloud.create("neuron", ours, LaunchTemplate=cloud.launch_template("neuron", "inf2.xlarge"))
+    cloud.autoscaling.create_launch_configuration(LaunchConfigurationName="old", ImageId="ami-1e749f67", InstanceType="m6g.large")
+    cloud.create("arm", ours, LaunchConfigurationName="old", AvailabilityZones=["us-east-1a", "us-east-1b"])
+    mixed("mix", [{"InstanceType": "r5.xlarge"}, {"InstanceType": "c5.2xlarge"}], InstancesDistribution={"OnDemandPercentageAboveBaseCapacity": 0})
+    mixed("weighted", [{"InstanceType": "m5.xlarge", "WeightedCapacity": "4"}])
+    for number in range(101):
+        cloud.create(f"page-{number}", ours, LaunchConfigurationName="old")
+    secret = [{"name": "main", "image": "app", "env": [{"name": "KEY", "value": "hunter2"}]}]
+    world.cluster.deploy("web", 1, "1", containers=secret, nodeSelector={"disk": "ssd"})
+    until(lambda: "Unschedulable" in world.cluster.kubectl("get", "pods", "-o", "json"))
+
+    world.install()
+    printed = world.run("scaleplan", "snapshot", *world.arguments)
+    groups = {group["name"]: group for group in json.loads(printed.stdout)["nodeGroups"]}
+    room = {name: group["template"]["allocatable"] for name, group in groups.items()}
+    assert len(groups) == 106 and "hunter2" not in printed.stdout
+    assert (room["gpu"]["nvidia.com/gpu"], room["gpu"]["ephemeral-storage"], groups["gpu"]["acceleratorCost"]) == ("1", "89292Mi", 0.85)
+    assert "taints" not in groups["gpu"]["template"] and "node-template/taint/gpu" in groups["gpu"]["warnings"][0]
+    assert (room["neuron"]["aws.amazon.com/neuron"], room["neuron"]["aws.amazon.com/neuroncore"]) == ("1", "2")
+    assert (groups["arm"]["template"]["labels"]["kubernetes.io/arch"], groups["arm"]["scaleDown"]) == ("arm64", {"rebalancesZones": True})
+    assert (room["mix"]["cpu"], room["mix"]["memory"], groups["mix"]["costFactor"]) == ("3920m", "14162Mi", 0.4)
+    assert "weighted" in groups["weighted"]["unusable"]
+    planned = world.run("scaleplan", "plan", "-", text=printed.stdout)
+    assert planned.returncode == 3 and f"add the tag {TAG}node-template/label/disk=ssd" in planned.stdout
+
+    calls = cloud.calls("DescribeAutoScalingGroups")
+    unfiltered = world.run("scaleplan", "snapshot", world.arguments[-1])
+    assert "nodeGroups" not in json.loads(unfiltered.stdout) and cloud.calls("DescribeAutoScalingGroups") == calls
+
+
+def test_check_names_what_is_missing_and_changes_nothing(world):
+    world.cloud.add_group("general")
+    world.install()
+    assert world.run("scaleplan-actuator", "--check", *world.arguments).returncode == 0
+
+    verdict = f"<EvalActionName>autoscaling:{RESIZE}</EvalActionName><EvalDecision>implicitDeny</EvalDecision>"
+    simulated = result("SimulatePrincipalPolicy", f"<EvaluationResults><member>{verdict}</member></EvaluationResults>")
+    world.cloud.faults["SimulatePrincipalPolicy"] = lambda *_: simulated
+    world.cloud.faults["DescribeScalingActivities"] = lambda *_: error("AccessDenied", 403)
+    world.cloud.faults["DescribeImages"] = lambda *_: error("UnauthorizedOperation", 403)
+    world.cluster.kubectl("delete", "rolebinding", "scaleplan", "-n", "kube-system")
+    checked = world.run("scaleplan-actuator", "--check", *world.arguments)
+    missing = ["update leases", "autoscaling:DescribeScalingActivities", "ec2:DescribeImages", f"{RESIZE} on general"]
+    assert checked.returncode == 1 and all(words in checked.stdout for words in ["general: size 0", *missing]), checked
+    assert world.cloud.calls(RESIZE) + world.cloud.calls(TERMINATE) == 0
+
+
+def test_a_dry_run_needs_no_right_to_write(world):
+    world.cloud.add_group("general", size=1)
+    world.start(QUICK_REMOVAL, dryRun=True)
+    until(lambda: "would remove node" in world.log.read_text())
+    world.cluster.deploy("web", 3, "3")
+    until(lambda: "would resize group general from 1 to 3" in world.log.read_text())
+    assert world.cloud.sizes() == {"general": 1} and "orbidden" not in world.log.read_text()
+
+
+def test_it_recovers_from_outages_and_a_hanging_group_delays_no_other(world):
+    world.cloud.add_group("hangs")
+    world.cloud.add_group("works")
+    released = threading.Event()
+    world.stack.callback(released.set)
+    world.cloud.faults[RESIZE] = lambda it, answer: released.wait() and None if it["AutoScalingGroupName"] == "hangs" else answer()
+    world.cloud.faults["DescribeAutoScalingGroups"] = lambda *_: error("Throttling")
+    forward, world.planner.intercept = world.planner.intercept, lambda *_: None
+    world.cluster.deploy("web", 2, "3")
+    world.install()
+    # The proxy is a closed port: what NO_PROXY names must not go through it.
+    world.launch({"HTTPS_PROXY": f"http://127.0.0.1:{free_port()}", "NO_PROXY": "127.0.0.1"})
+    until(lambda: "Throttling" in world.log.read_text())
+    del world.cloud.faults["DescribeAutoScalingGroups"]
+    until(lambda: "cannot reach the planner" in world.log.read_text())
+    assert world.cloud.calls(RESIZE) == 0
+    world.planner.intercept = forward
+    world.await_running(1)
+    assert world.cloud.sizes() == {"hangs": 0, "works": 1}
+    assert session().get(f"http://{world.address}/health-check").ok
+
+
+def test_a_standby_names_the_leader_and_takes_over(world):
+    world.cloud.add_group("cheap", cost=1)
+    world.cloud.add_group("preferred", cost=2)
+    world.start({"expander": "priority", "v": 4, "logtostderr": True}, expanderPriorities={"10": [".*"], "50": ["pref"]})
+    first = world.actuator
+    leader = until(lambda: world.cluster.call("GET", LEASE, allow=(404,)))["spec"]["holderIdentity"]
+    world.launch()
+    until(lambda: leader in session().get(f"http://{world.debug}/plans").json()["state"])
+    first.terminate()
+    assert first.wait(30) == 0
+    world.cluster.deploy("web", 1, "3")
+    world.await_sizes(cheap=0, preferred=1)
+    until(lambda: "cloudProviderTarget: 1" in world.cluster.call("GET", f"{CONFIG_MAPS}/cluster-autoscaler-status")["data"]["status"])
+
+    replay = world.run("scaleplan", "plan", "-", "-o", "json", text=session().get(f"http://{world.debug}/plans/1/snapshot").text)
+    assert json.loads(replay.stdout) == session().get(f"http://{world.debug}/plans/1/plan").json()
+    assert session().get(f"http://{world.debug}/plans", headers={"Host": "example.com"}).status_code == 403

@@ -1,0 +1,95 @@
+import json
+import threading
+
+import pytest
+from aws import TERMINATE
+from conftest import QUICK_REMOVAL
+from kubernetes import PODS
+from support import until
+
+BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+
+
+@pytest.fixture
+def sparse(world):
+    """Two nodes with two small pods each, which one node could hold."""
+    world.cloud.add_group("general", size=2)
+    until(lambda: len(world.kubelets.nodes) == 2)
+    spread = {"maxSkew": 2, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+    world.cluster.deploy("web", 4, "300m", topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "web"}}}])
+    world.await_running(4)
+    return world
+
+
+def uids(pods):
+    return {pod["metadata"]["uid"] for pod in pods}
+
+
+def test_a_pod_that_lands_between_the_plan_and_the_taint_keeps_its_node(sparse):
+    before, landed = uids(sparse.cluster.running_pods()), []
+
+    def land_a_pod(_, forward):
+        status, body = forward()
+        for removal in json.loads(body)["scaleDown"]["removals"]:
+            spec = {"nodeName": removal["node"], "containers": [{"name": "main", "image": "app"}]}
+            landed.append(sparse.cluster.call("POST", PODS, {"metadata": {"generateName": "late-"}, "spec": spec}))
+        return status, body
+
+    sparse.planner.intercept = land_a_pod
+    sparse.start(QUICK_REMOVAL)
+    until(lambda: len(sparse.cluster.events("ScaleDownFailed")) == 2 and not sparse.cluster.draining())
+    assert uids(sparse.cluster.running_pods()) == before | uids(landed)
+    assert sparse.cloud.sizes() == {"general": 2}
+
+
+def test_a_budget_that_runs_out_gives_the_node_back_as_it_was(sparse):
+    sparse.cluster.call("POST", BUDGETS, {"metadata": {"name": "web"}, "spec": {"maxUnavailable": 1, "selector": {}}})
+    sparse.cluster.kubectl("taint", "nodes", "--all", "mine=yes:PreferNoSchedule")
+    sparse.kubelets.starts_pods = False  # so the first replacement never frees the budget again
+    sparse.start(QUICK_REMOVAL | {"max-pod-eviction-time": "6s"})
+    until(lambda: any("disruption budget" in message for message in sparse.cluster.events("ScaleDownFailed")))
+    until(lambda: not sparse.cluster.draining())
+    assert (len(sparse.cluster.running_pods()), sparse.cloud.sizes()) == (3, {"general": 2})
+    for node in sparse.cluster.items("/api/v1/nodes"):
+        owners = [it["manager"] for it in node["metadata"]["managedFields"] if "f:taints" in it["fieldsV1"].get("f:spec", {})]
+        assert ([taint["key"] for taint in node["spec"]["taints"]], owners) == (["mine"], ["kubectl-taint"])
+
+
+@pytest.mark.parametrize("step", ["tainted", "evicted", "terminate sent", "terminate applied"])
+def test_sigkill_in_a_drain_ends_exactly_one_machine(sparse, step):
+    reached, applied = threading.Event(), []
+
+    def terminate(request, answer):
+        if step == "terminate sent" and not reached.is_set():
+            sparse.actuator.kill()
+            return reached.set()
+        applied.append(request["InstanceId"])
+        response = answer()
+        if step == "terminate applied":
+            sparse.actuator.kill()
+            reached.set()
+        return response
+
+    def is_evicted():
+        return any("deletionTimestamp" in pod["metadata"] for pod in sparse.cluster.items(PODS))
+
+    sparse.cloud.faults[TERMINATE] = terminate
+    sparse.kubelets.stops_pods = step != "evicted"
+    sparse.start(QUICK_REMOVAL)
+    until({"tainted": sparse.cluster.draining, "evicted": is_evicted}.get(step, reached.is_set))
+    sparse.actuator.kill()
+    sparse.kubelets.stops_pods = True
+    sparse.launch()
+    sparse.await_sizes(general=1, seconds=200)
+    sparse.await_running(4)
+    sparse.await_plans(2)
+    assert (len(applied), sparse.cluster.draining(), sparse.cloud.sizes()) == (1, [], {"general": 1})
+
+
+def test_a_terminate_whose_reply_is_lost_is_not_repeated(sparse):
+    sparse.cloud.faults[TERMINATE] = lambda _, answer: answer() and None
+    sparse.start(QUICK_REMOVAL)
+    until(lambda: "may or may not have been ended" in sparse.log.read_text())
+    sparse.await_plans(5)
+    assert (sparse.cloud.calls(TERMINATE), sparse.cloud.sizes()) == (1, {"general": 1})
+    sparse.await_running(4)

@@ -1,0 +1,66 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import requests
+from conftest import serve
+from support import BINARIES, ROOT, Proxy, session, until
+
+
+def certificate(folder, name):
+    flags = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
+    subprocess.run(["openssl", *flags, "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt"], check=True, capture_output=True)
+    return str(folder / f"{name}.crt")
+
+
+def test_the_token_and_the_certificate_rotate(stack, tmp_path):
+    def use(name, *suffixes):
+        for suffix in suffixes:
+            (tmp_path / f"live.{suffix}").write_bytes((tmp_path / f"{name}.{suffix}").read_bytes())
+
+    def status(token, trusted):
+        return session().post(f"https://{address}/v1/plan", json={}, headers={"Authorization": f"Bearer {token}"}, verify=trusted).status_code
+
+    old, new, tokens = certificate(tmp_path, "old"), certificate(tmp_path, "new"), tmp_path / "tokens"
+    use("old", "crt", "key")
+    tokens.write_text("first\r\n")
+    address = serve(stack, tmp_path, f"--token-file={tokens}", f"--tls-cert-file={tmp_path}/live.crt", f"--tls-key-file={tmp_path}/live.key")
+    assert [status("first", old), status("second", old), status("", old)] == [200, 401, 401]
+    tokens.write_text("second\nthird\n")
+    use("new", "crt")
+    assert [status("first", old), status("second", old), status("third", old)] == [401, 200, 200]
+    use("new", "key")
+    assert status("second", new) == 200
+    with pytest.raises(requests.exceptions.SSLError):
+        status("second", old)
+    tokens.write_text("")
+    assert status("", new) == 401
+
+
+def test_the_example_client_falls_back_and_then_rests(stack, tmp_path):
+    address = serve(stack, tmp_path)
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/client.py", f"http://{address}"], text=True)
+    assert printed.splitlines() == ["spot refuses size 3", "on-demand now has size 3"]
+    assert subprocess.run([BINARIES / "scaleplan", "probe", address]).returncode == 0
+
+
+def test_one_trace_covers_both_processes(world, stack, tmp_path):
+    receiver = stack.enter_context(Proxy(None))
+    receiver.intercept = lambda *_: (200, b"{}")
+    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json", "OTEL_BSP_SCHEDULE_DELAY": "200"}
+    world.planner.upstream = f"http://{serve(stack, tmp_path, env=env)}"
+    world.cloud.add_group("general")
+    world.cluster.deploy("web", 1, "1")
+    world.install()
+    world.launch(env)
+
+    def spans():
+        for batch in (it for body in list(receiver.bodies) for it in json.loads(body)["resourceSpans"]):
+            (service,) = (it["value"]["stringValue"] for it in batch["resource"]["attributes"] if it["key"] == "service.name")
+            yield from ((span["traceId"], service, span["name"]) for scope in batch["scopeSpans"] for span in scope["spans"])
+
+    trace = until(lambda: next((trace for trace, _, name in spans() if name == "resize"), None))
+    expected = {("scaleplan-actuator", name) for name in ("cycle", "gather", "plan", "apply", "resize")}
+    expected |= {("scaleplan", name) for name in ("POST /v1/plan", "read", "decide")}
+    until(lambda: {(service, name) for other, service, name in spans() if other == trace} == expected)
