@@ -17,7 +17,10 @@ TERMINATE, RESIZE = "TerminateInstanceInAutoScalingGroup", "SetDesiredCapacity"
 
 
 def error(code, status=400):
-    return status, f"<ErrorResponse><Error><Code>{code}</Code><Message>injected</Message></Error></ErrorResponse>".encode()
+    return (
+        status,
+        f"<ErrorResponse><Error><Code>{code}</Code><Message>injected</Message></Error></ErrorResponse>".encode(),
+    )
 
 
 def result(action, content=""):
@@ -71,11 +74,16 @@ class Aws:
     def pause(self, group, is_paused):
         tag = {"Key": "scaleplan/paused", "Value": str(is_paused), "PropagateAtLaunch": False}
         with self.lock:
-            self.autoscaling.create_or_update_tags(Tags=[tag | {"ResourceId": group, "ResourceType": "auto-scaling-group"}])
+            self.autoscaling.create_or_update_tags(
+                Tags=[tag | {"ResourceId": group, "ResourceType": "auto-scaling-group"}]
+            )
 
     def groups(self):
         with self.lock:
-            return {g["AutoScalingGroupName"]: g for g in self.autoscaling.describe_auto_scaling_groups()["AutoScalingGroups"]}
+            return {
+                g["AutoScalingGroupName"]: g
+                for g in self.autoscaling.describe_auto_scaling_groups()["AutoScalingGroups"]
+            }
 
     def sizes(self):
         return {name: group["DesiredCapacity"] for name, group in self.groups().items()} | self.dry

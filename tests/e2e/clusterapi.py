@@ -47,14 +47,18 @@ class ClusterApi:
     def create(self, kind, name, annotations=None, owner=None, **fields):
         metadata = {"name": name, "annotations": annotations or {}}
         if owner:
-            metadata["ownerReferences"] = [{"apiVersion": f"{GROUP}/{self.version}", "uid": owner[1], "kind": owner[0], "name": owner[1]}]
+            metadata["ownerReferences"] = [
+                {"apiVersion": f"{GROUP}/{self.version}", "uid": owner[1], "kind": owner[0], "name": owner[1]}
+            ]
         head = {"apiVersion": f"{self.group_of(kind)}/{self.version}", "kind": kind, "metadata": metadata}
         self.cluster.call("POST", self.path(kind), head | fields)
 
     def add_group(self, name, size=0, least=0, cost=1, dry=False, kind="MachineDeployment", cluster="test"):
         bound = f"{GROUP}/cluster-api-autoscaler-node-group"
         annotations = {f"{bound}-min-size": str(least), f"{bound}-max-size": "10", "scaleplan/hourly-cost": str(cost)}
-        where = {"apiGroup": INFRASTRUCTURE} if self.version == "v1beta2" else {"apiVersion": f"{INFRASTRUCTURE}/v1beta1"}
+        where = (
+            {"apiGroup": INFRASTRUCTURE} if self.version == "v1beta2" else {"apiVersion": f"{INFRASTRUCTURE}/v1beta1"}
+        )
         template = {"spec": {"infrastructureRef": where | {"kind": "TestMachineTemplate", "name": "small"}}}
         spec = {"clusterName": cluster, "replicas": size, "template": template}
         self.dry |= {name} if dry else set()
@@ -67,7 +71,10 @@ class ClusterApi:
         self.cluster.call("PATCH", self.path(self.kinds[group], group), change)
 
     def declare_taint(self, group, is_present):
-        self.patch(group, {"metadata": {"annotations": {f"{CAPACITY}taints": "special=yes:NoSchedule" if is_present else None}}})
+        self.patch(
+            group,
+            {"metadata": {"annotations": {f"{CAPACITY}taints": "special=yes:NoSchedule" if is_present else None}}},
+        )
 
     def pause(self, group, is_paused):
         self.patch(group, {"metadata": {"annotations": {f"{GROUP}/paused": "" if is_paused else None}}})
@@ -75,7 +82,11 @@ class ClusterApi:
     def sizes(self):
         kinds = dict(self.kinds)
         found = ((kind, it) for kind in set(kinds.values()) for it in self.cluster.items(self.path(kind)))
-        return {it["metadata"]["name"]: it["spec"]["replicas"] for kind, it in found if kinds.get(it["metadata"]["name"]) == kind}
+        return {
+            it["metadata"]["name"]: it["spec"]["replicas"]
+            for kind, it in found
+            if kinds.get(it["metadata"]["name"]) == kind
+        }
 
     def machines(self):
         """Also does the controllers' work."""
@@ -108,4 +119,6 @@ class ClusterApi:
             status = {"deprecated": {"v1beta1": failure}} if self.version == "v1beta2" else failure
             self.create("Machine", name, owner=owner, spec={}, status=status)
         else:
-            self.create("Machine", name, owner=owner, spec={"providerID": f"test:///{name}"}, status={"nodeRef": {"name": name}})
+            self.create(
+                "Machine", name, owner=owner, spec={"providerID": f"test:///{name}"}, status={"nodeRef": {"name": name}}
+            )

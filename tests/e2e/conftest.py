@@ -17,7 +17,11 @@ BRISK = {
     "leader-elect-renew-deadline": "8s",
     "leader-elect-retry-period": "1s",
 }
-QUICK_REMOVAL = {"scale-down-unneeded-time": "3s", "scale-down-delay-after-add": "0s", "node-delete-delay-after-taint": "2s"}
+QUICK_REMOVAL = {
+    "scale-down-unneeded-time": "3s",
+    "scale-down-delay-after-add": "0s",
+    "node-delete-delay-after-taint": "2s",
+}
 
 
 def render(values):

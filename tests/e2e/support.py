@@ -46,7 +46,9 @@ def until(condition, seconds=90):
 def running(command, log, env=None):
     """The child inherits no credentials, proxies or telemetry settings."""
     with open(log, "a") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, env={"PATH": os.environ["PATH"]} | (env or {}))
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, env={"PATH": os.environ["PATH"]} | (env or {})
+        )
     try:
         yield process
     finally:
@@ -97,7 +99,9 @@ class Forwarder(BaseHTTPRequestHandler):
         self.server.bodies.append(body.decode())
 
         def forward():
-            answer = session().request(self.command, self.server.upstream + self.path, data=body, headers=dict(self.headers))
+            answer = session().request(
+                self.command, self.server.upstream + self.path, data=body, headers=dict(self.headers)
+            )
             return answer.status_code, answer.content
 
         with suppress(OSError):

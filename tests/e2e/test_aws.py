@@ -17,11 +17,21 @@ def test_the_snapshot_describes_every_kind_of_group_and_explains_a_pod(world):
         cloud.create(name, ours, MixedInstancesPolicy={"LaunchTemplate": template} | more)
 
     cloud.create("stranger", {f"{TAG}enabled": "true"}, LaunchTemplate=cloud.launch_template("stranger"))
-    cloud.create("gpu", ours | {f"{TAG}node-template/taint/gpu": "NoSchedule"}, LaunchTemplate=cloud.launch_template("gpu", "g5.xlarge"))
+    cloud.create(
+        "gpu",
+        ours | {f"{TAG}node-template/taint/gpu": "NoSchedule"},
+        LaunchTemplate=cloud.launch_template("gpu", "g5.xlarge"),
+    )
     cloud.create("neuron", ours, LaunchTemplate=cloud.launch_template("neuron", "inf2.xlarge"))
-    cloud.autoscaling.create_launch_configuration(LaunchConfigurationName="old", ImageId="ami-1e749f67", InstanceType="m6g.large")
+    cloud.autoscaling.create_launch_configuration(
+        LaunchConfigurationName="old", ImageId="ami-1e749f67", InstanceType="m6g.large"
+    )
     cloud.create("arm", ours, LaunchConfigurationName="old", AvailabilityZones=["us-east-1a", "us-east-1b"])
-    mixed("mix", [{"InstanceType": "r5.xlarge"}, {"InstanceType": "c5.2xlarge"}], InstancesDistribution={"OnDemandPercentageAboveBaseCapacity": 0})
+    mixed(
+        "mix",
+        [{"InstanceType": "r5.xlarge"}, {"InstanceType": "c5.2xlarge"}],
+        InstancesDistribution={"OnDemandPercentageAboveBaseCapacity": 0},
+    )
     mixed("weighted", [{"InstanceType": "m5.xlarge", "WeightedCapacity": "4"}])
     for number in range(101):
         cloud.create(f"page-{number}", ours, LaunchConfigurationName="old")
@@ -34,10 +44,17 @@ def test_the_snapshot_describes_every_kind_of_group_and_explains_a_pod(world):
     groups = {group["name"]: group for group in json.loads(printed.stdout)["nodeGroups"]}
     room = {name: group["template"]["allocatable"] for name, group in groups.items()}
     assert len(groups) == 106 and "hunter2" not in printed.stdout
-    assert (room["gpu"]["nvidia.com/gpu"], room["gpu"]["ephemeral-storage"], groups["gpu"]["acceleratorCost"]) == ("1", "89292Mi", 0.85)
+    assert (room["gpu"]["nvidia.com/gpu"], room["gpu"]["ephemeral-storage"], groups["gpu"]["acceleratorCost"]) == (
+        "1",
+        "89292Mi",
+        0.85,
+    )
     assert "taints" not in groups["gpu"]["template"] and "node-template/taint/gpu" in groups["gpu"]["warnings"][0]
     assert (room["neuron"]["aws.amazon.com/neuron"], room["neuron"]["aws.amazon.com/neuroncore"]) == ("1", "2")
-    assert (groups["arm"]["template"]["labels"]["kubernetes.io/arch"], groups["arm"]["scaleDown"]) == ("arm64", {"rebalancesZones": True})
+    assert (groups["arm"]["template"]["labels"]["kubernetes.io/arch"], groups["arm"]["scaleDown"]) == (
+        "arm64",
+        {"rebalancesZones": True},
+    )
     assert (room["mix"]["cpu"], room["mix"]["memory"], groups["mix"]["costFactor"]) == ("3920m", "14162Mi", 0.4)
     assert "weighted" in groups["weighted"]["unusable"]
     planned = world.run("scaleplan", "plan", "-", text=printed.stdout)
@@ -79,7 +96,9 @@ def test_it_recovers_from_outages_and_a_hanging_group_delays_no_other(world):
     world.cloud.add_group("works")
     released = threading.Event()
     world.stack.callback(released.set)
-    world.cloud.faults[RESIZE] = lambda it, answer: released.wait() and None if it["AutoScalingGroupName"] == "hangs" else answer()
+    world.cloud.faults[RESIZE] = lambda it, answer: (
+        released.wait() and None if it["AutoScalingGroupName"] == "hangs" else answer()
+    )
     world.cloud.faults["DescribeAutoScalingGroups"] = lambda *_: error("Throttling")
     forward, world.planner.intercept = world.planner.intercept, lambda *_: None
     world.cluster.deploy("web", 2, "3")
@@ -99,7 +118,9 @@ def test_it_recovers_from_outages_and_a_hanging_group_delays_no_other(world):
 def test_a_standby_names_the_leader_and_takes_over(world):
     world.cloud.add_group("cheap", cost=1)
     world.cloud.add_group("preferred", cost=2)
-    world.start({"expander": "priority", "v": 4, "logtostderr": True}, expanderPriorities={"10": [".*"], "50": ["pref"]})
+    world.start(
+        {"expander": "priority", "v": 4, "logtostderr": True}, expanderPriorities={"10": [".*"], "50": ["pref"]}
+    )
     first = world.actuator
     leader = until(lambda: world.cluster.call("GET", LEASE, allow=(404,)))["spec"]["holderIdentity"]
     world.launch()
@@ -108,8 +129,15 @@ def test_a_standby_names_the_leader_and_takes_over(world):
     assert first.wait(30) == 0
     world.cluster.deploy("web", 1, "3")
     world.await_sizes(cheap=0, preferred=1)
-    until(lambda: "cloudProviderTarget: 1" in world.cluster.call("GET", f"{CONFIG_MAPS}/cluster-autoscaler-status")["data"]["status"])
+    until(
+        lambda: (
+            "cloudProviderTarget: 1"
+            in world.cluster.call("GET", f"{CONFIG_MAPS}/cluster-autoscaler-status")["data"]["status"]
+        )
+    )
 
-    replay = world.run("scaleplan", "plan", "-", "-o", "json", text=session().get(f"http://{world.debug}/plans/1/snapshot").text)
+    replay = world.run(
+        "scaleplan", "plan", "-", "-o", "json", text=session().get(f"http://{world.debug}/plans/1/snapshot").text
+    )
     assert json.loads(replay.stdout) == session().get(f"http://{world.debug}/plans/1/plan").json()
     assert session().get(f"http://{world.debug}/plans", headers={"Host": "example.com"}).status_code == 403

@@ -8,10 +8,18 @@ from conftest import render
 from kubernetes import control_plane
 from support import ROOT
 
-EVERYTHING = {"networkPolicy": {"enabled": True}, "podAnnotations": {"a": "b"}, "image": {"repository": "a", "pullSecrets": ["b"]}}
+EVERYTHING = {
+    "networkPolicy": {"enabled": True},
+    "podAnnotations": {"a": "b"},
+    "image": {"repository": "a", "pullSecrets": ["b"]},
+}
 FORMS = [
     {"autoscalingGroups": [{"name": "g", "minSize": 0, "maxSize": 3}], "expanderPriorities": "10: [a]"},
-    {"cloudProvider": "clusterapi", "autoDiscovery": {"namespace": "default"}, "clusterAPIKubeconfigSecret": "workload"},
+    {
+        "cloudProvider": "clusterapi",
+        "autoDiscovery": {"namespace": "default"},
+        "clusterAPIKubeconfigSecret": "workload",
+    },
     {"mode": "service", "service": {"tlsSecret": "tls"}},
 ]
 
@@ -27,8 +35,15 @@ def test_every_form_applies_and_meets_the_restricted_level(tmp_path):
         for values in FORMS:
             objects = render(EVERYTHING | values)
             (template,) = (it["spec"]["template"] for it in objects if it["kind"] == "Deployment")
-            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "trial", "namespace": "kube-system"}, "spec": template["spec"]}
-            applied = cluster.kubectl("apply", "--validate=strict", "--dry-run=server", "-f", "-", text=yaml.safe_dump_all([*objects, pod]))
+            pod = {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "metadata": {"name": "trial", "namespace": "kube-system"},
+                "spec": template["spec"],
+            }
+            applied = cluster.kubectl(
+                "apply", "--validate=strict", "--dry-run=server", "-f", "-", text=yaml.safe_dump_all([*objects, pod])
+            )
             assert "pod/trial created" in applied
 
 
@@ -36,11 +51,23 @@ def test_the_service_is_on_loopback_or_behind_a_token():
     assert containers(render({}))["service"]["args"] == ["--listen=127.0.0.1:8080"]
     exposed = render({"mode": "service", "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}}})
     assert "--token-file=/etc/scaleplan/token/token" in containers(exposed)["service"]["args"]
-    assert {it["kind"] for it in exposed} == {"Deployment", "Service", "Secret", "PodDisruptionBudget", "ServiceMonitor"}
+    assert {it["kind"] for it in exposed} == {
+        "Deployment",
+        "Service",
+        "Secret",
+        "PodDisruptionBudget",
+        "ServiceMonitor",
+    }
 
 
 def test_it_takes_cluster_autoscalers_values():
-    flags = {"max-nodes-total": 2000000, "startup-taint_1": "a", "startup-taint_2": "b", "force-ds": None, "leader-elect": False}
+    flags = {
+        "max-nodes-total": 2000000,
+        "startup-taint_1": "a",
+        "startup-taint_2": "b",
+        "force-ds": None,
+        "leader-elect": False,
+    }
     objects = render({"extraArgs": flags, "rbac": {"serviceAccount": {"create": False, "name": "cluster-autoscaler"}}})
     assert containers(objects)["actuator"]["args"][2:] == [
         "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/test",
@@ -54,13 +81,19 @@ def test_it_takes_cluster_autoscalers_values():
 def test_the_plain_manifests_are_current(tmp_path):
     subprocess.run([ROOT / "deploy/render-manifests.sh", tmp_path], check=True)
     for fresh in tmp_path.iterdir():
-        assert fresh.read_text() == (ROOT / "deploy/manifests" / fresh.name).read_text(), "run deploy/render-manifests.sh"
+        assert fresh.read_text() == (ROOT / "deploy/manifests" / fresh.name).read_text(), (
+            "run deploy/render-manifests.sh"
+        )
 
 
 def test_alerts_and_dashboard_use_metrics_that_exist(world, tmp_path):
     folder = ROOT / "deploy/monitoring"
     subprocess.run(["promtool", "test", "rules", folder / "alerts-test.yaml"], check=True)
-    queries = [target["expr"] for panel in json.loads((folder / "dashboard.json").read_text())["panels"] for target in panel["targets"]]
+    queries = [
+        target["expr"]
+        for panel in json.loads((folder / "dashboard.json").read_text())["panels"]
+        for target in panel["targets"]
+    ]
     rules = [{"record": f"panel_{index}", "expr": query} for index, query in enumerate(queries)]
     (tmp_path / "panels.yaml").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
     subprocess.run(["promtool", "check", "rules", tmp_path / "panels.yaml", folder / "alerts.yaml"], check=True)
@@ -71,7 +104,9 @@ def test_alerts_and_dashboard_use_metrics_that_exist(world, tmp_path):
     world.start()
     world.await_plans(4)
     metrics = world.metrics()
-    used = set(re.findall(r"(?:scaleplan|cluster_autoscaler)_\w+", " ".join(queries) + (folder / "alerts.yaml").read_text()))
+    used = set(
+        re.findall(r"(?:scaleplan|cluster_autoscaler)_\w+", " ".join(queries) + (folder / "alerts.yaml").read_text())
+    )
     assert used <= set(re.findall(r"^\w+", metrics, re.MULTILINE))
     linted = subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, capture_output=True)
     assert "parsing error" not in linted.stderr

@@ -44,7 +44,9 @@ def test_sets_and_pools_shrink_only_where_the_victim_can_be_chosen(world):
     world.cloud.add_group("blind", kind="MachinePool")
     world.cloud.add_group("foreign", size=1, cluster="another")
     del world.cloud.kinds["blind"]
-    world.cluster.call("PATCH", world.cloud.path("MachinePool", "blind"), {"spec": {"replicas": 1, "providerIDList": ["test:///b"]}})
+    world.cluster.call(
+        "PATCH", world.cloud.path("MachinePool", "blind"), {"spec": {"replicas": 1, "providerIDList": ["test:///b"]}}
+    )
     world.kubelets.register("b", "test:///b", [])
     world.start(QUICK_REMOVAL)
     world.await_sizes(set=1, pool=0, foreign=1)
@@ -71,4 +73,10 @@ def test_three_hundred_groups_cost_no_requests_in_the_loop(world):
     world.cluster.deploy("web", 1, "3")
     world.await_running(1)
     assert {name for name, size in world.cloud.sizes().items() if size} == {"g299"}
-    print(*(line for line in world.metrics().splitlines() if "duration_seconds_sum" in line or "duration_seconds_count" in line))
+    print(
+        *(
+            line
+            for line in world.metrics().splitlines()
+            if "duration_seconds_sum" in line or "duration_seconds_count" in line
+        )
+    )

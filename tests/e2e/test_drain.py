@@ -16,7 +16,9 @@ def sparse(world):
     world.cloud.add_group("general", size=2)
     until(lambda: len(world.kubelets.nodes) == 2)
     spread = {"maxSkew": 2, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
-    world.cluster.deploy("web", 4, "300m", topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "web"}}}])
+    world.cluster.deploy(
+        "web", 4, "300m", topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "web"}}}]
+    )
     world.await_running(4)
     return world
 
@@ -51,7 +53,9 @@ def test_a_budget_that_runs_out_gives_the_node_back_as_it_was(sparse):
     until(lambda: not sparse.cluster.draining())
     assert (len(sparse.cluster.running_pods()), sparse.cloud.sizes()) == (3, {"general": 2})
     for node in sparse.cluster.items("/api/v1/nodes"):
-        owners = [it["manager"] for it in node["metadata"]["managedFields"] if "f:taints" in it["fieldsV1"].get("f:spec", {})]
+        owners = [
+            it["manager"] for it in node["metadata"]["managedFields"] if "f:taints" in it["fieldsV1"].get("f:spec", {})
+        ]
         assert ([taint["key"] for taint in node["spec"]["taints"]], owners) == (["mine"], ["kubectl-taint"])
 
 

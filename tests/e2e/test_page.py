@@ -34,7 +34,9 @@ def service(page, stack, tmp_path):
 
 
 def give(page, snapshot):
-    page.set_input_files("#file", {"name": "a.json", "mimeType": "application/json", "buffer": json.dumps(snapshot).encode()})
+    page.set_input_files(
+        "#file", {"name": "a.json", "mimeType": "application/json", "buffer": json.dumps(snapshot).encode()}
+    )
 
 
 def pod(name, cpu, **spec):
@@ -47,14 +49,22 @@ def group(name, **template):
 
 def test_an_example_shows_causes_nodes_and_sources(service):
     service.get_by_role("button", name="Three stuck pods").click()
-    expect(service.locator("td.nearest", has_text="ephemeral-storage")).to_contain_text('Did you mean its "ephemeral-storge"?')
+    expect(service.locator("td.nearest", has_text="ephemeral-storage")).to_contain_text(
+        'Did you mean its "ephemeral-storge"?'
+    )
     expect(service.locator(".node").first).to_contain_text("100%")
     service.get_by_text("fast: size 1").click()
     expect(service.get_by_role("row", name="allocatable.cpu")).to_contain_text("seen on node fast-1")
 
 
 def test_markup_stays_text(service):
-    give(service, {"nodeGroups": [group(MARKUP, labels={MARKUP: MARKUP})], "pods": [pod(MARKUP, 1), pod("p", 1, nodeSelector={"a": MARKUP})]})
+    give(
+        service,
+        {
+            "nodeGroups": [group(MARKUP, labels={MARKUP: MARKUP})],
+            "pods": [pod(MARKUP, 1), pod("p", 1, nodeSelector={"a": MARKUP})],
+        },
+    )
     service.locator("details.group summary").click()
     expect(service.get_by_role("row", name="labels.")).to_contain_text(MARKUP)
     expect(service.locator("td.nearest")).to_contain_text(MARKUP)

@@ -10,7 +10,11 @@ from support import BINARIES, ROOT, Proxy, session, until
 
 def certificate(folder, name):
     flags = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
-    subprocess.run(["openssl", *flags, "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt"], check=True, capture_output=True)
+    subprocess.run(
+        ["openssl", *flags, "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt"],
+        check=True,
+        capture_output=True,
+    )
     return str(folder / f"{name}.crt")
 
 
@@ -20,12 +24,22 @@ def test_the_token_and_the_certificate_rotate(stack, tmp_path):
             (tmp_path / f"live.{suffix}").write_bytes((tmp_path / f"{name}.{suffix}").read_bytes())
 
     def status(token, trusted):
-        return session().post(f"https://{address}/v1/plan", json={}, headers={"Authorization": f"Bearer {token}"}, verify=trusted).status_code
+        return (
+            session()
+            .post(f"https://{address}/v1/plan", json={}, headers={"Authorization": f"Bearer {token}"}, verify=trusted)
+            .status_code
+        )
 
     old, new, tokens = certificate(tmp_path, "old"), certificate(tmp_path, "new"), tmp_path / "tokens"
     use("old", "crt", "key")
     tokens.write_text("first\r\n")
-    address = serve(stack, tmp_path, f"--token-file={tokens}", f"--tls-cert-file={tmp_path}/live.crt", f"--tls-key-file={tmp_path}/live.key")
+    address = serve(
+        stack,
+        tmp_path,
+        f"--token-file={tokens}",
+        f"--tls-cert-file={tmp_path}/live.crt",
+        f"--tls-key-file={tmp_path}/live.key",
+    )
     assert [status("first", old), status("second", old), status("", old)] == [200, 401, 401]
     tokens.write_text("second\nthird\n")
     use("new", "crt")
@@ -48,7 +62,11 @@ def test_the_example_client_falls_back_and_then_rests(stack, tmp_path):
 def test_one_trace_covers_both_processes(world, stack, tmp_path):
     receiver = stack.enter_context(Proxy(None))
     receiver.intercept = lambda *_: (200, b"{}")
-    env = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json", "OTEL_BSP_SCHEDULE_DELAY": "200"}
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url,
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
+        "OTEL_BSP_SCHEDULE_DELAY": "200",
+    }
     world.planner.upstream = f"http://{serve(stack, tmp_path, env=env)}"
     world.cloud.add_group("general")
     world.cluster.deploy("web", 1, "1")
@@ -57,8 +75,12 @@ def test_one_trace_covers_both_processes(world, stack, tmp_path):
 
     def spans():
         for batch in (it for body in list(receiver.bodies) for it in json.loads(body)["resourceSpans"]):
-            (service,) = (it["value"]["stringValue"] for it in batch["resource"]["attributes"] if it["key"] == "service.name")
-            yield from ((span["traceId"], service, span["name"]) for scope in batch["scopeSpans"] for span in scope["spans"])
+            (service,) = (
+                it["value"]["stringValue"] for it in batch["resource"]["attributes"] if it["key"] == "service.name"
+            )
+            yield from (
+                (span["traceId"], service, span["name"]) for scope in batch["scopeSpans"] for span in scope["spans"]
+            )
 
     trace = until(lambda: next((trace for trace, _, name in spans() if name == "resize"), None))
     expected = {("scaleplan-actuator", name) for name in ("cycle", "gather", "plan", "apply", "resize")}
