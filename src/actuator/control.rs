@@ -18,7 +18,7 @@ use super::term::{Done, Term};
 use super::wake::Alarm;
 use super::{Context, narrate};
 use crate::cloud::CloudGroup;
-use crate::model::{Plan, Snapshot, Time};
+use crate::model::{KeptCode, Plan, Snapshot, Time};
 
 /// How old a group's labels and taints may be when a plan could act on them, and when none could.
 pub const BUSY_PATIENCE: Duration = Duration::from_secs(15);
@@ -207,6 +207,7 @@ impl Control {
         term.queue_unregistered(&context, &observed, &snapshot, &plan);
         self.publish(&snapshot, &plan, &held);
         let is_in_motion = !plan.scale_down.unneeded.is_empty()
+            || plan.scale_down.kept.iter().any(|it| it.code == KeptCode::Leaving)
             || plan.summary.pending_pods > 0
             || plan.node_groups.iter().any(|group| group.upcoming > 0 || group.backoff.is_some());
         context.history().record(Decision { snapshot, plan: Arc::new(plan) }, writes);

@@ -32,9 +32,13 @@ fn pods_that_would_be_stranded_anyway_wait_for_the_second_stage() {
     assert_eq!(plan(&waiting).summary.added_nodes, 0);
 
     // A pod that has nothing to do with the burst does not wait for it.
-    let own_group = json!({"name": "own", "maxSize": 9, "template": {"allocatable": {"cpu": 16, "memory": "64Gi"}}});
+    let taints = json!([{"key": "own", "effect": "NoSchedule"}]);
+    let template = json!({"taints": taints, "allocatable": {"cpu": 16, "memory": "64Gi"}});
+    let (own_group, mut other) =
+        (json!({"name": "own", "maxSize": 9, "template": template}), pods("other", 1, 16, "09:59:50"));
+    other["spec"]["tolerations"] = taints;
     waiting["nodeGroups"].as_array_mut().unwrap().push(own_group);
-    waiting["pods"].as_array_mut().unwrap().push(pods("other", 1, 16, "09:59:50"));
+    waiting["pods"].as_array_mut().unwrap().push(other);
     assert_eq!(outcomes(&plan(&waiting))["default/other-0"], "scaleUp");
 }
 

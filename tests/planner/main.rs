@@ -3,6 +3,7 @@
 
 mod cases;
 mod cost;
+mod fuzz;
 mod naive;
 mod properties;
 mod random;
@@ -10,10 +11,16 @@ mod scale_down;
 
 use std::collections::BTreeMap;
 
+use fastrand::Rng;
 use scaleplan::{Plan, Snapshot};
 use serde_json::{Value, json};
 
 const NOW: &str = "2026-01-05T10:00:00Z";
+
+fn seeds() -> impl Iterator<Item = (u64, Rng)> {
+    let count = std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap());
+    (0..count).map(|seed| (seed, Rng::with_seed(seed)))
+}
 
 fn plan(snapshot: &Value) -> Plan {
     let mut snapshot = Snapshot::from_json(&snapshot.to_string()).unwrap();

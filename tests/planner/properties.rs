@@ -1,15 +1,8 @@
 //! What must hold for any snapshot. `SEEDS=5000 cargo test` tries more of them.
 
-use fastrand::Rng;
-
 use crate::naive::{bind, least_cost, objections};
 use crate::random::{Cluster, Node, Pod};
-use crate::{applied, outcomes, plan, reversed};
-
-fn seeds() -> impl Iterator<Item = (u64, Rng)> {
-    let count = std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap());
-    (0..count).map(|seed| (seed, Rng::with_seed(seed)))
-}
+use crate::{applied, outcomes, plan, reversed, seeds};
 
 #[test]
 fn plans_are_valid_and_refusals_are_true() {

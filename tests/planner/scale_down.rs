@@ -202,7 +202,7 @@ fn nothing_goes_while_much_of_the_cluster_is_unready() {
 #[test]
 fn moved_pods_pass_the_naive_filters() {
     let mut moved = 0;
-    for seed in 0..300 {
+    for seed in 0..800 {
         let cluster = Cluster { pending: Vec::new(), ..Cluster::new(&mut Rng::with_seed(seed)) };
         let members: Value = cluster.nodes.iter().map(|node| json!({"nodeName": node.name})).collect();
         let eager = json!({"unneededSeconds": 0, "maxDrains": 9, "utilizationThreshold": 1});

@@ -127,6 +127,25 @@ mod tests {
     }
 
     #[test]
+    fn fuzzed_tags_never_make_a_group_that_the_planner_cannot_read() {
+        let keys = "T/|T/label/|T/taint/|T/resources/|T/autoscaling-options/|scaleplan/|hourly-cost|paused|cpu|/|é|\
+                    scaledownunneededtime|scaledownutilizationthreshold|maxnodeprovisiontime|/label/";
+        let values = "|0|1|-|.|e|999|9223372036854775807|NaN|inf|h|Ei|:|NoSchedule|true| |é";
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut jumble = |pieces: &str| -> String {
+            let pieces: Vec<_> = pieces.split('|').collect();
+            (0..rng.usize(1..4)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
+        };
+        for _ in 0..20 * std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap()) {
+            let (key, value) = (jumble(keys), jumble(values));
+            let group = NodeGroup { name: "g".into(), ..tagged(&[(&key, &value)]) };
+            let snapshot = serde_json::json!({"now": "2026-01-05T10:00:00Z", "nodeGroups": [group]}).to_string();
+            let planned = crate::Snapshot::from_json(&snapshot).map(|snapshot| crate::plan(&snapshot).map(drop));
+            assert!(matches!(planned, Ok(Ok(()))), "{key}={value}: {planned:?}");
+        }
+    }
+
+    #[test]
     fn a_bad_tag_is_named_and_leaves_taints_unknown() {
         let cases = [
             ("T/taint/ci", "NoSchedule", "write :NoSchedule"),

@@ -265,7 +265,11 @@ async function showHistory() {
 }
 
 byId("filter").oninput = draw;
-byId("file").onchange = () => open(byId("file").files?.[0]);
+byId("file").onchange = () => {
+  open(byId("file").files?.[0]);
+  // Otherwise choosing the same file again, once it is edited, would do nothing.
+  byId("file").value = "";
+};
 document.ondragover = (event) => event.preventDefault();
 document.ondrop = (event) => {
   event.preventDefault();
