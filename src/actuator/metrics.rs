@@ -115,11 +115,11 @@ impl Metrics {
         metrics
     }
 
-    /// In the Prometheus text format's naming: one of Cluster Autoscaler's counters has no `_total`.
+    /// One of Cluster Autoscaler's counters has no `_total`, which OpenMetrics allows only in a gauge.
     pub fn render(&self) -> String {
         telemetry::render(&self.registry)
             .replace("removed_count_total", "removed_count")
-            .replace("removed_count counter", "removed_count unknown")
+            .replace("removed_count counter", "removed_count gauge")
     }
 
     pub fn record_plan(&self, snapshot: &Snapshot, plan: &Plan, counts: NodeCounts) {

@@ -66,7 +66,7 @@ def test_markup_stays_text(service):
         },
     )
     service.locator("details.group summary").click()
-    expect(service.get_by_role("row", name="labels.")).to_contain_text(MARKUP)
+    expect(service.locator("details.group tr", has_text="labels.")).to_contain_text(MARKUP)
     expect(service.locator("td.nearest")).to_contain_text(MARKUP)
     assert service.locator("img").count() == 0
     give(service, {MARKUP: 1})
