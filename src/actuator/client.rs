@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use super::Flags;
 use crate::model::{Plan, Snapshot};
-use crate::service::{Problem, Tokens};
+use crate::service::{BODY_CAPACITY, Problem, Tokens};
 use crate::telemetry;
 
 #[async_trait]
@@ -42,7 +42,9 @@ impl Service {
 #[async_trait]
 impl Planner for Service {
     async fn plan(&self, snapshot: Arc<Snapshot>) -> Result<Plan> {
-        let body = tokio::task::spawn_blocking(move || serde_json::to_vec(&*snapshot)).await??;
+        let mut body = Vec::with_capacity(BODY_CAPACITY);
+        let body =
+            tokio::task::spawn_blocking(move || serde_json::to_writer(&mut body, &*snapshot).map(|()| body)).await??;
         let mut request = self.client.post(&self.url).header("content-type", "application/json").body(body);
         for (name, value) in telemetry::trace_headers() {
             request = request.header(name, value);

@@ -20,6 +20,7 @@ const FEW_PODS: usize = 12;
 const STRANDED_PREMIUM: f64 = 1.1;
 const MOST_PALETTES: usize = 4;
 const MOST_PADDINGS: usize = 8;
+const NODES_PER_SPARE: usize = 16;
 /// The work allowed, in nodes looked at by replays: a few candidates, or in a very large plan just one other.
 const STEPS_PER_POD: usize = 800;
 const MOST_STEPS: usize = 3_000_000;
@@ -32,13 +33,16 @@ type Arrivals = &'static [(f64, Arrival)];
 const USUAL: Arrivals = &[(1.0, Arrival::Together { turn: 0.0 })];
 /// For pods that have waited through one scale-up already, the next should work however they come.
 const ANY: Arrivals = &[
-    (0.35, Arrival::Together { turn: 0.0 }),
+    (0.15, Arrival::Together { turn: 0.0 }),
+    (0.1, Arrival::Trickling { share: 0.6 }),
+    (0.1, Arrival::Trickling { share: 1.2 }),
+    (0.1, Arrival::Trickling { share: 2.0 }),
     (0.1, Arrival::Together { turn: 0.33 }),
     (0.1, Arrival::Together { turn: 0.67 }),
     (0.1, Arrival::SmallPodsFirst),
-    (0.15, Arrival::GroupByGroup { reversed: false }),
+    (0.1, Arrival::GroupByGroup { reversed: false }),
     (0.1, Arrival::GroupByGroup { reversed: true }),
-    (0.1, Arrival::NodeByNode),
+    (0.05, Arrival::NodeByNode),
 ];
 
 pub struct Judge<'p, 'a> {
@@ -88,12 +92,18 @@ pub fn choose<'a>(problem: &Problem<'a>, start: Option<&Draft<'a>>, cheapest: Ca
     for first in 0..if spent > cost { all.len() } else { 1 } {
         let mut last = first;
         for _ in 0..MOST_PADDINGS {
-            let Some(padded) = judge.padded(&all[last]) else { break };
+            let Some(padded) = judge.padded(&all[last], usize::MAX) else { break };
             last = all.len();
             all.push(padded);
         }
     }
-    all.into_iter().min_by(|a, b| a.expected_cost.total_cmp(&b.expected_cost)).map_or(cheapest, |best| best.candidate)
+    let Some(best) = all.into_iter().min_by(|a, b| a.expected_cost.total_cmp(&b.expected_cost)) else {
+        return cheapest;
+    };
+    // The winner only just passes the replays that chose it, and the real order is none of them.
+    judge.steps_left = THOROUGH_STEPS;
+    let spares = if spent > cost { best.candidate.draft.planned_total / NODES_PER_SPARE } else { 0 };
+    judge.padded(&best, spares).unwrap_or(best).candidate
 }
 
 fn cost(problem: &Problem, draft: &Draft) -> f64 {
@@ -180,9 +190,9 @@ impl<'p, 'a> Judge<'p, 'a> {
         }
     }
 
-    /// The same fleet, with some nodes for the pods that its worst replay strands.
-    fn padded(&mut self, judged: &Judged<'a>) -> Option<Judged<'a>> {
-        let (problem, arrival) = (self.problem, judged.worst.filter(|_| !self.is_exhausted())?);
+    /// The same fleet, with at most `most` nodes for the pods that its worst replay strands.
+    fn padded(&mut self, judged: &Judged<'a>, mut most: usize) -> Option<Judged<'a>> {
+        let (problem, arrival) = (self.problem, judged.worst.filter(|_| most > 0 && !self.is_exhausted())?);
         let mut replay = Replay::new(problem, &judged.candidate.draft);
         replay.run(problem, arrival);
         let strategy = Strategy { palette: judged.candidate.strategy.palette.clone(), ..Strategy::default() };
@@ -191,7 +201,8 @@ impl<'p, 'a> Judge<'p, 'a> {
         let mut donors = draft.nodes_where(|slot| slot.kind.offer().is_some() && slot.pods.len() > 1);
         for (offer, &wanted) in replay.draft.planned_in_zone.iter().enumerate() {
             // Each new node also relieves the others, so fewer than the stranded pods would fill may do.
-            for _ in 0..wanted.saturating_sub(draft.planned_in_zone[offer]).div_ceil(3) {
+            for _ in 0..wanted.saturating_sub(draft.planned_in_zone[offer]).div_ceil(3).min(most) {
+                most -= 1;
                 let node = draft.open(problem, offer);
                 // A node without a pod would be dropped as needless, so it relieves another of one.
                 while draft.slots[node].pods.is_empty()

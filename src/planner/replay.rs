@@ -23,6 +23,10 @@ pub enum Arrival {
         reversed: bool,
     },
     NodeByNode,
+    /// Nodes keep joining while the scheduler goes through this share of its queue, so the first get more small pods.
+    Trickling {
+        share: f64,
+    },
 }
 
 struct Bin {
@@ -78,9 +82,12 @@ impl<'a> Replay<'a> {
             Arrival::Together { turn } => queue.rotate_left((turn * self.queue.len() as f64) as usize),
             Arrival::SmallPodsFirst => queue.sort_by_key(|id| problem.demands[*id].worth.to_bits()),
             Arrival::GroupByGroup { reversed: true } => bins.reverse(),
-            Arrival::GroupByGroup { .. } | Arrival::NodeByNode => {}
+            Arrival::GroupByGroup { .. } | Arrival::NodeByNode | Arrival::Trickling { .. } => {}
         }
         queue.sort_by_key(|id| std::cmp::Reverse(problem.demands[*id].shape.traits.priority));
+        if let Arrival::Trickling { share } = arrival {
+            queue = self.trickle(problem, &queue, &mut bins, share);
+        }
         let come_together = |a: &Bin, b: &Bin| match arrival {
             Arrival::GroupByGroup { .. } => a.offer == b.offer,
             Arrival::NodeByNode => false,
@@ -98,6 +105,18 @@ impl<'a> Replay<'a> {
                 break;
             }
         }
+    }
+
+    /// One pass over the queue with ever more of the nodes. Returns the pods that found none.
+    fn trickle(&mut self, problem: &Problem<'a>, queue: &[DemandId], bins: &mut [Bin], share: f64) -> Vec<DemandId> {
+        let pods_per_node = ((share * queue.len() as f64) as usize / bins.len().max(1)).max(1);
+        let mut refused = Vec::new();
+        for (step, pods) in queue.chunks(pods_per_node).enumerate() {
+            let (mut pods, joined) = (pods.to_vec(), bins.len().min(step + 1));
+            self.schedule(problem, &mut pods, &mut bins[..joined]);
+            refused.append(&mut pods);
+        }
+        refused
     }
 
     /// One pass over the queue. The pods that find no node stay in it.

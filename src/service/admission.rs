@@ -13,6 +13,9 @@ use super::Problem;
 
 /// Any number of the admitted requests may hold this much. A larger body needs one of a few places.
 const SMALL_BODY: usize = 4 << 20;
+/// glibc maps a buffer this large by itself, so only what is written counts, and freeing returns it to the system.
+/// A smaller one would stay in the arena of each thread that ever held it.
+pub const BODY_CAPACITY: usize = 33 << 20;
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 const LONGEST_UPLOAD: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -84,6 +87,9 @@ impl Admission {
             }
             if bytes.len() <= SMALL_BODY && length > SMALL_BODY {
                 permits.push(wait_for(&self.large_bodies).await?);
+            }
+            if length > SMALL_BODY / 8 {
+                bytes.reserve(BODY_CAPACITY.saturating_sub(bytes.len()));
             }
             bytes.extend_from_slice(&chunk);
             // A small gzip body can unfold for a long time without ever waiting for the network.
