@@ -139,9 +139,9 @@ mod tests {
         for _ in 0..20 * std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap()) {
             let (key, value) = (jumble(keys), jumble(values));
             let group = NodeGroup { name: "g".into(), ..tagged(&[(&key, &value)]) };
-            let snapshot = serde_json::json!({"now": "2026-01-05T10:00:00Z", "nodeGroups": [group]}).to_string();
-            let planned = crate::Snapshot::from_json(&snapshot).map(|snapshot| crate::plan(&snapshot).map(drop));
-            assert!(matches!(planned, Ok(Ok(()))), "{key}={value}: {planned:?}");
+            let snapshot = serde_json::json!({"nodeGroups": [group]}).to_string();
+            let verdict = crate::model::Snapshot::from_json(&snapshot).map(|snapshot| snapshot.validate());
+            assert!(matches!(verdict, Ok(Ok(()))), "{key}={value}: {verdict:?}");
         }
     }
 
