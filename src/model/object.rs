@@ -48,11 +48,12 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+// Keys are `tt`: utoipa overlooks a rename that comes as a `literal` fragment.
 macro_rules! object {
     (
         $unknown:expr, $(#[$meta:meta])* $name:ident
-        { $($(#[$needed_meta:meta])* $needed:ident $needed_key:literal: $needed_type:ty,)* }
-        { $($(#[$field_meta:meta])* $field:ident $key:literal: $type:ty,)* }
+        { $($(#[$needed_meta:meta])* $needed:ident $needed_key:tt: $needed_type:ty,)* }
+        { $($(#[$field_meta:meta])* $field:ident $key:tt: $type:ty,)* }
         { $($(#[$local_meta:meta])* $local:ident: $local_type:ty,)* }
     ) => {
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, utoipa::ToSchema)]

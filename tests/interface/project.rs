@@ -14,6 +14,16 @@ fn the_committed_spec_is_current() {
 }
 
 #[test]
+fn the_spec_names_fields_as_requests_do() {
+    let spec = serde_json::to_value(scaleplan::service::spec()).unwrap();
+    let schemas = spec["components"]["schemas"].as_object().unwrap();
+    let fields: Vec<_> =
+        schemas.values().filter_map(|it| it["properties"].as_object()).flat_map(|it| it.keys()).collect();
+    assert!(fields.iter().any(|field| *field == "providerID"));
+    assert_eq!(fields.iter().find(|field| field.contains('_')), None);
+}
+
+#[test]
 fn every_code_is_documented() {
     let docs = std::fs::read_to_string(in_project("docs/runbook.md")).unwrap();
     let reasons = ReasonCode::ALL.iter().map(ToString::to_string);
