@@ -1,5 +1,14 @@
 //! Node groups in a cloud, behind one small trait.
 
+/// Structs for what a provider's API returns, where any field may be missing.
+macro_rules! replies {
+    ($(struct $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Clone, Debug, Default, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name { $($(#[$meta])* pub $field: $type,)* }
+    )*};
+}
+
 pub mod aws;
 pub mod clusterapi;
 

@@ -21,15 +21,7 @@ impl<T> Default for Items<T> {
     }
 }
 
-macro_rules! answers {
-    ($(struct $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {$(
-        #[derive(Clone, Debug, Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        pub struct $name { $($(#[$meta])* pub $field: $type,)* }
-    )*};
-}
-
-answers! {
+replies! {
     struct Answer {
         launch_template_version_set: Items<TemplateVersion>,
         instance_type_set: Items<InstanceType>,

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use kube::api::DynamicObject;
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::model::Time;
@@ -12,15 +11,7 @@ pub const GROUP_KINDS: [&str; 3] = ["MachineDeployment", "MachineSet", "MachineP
 
 type Strings = BTreeMap<String, String>;
 
-macro_rules! objects {
-    ($(struct $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {$(
-        #[derive(Clone, Debug, Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        pub struct $name { $($(#[$meta])* pub $field: $type,)* }
-    )*};
-}
-
-objects! {
+replies! {
     struct Object {
         kind: String,
         metadata: Metadata,
