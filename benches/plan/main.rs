@@ -1,7 +1,10 @@
-//! Times whole HTTP requests against the built service, and reads its peak memory. Linux only.
+//! Times whole HTTP requests against the built service, reads its peak memory, and simulates bursts. Linux only.
+
 //!
 //! `cargo bench` runs all workloads; `cargo bench -- WORD` those whose name has the word.
 
+mod burst;
+mod scheduler;
 mod workloads;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -10,6 +13,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use burst::{Boots, Outcome};
+use scaleplan::Snapshot;
+use scaleplan::model::Time;
 use workloads::{Rules, Workload};
 
 struct Service {
@@ -75,7 +81,7 @@ fn alone(name: &str, body: &str) -> Result<()> {
         Ok(began.elapsed())
     })?;
     let size = body.len() as f64 / f64::from(1 << 20);
-    println!("| {name} | {size:.1} | {request:.0} | {pass:.1} | {} |", service.peak_mebibytes()?);
+    println!("| {name} | {size:.1} | {request:.1} | {pass:.1} | {} |", service.peak_mebibytes()?);
     Ok(())
 }
 
@@ -94,6 +100,29 @@ fn together(name: &str, body: &str, clients: usize) -> Result<()> {
         println!("{name}: {served} of {clients} served in {took:.1?}, {peak} MiB, slowest /healthz {slowest:.0?}");
         Ok(())
     })
+}
+
+/// Prints means over 8 workloads and 4 timings of each. Costs are relative to the plan for all pods at once.
+fn simulate(name: &str, workload: Workload, boots: Boots, is_staged: bool) -> Result<()> {
+    let mut outcomes = Vec::new();
+    for seed in 0..8 {
+        let mut snapshot = Snapshot::from_json(&Workload { seed, ..workload }.snapshot())?;
+        snapshot.now = Some(Time::UNIX_EPOCH);
+        let planned = scaleplan::plan(&snapshot)?.summary.added_hourly_cost;
+        snapshot.options.stage_scale_ups = is_staged;
+        for timing in 0..4 {
+            let outcome = burst::play(&snapshot, boots, 4 * seed + timing)?;
+            outcomes.push(Outcome { hourly_cost: outcome.hourly_cost / planned, ..outcome });
+        }
+    }
+    let mean = |of: fn(&Outcome) -> f64| outcomes.iter().map(of).sum::<f64>() / outcomes.len() as f64;
+    let (cost, wait, last) = (mean(|it| it.hourly_cost), mean(|it| it.mean_wait), mean(|it| it.last_bound));
+    let third_rounds = outcomes.iter().filter(|it| it.rounds > 2).count();
+    println!(
+        "| {name} | {boots:?} | {is_staged} | {cost:.3} | {wait:.0} | {last:.0} | {third_rounds} of {} |",
+        outcomes.len()
+    );
+    Ok(())
 }
 
 fn main() -> Result<()> {
@@ -125,5 +154,19 @@ fn main() -> Result<()> {
             together(name, &cluster(nodes).snapshot(), clients)?;
         }
     }
+    let bursts = [
+        (
+            "Burst of 2,000 pods, 9 groups",
+            Workload { pending: 2000, groups: 9, rules: Rules::None, ..Workload::default() },
+        ),
+        ("Burst of 1,000 pods with rules, 27 groups", Workload { pending: 1000, groups: 27, ..Workload::default() }),
+    ];
+    println!("| Burst | Boots | Staged | Cost | Mean wait, s | All bound, s | Third round |");
+    for (name, workload) in bursts.into_iter().filter(|(name, _)| name.contains(&word)) {
+        for boots in [Boots::Together, Boots::Scattered] {
+            [false, true].into_iter().try_for_each(|is_staged| simulate(name, workload, boots, is_staged))?;
+        }
+    }
+
     Ok(())
 }

@@ -20,6 +20,7 @@ pub struct Workload {
     pub verbose: bool,
     pub too_large: bool,
     pub skip_scale_down: bool,
+    pub seed: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,6 +28,8 @@ pub enum Rules {
     /// Most apps have one of zone spread, anti-affinity or a fixed zone.
     #[default]
     Mixed,
+    None,
+
     AllApart,
     AllSpread,
 }
@@ -83,11 +86,15 @@ impl Workload {
     fn pending_pods(&self, rng: &mut Rng) -> Vec<String> {
         let mut pods = Vec::new();
         while pods.len() < self.pending {
-            let app = if matches!(self.rules, Rules::Mixed) { format!("new-{}", pods.len()) } else { "shared".into() };
+            let app = if matches!(self.rules, Rules::Mixed | Rules::None) {
+                format!("new-{}", pods.len())
+            } else {
+                "shared".into()
+            };
             let cpu = if self.all_differ {
                 100 + rng.usize(..3000)
             } else {
-                [100, 250, 500, 500, 1000, 2000, 4000][rng.usize(..7)]
+                [100, 250, 250, 500, 500, 1000, 1000, 2000, 4000, 6000][rng.usize(..10)]
             };
             let requests = (cpu + if self.too_large { 99_000 } else { 0 }, cpu * rng.usize(1..=6));
             let rule = match (self.rules, rng.u8(..5)) {
@@ -104,7 +111,7 @@ impl Workload {
     }
 
     pub fn snapshot(&self) -> String {
-        let mut rng = Rng::with_seed(1);
+        let mut rng = Rng::with_seed(self.seed);
         let room = |group| json!({"cpu": format!("{}m", size(group).0), "memory": format!("{}Mi", size(group).1), "pods": "110"});
         let groups = (0..self.groups).map(|group| {
             let members: Vec<_> = (group..self.nodes).step_by(self.groups).map(|it| json!({"nodeName": format!("node-{it}")})).collect();

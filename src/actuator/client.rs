@@ -1,15 +1,19 @@
 //! Asks the decision service for a plan.
 
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::Flags;
 use crate::model::{Plan, Snapshot};
-use crate::service::{BODY_CAPACITY, Problem, Tokens};
+use crate::service::{Problem, Tokens};
 use crate::telemetry;
+
+const CHUNK_BYTES: usize = 256 << 10;
 
 #[async_trait]
 pub trait Planner: Send + Sync {
@@ -42,9 +46,8 @@ impl Service {
 #[async_trait]
 impl Planner for Service {
     async fn plan(&self, snapshot: Arc<Snapshot>) -> Result<Plan> {
-        let mut body = Vec::with_capacity(BODY_CAPACITY);
-        let body =
-            tokio::task::spawn_blocking(move || serde_json::to_writer(&mut body, &*snapshot).map(|()| body)).await??;
+        let body = streamed(snapshot);
+
         let mut request = self.client.post(&self.url).header("content-type", "application/json").body(body);
         for (name, value) in telemetry::trace_headers() {
             request = request.header(name, value);
@@ -61,4 +64,16 @@ impl Planner for Service {
         }
         serde_json::from_slice(&body).context("the planner's answer is not a plan")
     }
+}
+
+/// The JSON is half as large as the objects themselves, so it is never held whole.
+fn streamed(snapshot: Arc<Snapshot>) -> reqwest::Body {
+    let (reader, writer) = tokio::io::duplex(CHUNK_BYTES);
+    let mut writer = BufWriter::with_capacity(CHUNK_BYTES, SyncIoBridge::new(writer));
+    // Writing fails only once the request has, and that is reported.
+    tokio::task::spawn_blocking(move || {
+        serde_json::to_writer(&mut writer, &*snapshot)?;
+        writer.flush()
+    });
+    reqwest::Body::wrap_stream(ReaderStream::with_capacity(reader, CHUNK_BYTES))
 }

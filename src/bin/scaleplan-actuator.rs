@@ -3,6 +3,9 @@ use std::process::ExitCode;
 use scaleplan::actuator::{self, Exit};
 use scaleplan::cli::printable;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());

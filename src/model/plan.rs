@@ -286,9 +286,8 @@ impl IgnoredCode {
             Self::DaemonSetPod => "it belongs to a daemon set, and waits for room on its own node",
             Self::TooNew => "it waits out the scale-up delay",
             Self::OtherScheduler => "it waits for its own scheduler to mark it Unschedulable",
-            Self::Deferred => {
-                "it would lose its room on the nodes that come first, so it is planned once those are filled"
-            }
+            Self::Deferred => "it would lose its room on the nodes that come first, so its node is asked for later",
+
             Self::Unknown => "the planner does not consider it",
         }
     }

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
-use std::sync::Arc;
+
+use arcstr::ArcStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
@@ -13,7 +14,7 @@ use utoipa::ToSchema;
 /// A string. A bare whole number or boolean is read as its text.
 #[derive(Clone, Default, Eq, ToSchema)]
 #[schema(value_type = String)]
-pub struct Text(Option<Arc<str>>);
+pub struct Text(Option<ArcStr>);
 
 const RECENT_SLOTS: usize = 1 << 14;
 const LONGEST_SHARED: usize = 128;
@@ -61,7 +62,7 @@ impl Borrow<str> for Text {
 
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.as_str(), other.as_str()) || self.as_str() == other.as_str()
+        self.0 == other.0
     }
 }
 

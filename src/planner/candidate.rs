@@ -28,6 +28,10 @@ impl<'a> Candidate<'a> {
         if other.score < self.score { other } else { self }
     }
 
+    pub fn serves_as_well_as(&self, other: &Self) -> bool {
+        (&self.score.unplaced, self.score.detours) <= (&other.score.unplaced, other.score.detours)
+    }
+
     pub fn improved(self, problem: &Problem<'a>) -> Self {
         if self.score.cost_in_billionths == 0 {
             return self;

@@ -101,12 +101,6 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn defer(&mut self, pods: &[usize]) {
-        for ((left, deferred), pods) in self.left.iter_mut().zip(&mut self.deferred).zip(pods) {
-            (*left, *deferred) = (*left - pods, *deferred + pods);
-        }
-    }
-
     pub fn can_add(&self, problem: &Problem, group: GroupId, nodes: usize) -> bool {
         self.groups[group].planned + nodes <= problem.pools[group].most
             // One past the limit, so that the caller can tell that it was reached.
@@ -293,6 +287,10 @@ impl<'a> Draft<'a> {
 
     pub fn nodes_where(&self, keep: impl Fn(&Slot) -> bool) -> Vec<NodeId> {
         (0..self.slots.len()).filter(|node| keep(&self.slots[*node])).collect()
+    }
+
+    pub fn planned_nodes(&self) -> Vec<Kind> {
+        self.slots.iter().map(|slot| slot.kind).filter(|kind| kind.offer().is_some()).collect()
     }
 
     pub fn sizes(&self) -> Vec<usize> {

@@ -1,7 +1,7 @@
 //! Fills one node from the pods that still wait.
 
+use super::dice::Dice;
 use super::draft::Draft;
-use super::improve::Dice;
 use super::problem::{DemandId, Problem, Rank, Vector, vector};
 use crate::fit::{NodeId, Outlook};
 

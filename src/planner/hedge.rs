@@ -7,107 +7,86 @@
 use super::candidate::Candidate;
 use super::draft::Draft;
 use super::pack::{Strategy, pack};
-use super::problem::{Problem, Vector, vector};
-use super::replay::{Arrival, Replay};
+use super::palette::{STRANDED_PREMIUM, palettes};
+use super::problem::Problem;
+use super::replay::{Replay, Timing};
 
 /// The share by which a plan may cost more than the cheapest found.
-pub const SLACK: f64 = 0.045;
+const SLACK: f64 = 0.045;
 /// And this share of the nodes that came in vain while its pods waited.
 const SECOND_SLACK: f64 = 0.08;
+/// What it is worth to spare the pods another wait, as a multiple of the slack.
+const WAIT_COST: f64 = 3.0;
+
 /// Up to here the cheapest plan stands, unless its pods have been stranded before.
 const FEW_PODS: usize = 12;
-/// Stranded pods are the awkward ones, and pack worse than their worth says.
-const STRANDED_PREMIUM: f64 = 1.1;
-const MOST_PALETTES: usize = 4;
-const MOST_PADDINGS: usize = 8;
-const NODES_PER_SPARE: usize = 16;
+const MOST_PADDINGS: usize = 12;
 /// The work allowed, in nodes looked at by replays: a few candidates, or in a very large plan just one other.
 const STEPS_PER_POD: usize = 800;
 const MOST_STEPS: usize = 3_000_000;
-/// Where the answer saves a round of waiting or a large sum, it may take a little longer.
-const THOROUGH_STEPS: usize = 30_000_000;
+/// Where the answer saves a round of waiting, it may take a little longer.
+const THOROUGH_STEPS: usize = 40_000_000;
+const THOROUGH_TIMINGS: u64 = 64;
 
-/// How the pods may meet the nodes, each way with its weight. The first is the usual one.
-type Arrivals = &'static [(f64, Arrival)];
+/// Packing a pod takes about as long as looking at this many nodes.
+const STEPS_PER_PACKED_POD: usize = 150;
 
-const USUAL: Arrivals = &[(1.0, Arrival::Together { turn: 0.0 })];
-/// For pods that have waited through one scale-up already, the next should work however they come.
-const ANY: Arrivals = &[
-    (0.15, Arrival::Together { turn: 0.0 }),
-    (0.1, Arrival::Trickling { share: 0.6 }),
-    (0.1, Arrival::Trickling { share: 1.2 }),
-    (0.1, Arrival::Trickling { share: 2.0 }),
-    (0.1, Arrival::Together { turn: 0.33 }),
-    (0.1, Arrival::Together { turn: 0.67 }),
-    (0.1, Arrival::SmallPodsFirst),
-    (0.1, Arrival::GroupByGroup { reversed: false }),
-    (0.1, Arrival::GroupByGroup { reversed: true }),
-    (0.05, Arrival::NodeByNode),
-];
-
-pub struct Judge<'p, 'a> {
+struct Judge<'p, 'a> {
     problem: &'p Problem<'a>,
     cheapest: &'p Candidate<'a>,
-    arrivals: Arrivals,
-    /// What may be spent beyond the cheapest plan. Sparing the pods another wait is worth twice that.
+    timings: u64,
+    /// What may be spent beyond the cheapest plan.
     slack: f64,
+
     steps_left: usize,
 }
 
-pub struct Judged<'a> {
-    pub candidate: Candidate<'a>,
+struct Judged<'a> {
+    candidate: Candidate<'a>,
     /// The fleet's cost, that of the nodes for stranded pods, and the wait.
-    pub expected_cost: f64,
-    /// By demand, in the usual order.
-    pub stranded: Vec<usize>,
+    expected_cost: f64,
     /// The replay that strands the most, if any strands a pod.
-    worst: Option<Arrival>,
+    worst: Option<Timing>,
 }
 
 /// With a `start`, other mixes of nodes are tried from there. Without one, nodes are only added.
 pub fn choose<'a>(problem: &Problem<'a>, start: Option<&Draft<'a>>, cheapest: Candidate<'a>) -> Candidate<'a> {
-    let planned = cheapest.draft.slots.iter().filter(|slot| slot.kind.offer().is_some());
-    let (pods, spent) = (planned.map(|slot| slot.pods.len()).sum::<usize>(), spent_in_vain(problem, &cheapest.draft));
-    if pods <= if spent > 0.0 { 1 } else { FEW_PODS } {
-        return cheapest;
-    }
-    let cost = cost(problem, &cheapest.draft);
-    // Nodes that happened to join lately must not license any price.
-    let slack = SLACK * cost + (SECOND_SLACK * spent).min(1.5 * cost);
-    let (arrivals, steps_left) =
-        if spent > cost { (ANY, THOROUGH_STEPS) } else { (USUAL, MOST_STEPS.min(STEPS_PER_POD * pods)) };
-    let mut judge = Judge { arrivals, steps_left, ..Judge::new(problem, &cheapest, slack) };
-    let mut all = vec![judge.judge(cheapest.clone())];
-    for (start, palette) in
-        start.into_iter().flat_map(|start| palettes(problem, start).into_iter().map(move |it| (start, it)))
-    {
-        if all.iter().all(|it| it.worst.is_some()) && !judge.is_exhausted() {
+    let Some(mut judge) = Judge::new(problem, &cheapest) else { return cheapest };
+    let mut mixes = vec![judge.judge(cheapest.clone())];
+    if let Some(start) = start {
+        for palette in palettes(problem, &start.left) {
+            if mixes.iter().any(|it| it.worst.is_none()) || judge.steps_left == 0 {
+                break;
+            }
             let other = Candidate::packed(problem, start.clone(), Strategy { palette, ..cheapest.strategy.clone() });
-            let judged = judge.judge(other);
-            all.extend(judge.allows(&judged.candidate).then_some(judged));
+            judge.spend(0, &other);
+            if judge.allows(&other) {
+                mixes.push(judge.judge(other));
+            }
         }
     }
-    all.sort_by(|a, b| a.expected_cost.total_cmp(&b.expected_cost));
-    // Padding pays only where it ends the stranding, which in a large plan takes more than the slack allows.
-    for first in 0..if spent > cost { all.len() } else { 1 } {
-        let mut last = first;
+    mixes.sort_by(|a, b| a.expected_cost.total_cmp(&b.expected_cost));
+    let mut best: Option<Judged> = None;
+    for mix in mixes {
+        let mut next = Some(mix);
         for _ in 0..MOST_PADDINGS {
-            let Some(padded) = judge.padded(&all[last], usize::MAX) else { break };
-            last = all.len();
-            all.push(padded);
+            let bar = best.as_ref().map_or(f64::INFINITY, |best| best.expected_cost);
+            let Some(judged) = next.filter(|it| cost(problem, &it.candidate) < bar) else { break };
+            next = judge.padded(&judged);
+            if judged.expected_cost < bar {
+                best = Some(judged);
+            }
         }
     }
-    let Some(best) = all.into_iter().min_by(|a, b| a.expected_cost.total_cmp(&b.expected_cost)) else {
-        return cheapest;
-    };
-    // The winner only just passes the replays that chose it, and the real order is none of them.
-    judge.steps_left = THOROUGH_STEPS;
-    let spares = if spent > cost { best.candidate.draft.planned_total / NODES_PER_SPARE } else { 0 };
-    judge.padded(&best, spares).unwrap_or(best).candidate
+    best.map_or(cheapest, |best| best.candidate)
 }
 
-fn cost(problem: &Problem, draft: &Draft) -> f64 {
-    problem.pools.iter().zip(&draft.groups).map(|(pool, group)| pool.cost * group.planned as f64).sum()
+fn cost(problem: &Problem, candidate: &Candidate) -> f64 {
+    problem.cost(&candidate.draft.planned_nodes())
+}
+
+fn planned_pods(draft: &Draft) -> usize {
+    draft.slots.iter().filter(|slot| slot.kind.offer().is_some()).map(|slot| slot.pods.len()).sum()
 }
 
 /// The cost of the nodes that joined while the planned pods waited.
@@ -121,88 +100,57 @@ pub fn spent_in_vain(problem: &Problem, draft: &Draft) -> f64 {
     world.groups.iter().zip(&problem.pools).map(|(group, pool)| pool.cost * joined(group) as f64).sum()
 }
 
-/// The single classes that suit the pods best, and then all the larger classes together.
-pub fn palettes(problem: &Problem, start: &Draft) -> Vec<Vec<bool>> {
-    let classes = &problem.classes;
-    let usual_worth = worth(problem, &start.left) / start.left.iter().sum::<usize>().max(1) as f64;
-    let bound = |class: usize| {
-        let (room, mut total, mut elsewhere) = (&classes[class].room, Vector::default(), 0.0);
-        for (demand, left) in problem.demands.iter().zip(&start.left) {
-            if demand.shape.traits.requests.fits_in(room) {
-                total.iter_mut().zip(demand.vector).for_each(|(sum, needs)| *sum += needs * *left as f64);
-            } else {
-                elsewhere += STRANDED_PREMIUM * demand.worth * *left as f64;
-            }
-        }
-        let nodes = total.iter().zip(vector(room)).map(|(total, room)| total / room.max(1.0)).fold(0.0, f64::max);
-        // Each node ends with a gap too small for the next pod, so fewer and larger ones lose less.
-        (nodes > 0.0).then(|| nodes.ceil() * (classes[class].cost + usual_worth / 2.0) + elsewhere)
-    };
-    let mut singles: Vec<_> = (0..classes.len()).filter_map(|class| Some((bound(class)?, class))).collect();
-    singles.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let mut costs: Vec<_> = classes.iter().map(|class| class.cost).collect();
-    costs.sort_by(f64::total_cmp);
-    let singles = singles.into_iter().map(|(_, single)| (0..classes.len()).map(|class| class == single).collect());
-    let larger = [2, 3].into_iter().filter_map(|quarter| costs.get(costs.len() * quarter / 4));
-    let larger = larger.map(|least| classes.iter().map(|class| class.cost >= *least).collect());
-    if classes.len() < 2 { Vec::new() } else { singles.take(MOST_PALETTES).chain(larger).collect() }
-}
-
 impl<'p, 'a> Judge<'p, 'a> {
-    pub fn new(problem: &'p Problem<'a>, cheapest: &'p Candidate<'a>, slack: f64) -> Self {
-        Self { problem, cheapest, arrivals: USUAL, slack, steps_left: THOROUGH_STEPS }
+    fn new(problem: &'p Problem<'a>, cheapest: &'p Candidate<'a>) -> Option<Self> {
+        let (pods, spent) = (planned_pods(&cheapest.draft), spent_in_vain(problem, &cheapest.draft));
+        if pods <= if spent > 0.0 { 1 } else { FEW_PODS } {
+            return None;
+        }
+        let cost = cost(problem, cheapest);
+        // Nodes that happened to join lately must not license any price.
+        let slack = SLACK * cost + (SECOND_SLACK * spent).min(1.5 * cost);
+        // What is left of a larger scale-up should run on this one, however its nodes come.
+        let (timings, steps_left) =
+            if spent > cost { (THOROUGH_TIMINGS, THOROUGH_STEPS) } else { (1, MOST_STEPS.min(STEPS_PER_POD * pods)) };
+        Some(Self { problem, cheapest, timings, slack, steps_left })
     }
 
-    pub fn is_exhausted(&self) -> bool {
-        self.steps_left == 0
-    }
-
-    pub fn serves_as_well(&self, other: &Candidate) -> bool {
-        let (mine, theirs) = (&self.cheapest.score, &other.score);
-        (&theirs.unplaced, theirs.detours) <= (&mine.unplaced, mine.detours)
+    fn spend(&mut self, steps: usize, packed: &Candidate) {
+        self.steps_left = self.steps_left.saturating_sub(steps + STEPS_PER_PACKED_POD * planned_pods(&packed.draft));
     }
 
     fn allows(&self, other: &Candidate) -> bool {
-        self.serves_as_well(other)
-            && cost(self.problem, &other.draft) <= cost(self.problem, &self.cheapest.draft) + self.slack
+        other.serves_as_well_as(self.cheapest)
+            && cost(self.problem, other) <= cost(self.problem, self.cheapest) + self.slack
     }
 
-    pub fn judge(&mut self, candidate: Candidate<'a>) -> Judged<'a> {
+    fn judge(&mut self, candidate: Candidate<'a>) -> Judged<'a> {
         let (problem, mut replay) = (self.problem, Replay::new(self.problem, &candidate.draft));
-        let (mut loss, mut worst, mut usual) = (0.0, None, None);
-        for &(weight, arrival) in self.arrivals {
-            replay.run(problem, arrival);
-            usual.get_or_insert_with(|| replay.draft.left.clone());
-            let stranded = worth(problem, &replay.draft.left);
+        let (fleet, mut loss, mut worst) = ([candidate.draft.planned_nodes()], 0.0, None);
+        for timing in (0..self.timings).map(Timing) {
+            replay.run(problem, &fleet, timing);
+            let stranded = problem.worth(&replay.draft.left);
             if stranded > 0.0 {
-                loss += weight * (STRANDED_PREMIUM * stranded + 2.0 * self.slack);
-                worst = worst.filter(|(most, _)| *most >= stranded).or(Some((stranded, arrival)));
+                loss += (STRANDED_PREMIUM * stranded + WAIT_COST * self.slack) / self.timings as f64;
+                worst = worst.filter(|(most, _)| *most >= stranded).or(Some((stranded, timing)));
             }
         }
-        // Packing a pod takes about as long as looking at this many nodes.
-        self.steps_left = self.steps_left.saturating_sub(replay.steps + 150 * replay.pods());
-        let expected_cost = cost(problem, &candidate.draft) + loss;
-        Judged {
-            candidate,
-            expected_cost,
-            stranded: usual.unwrap_or_default(),
-            worst: worst.map(|(_, arrival)| arrival),
-        }
+        self.spend(replay.steps, &candidate);
+        Judged { expected_cost: cost(problem, &candidate) + loss, candidate, worst: worst.map(|(_, timing)| timing) }
     }
 
-    /// The same fleet, with at most `most` nodes for the pods that its worst replay strands.
-    fn padded(&mut self, judged: &Judged<'a>, mut most: usize) -> Option<Judged<'a>> {
-        let (problem, arrival) = (self.problem, judged.worst.filter(|_| most > 0 && !self.is_exhausted())?);
+    /// The same fleet, with some nodes for the pods that its worst replay strands.
+    fn padded(&mut self, judged: &Judged<'a>) -> Option<Judged<'a>> {
+        let (problem, timing) = (self.problem, judged.worst.filter(|_| self.steps_left > 0)?);
         let mut replay = Replay::new(problem, &judged.candidate.draft);
-        replay.run(problem, arrival);
+        replay.run(problem, &[judged.candidate.draft.planned_nodes()], timing);
         let strategy = Strategy { palette: judged.candidate.strategy.palette.clone(), ..Strategy::default() };
         pack(problem, &mut replay.draft, &strategy);
         let mut draft = judged.candidate.draft.clone();
         let mut donors = draft.nodes_where(|slot| slot.kind.offer().is_some() && slot.pods.len() > 1);
         for (offer, &wanted) in replay.draft.planned_in_zone.iter().enumerate() {
             // Each new node also relieves the others, so fewer than the stranded pods would fill may do.
-            for _ in 0..wanted.saturating_sub(draft.planned_in_zone[offer]).div_ceil(3).min(most) {
-                most -= 1;
+            for _ in 0..wanted.saturating_sub(draft.planned_in_zone[offer]).div_ceil(3) {
                 let node = draft.open(problem, offer);
                 // A node without a pod would be dropped as needless, so it relieves another of one.
                 while draft.slots[node].pods.is_empty()
@@ -219,9 +167,4 @@ impl<'p, 'a> Judge<'p, 'a> {
         let has_grown = padded.draft.planned_total > judged.candidate.draft.planned_total;
         (has_grown && self.allows(&padded)).then(|| self.judge(padded))
     }
-}
-
-/// `pods` is by demand.
-pub fn worth(problem: &Problem, pods: &[usize]) -> f64 {
-    problem.demands.iter().zip(pods).map(|(demand, pods)| demand.worth * *pods as f64).sum()
 }

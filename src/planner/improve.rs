@@ -1,5 +1,6 @@
 //! Local search: empty a few nodes, pack their pods again with some luck, and keep the result if it is cheaper.
 
+use super::dice::Dice;
 use super::draft::{Draft, Kind};
 use super::exhaustive;
 use super::pack::{Packer, Strategy};
@@ -11,28 +12,6 @@ const BASE_STEPS: usize = 4_000;
 const STEPS_PER_POD: usize = 10;
 const MOST_STEPS: usize = 50_000;
 const MOST_RUINED: usize = 5;
-
-/// A fixed pseudo-random sequence (SplitMix64), so that one snapshot gives one plan.
-#[derive(Clone, Debug, Default)]
-pub struct Dice(u64);
-
-impl Dice {
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        mixed ^ (mixed >> 31)
-    }
-
-    /// From 0 up to 1.
-    pub fn fraction(&mut self) -> f64 {
-        (self.next() >> 11) as f64 / (1u64 << 53) as f64
-    }
-
-    pub fn below(&mut self, bound: usize) -> usize {
-        (self.fraction() * bound as f64) as usize
-    }
-}
 
 pub fn improve<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>, strategy: &Strategy) {
     let strategy = Strategy { outlook: strategy.outlook.clone(), ..Strategy::default() };
@@ -55,7 +34,7 @@ pub fn improve<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>, strategy: &Stra
             let bias = if index == 0 { 6 } else { 2 };
             ruined.push(nodes.remove((dice.fraction().powi(bias) * nodes.len() as f64) as usize));
         }
-        let (now, work) = repack(problem, draft, &ruined, &strategy, Dice(dice.next()));
+        let (now, work) = repack(problem, draft, &ruined, &strategy, Dice::seeded(dice.next()));
         for node in now {
             let used = use_of(problem, draft, node);
             let is_emptier = |other: &NodeId| is_new(draft, *other) && use_of(problem, draft, *other) < used;

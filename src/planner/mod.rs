@@ -2,6 +2,7 @@
 
 mod access;
 mod candidate;
+mod dice;
 mod draft;
 mod exhaustive;
 mod existing;
@@ -11,6 +12,7 @@ mod hedge;
 mod improve;
 mod outlook;
 mod pack;
+mod palette;
 mod pending;
 mod problem;
 mod quota;
@@ -22,6 +24,7 @@ mod search;
 mod settle;
 mod stage;
 mod warnings;
+mod waves;
 mod world;
 mod zones;
 
@@ -47,11 +50,12 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
     let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
     let world = World::new(snapshot, now)?;
     let (mut problem, start) = Problem::new(&world)?;
-    let mut draft = search::solve(&problem, &start);
-    if draft.planned_total > limits::PLANNED_NODES {
+    let mut solution = search::solve(&problem, &start);
+    if solution.whole.planned_total > limits::PLANNED_NODES {
         return Err(too_many_nodes());
     }
-    let (plan, places) = report::write(&problem, &mut draft);
+    let (plan, places) = report::write(&problem, &mut solution);
+    let draft = solution.stage.unwrap_or(solution.whole);
     Ok(Plan { explanations: explain::explain(&mut problem, &draft, &plan, &places)?, ..plan })
 }
 

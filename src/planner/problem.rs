@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use super::access::{Access, Judge};
-use super::draft::Draft;
+use super::draft::{Draft, Kind};
 use super::existing;
 use super::quota::{Quota, quotas};
 use super::world::{GroupId, OfferId, World};
@@ -186,6 +186,15 @@ impl<'a> Problem<'a> {
 
     pub fn rank_in_group(&self, demand: &Demand, group: GroupId) -> Option<Rank> {
         self.world.offers_of[group].clone().filter_map(|offer| self.rank(demand, offer)).min()
+    }
+
+    /// `pods` is by demand.
+    pub fn worth(&self, pods: &[usize]) -> f64 {
+        self.demands.iter().zip(pods).map(|(demand, pods)| demand.worth * *pods as f64).sum()
+    }
+
+    pub fn cost(&self, nodes: &[Kind]) -> f64 {
+        nodes.iter().filter_map(|kind| kind.offer()).map(|offer| self.pool_of(offer).cost).sum()
     }
 
     pub fn pool_of(&self, offer: OfferId) -> &Pool {

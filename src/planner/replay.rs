@@ -1,158 +1,191 @@
-//! Plays a plan's pods onto its nodes as kube-scheduler would: by its own scores, blind to the plan's packing.
+//! Plays a plan's pods onto a fleet as kube-scheduler would: by its own scores, blind to the plan's packing.
 
-use super::draft::Draft;
+use std::collections::VecDeque;
+
+use super::dice::Dice;
+use super::draft::{Draft, Kind};
 use super::problem::{DemandId, Problem, Vector, vector};
-use super::world::OfferId;
 use crate::fit::{NodeId, Outlook};
 
 /// The scheduler, too, scores only some of the nodes with room: the next so many after those it saw last.
 const SAMPLE: usize = 48;
-const RETRIES: usize = 4;
+const MOST_RETRIES: usize = 32;
 
-/// How the pods may meet the nodes.
-#[derive(Clone, Copy, Debug)]
-pub enum Arrival {
-    /// All nodes are there first. The scheduler goes round its queue of refused pods, and is this far through it.
-    Together {
-        turn: f64,
-    },
-    /// The worst order: small pods spread over all nodes before the large ones have theirs.
-    SmallPodsFirst,
-    /// One group's nodes are filled before the next group's come.
-    GroupByGroup {
-        reversed: bool,
-    },
-    NodeByNode,
-    /// Nodes keep joining while the scheduler goes through this share of its queue, so the first get more small pods.
-    Trickling {
-        share: f64,
-    },
+/// Planned nodes that are asked for together. The scheduler has filled them by the time the next wave joins.
+pub type Wave = Vec<Kind>;
+
+/// One of the ways in which the pods may meet the nodes, by number. Nobody can know which it will be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing(pub u64);
+
+impl Timing {
+    /// A wave's nodes are all there first, and the oldest pod has the first turn.
+    pub const ORDERLY: Self = Self(0);
+
+    /// How far the scheduler is through its queue, which it has been going round, and how slowly the nodes come. Both
+    /// are from 0 to 1, and step by irrational amounts, so that even a few timings cover them evenly.
+    fn turn_and_slowness(self) -> (f64, f64) {
+        ((self.0 as f64 * 0.754_877_666).fract(), (self.0 as f64 * 0.569_840_291).fract())
+    }
 }
 
 struct Bin {
     node: NodeId,
-    offer: Option<OfferId>,
     free: Vector,
     /// One over the allocatable CPU and memory.
     scale: [f64; 2],
 }
 
-/// A draft with its planned nodes emptied again, and the pods that they had, oldest first.
+impl Bin {
+    fn of(draft: &Draft, node: NodeId) -> Self {
+        let size = vector(&draft.cluster.blueprint(node).machine.allocatable);
+        Self { node, free: vector(draft.cluster.free(node)), scale: [1.0 / size[0].max(1.0), 1.0 / size[1].max(1.0)] }
+    }
+}
+
 pub struct Replay<'a> {
+    /// After a run, `left` has the pods that would stay pending, and no others.
     pub draft: Draft<'a>,
-    nodes: Vec<NodeId>,
-    queue: Vec<DemandId>,
+    /// The pods that the plan places, oldest first.
+    pods: Vec<DemandId>,
+    /// The real nodes on which the plan counts. Its pods go there only if no new node scores better.
+    real_nodes: Vec<NodeId>,
+    bins: Vec<Bin>,
+
+    active: VecDeque<DemandId>,
+    refused: Vec<DemandId>,
+    /// By demand: so many of the first bins will never take it.
+    passed_over: Vec<usize>,
+    next_bin: usize,
+    /// Work done, in nodes looked at.
     pub steps: usize,
 }
 
 impl<'a> Replay<'a> {
     pub fn new(problem: &Problem<'a>, draft: &Draft<'a>) -> Self {
         let mut draft = draft.clone();
-        let mut nodes = draft.nodes_where(|slot| slot.kind.offer().is_some());
-        nodes.sort_by_key(|node| draft.slots[*node].kind.offer());
-        draft.left.clone_from(&draft.deferred);
-        nodes.iter().for_each(|node| drop(draft.clear(problem, *node)));
-        let pods = problem.demands.iter().zip(&draft.left).enumerate();
-        let mut queue: Vec<_> =
-            pods.flat_map(|(id, (demand, left))| demand.pods[..*left].iter().map(move |pod| (*pod, id))).collect();
-        queue.sort_unstable();
-        Self { draft, nodes, queue: queue.into_iter().map(|(_, id)| id).collect(), steps: 0 }
+        draft.left.fill(0);
+        for node in draft.nodes_where(|slot| slot.kind.offer().is_some()) {
+            draft.close(problem, node);
+        }
+        let real_nodes = draft.nodes_where(|slot| !slot.pods.is_empty());
+        real_nodes.iter().for_each(|node| drop(draft.clear(problem, *node)));
+        let demands = problem.demands.iter().zip(&draft.left).enumerate();
+        let mut pods: Vec<_> =
+            demands.flat_map(|(id, (demand, left))| demand.pods[..*left].iter().map(move |pod| (*pod, id))).collect();
+        pods.sort_unstable();
+        let (bins, active, refused, passed_over) = Default::default();
+        let pods = pods.into_iter().map(|(_, id)| id).collect();
+        Self { draft, pods, real_nodes, bins, active, refused, passed_over, next_bin: 0, steps: 0 }
     }
 
-    pub fn pods(&self) -> usize {
-        self.queue.len()
-    }
+    pub fn run(&mut self, problem: &Problem<'a>, waves: &[Wave], timing: Timing) {
+        for bin in self.bins.drain(self.bins.len().min(self.real_nodes.len())..).rev() {
+            self.draft.close(problem, bin.node);
+        }
+        self.real_nodes.iter().for_each(|node| drop(self.draft.clear(problem, *node)));
+        self.bins = self.real_nodes.iter().map(|node| Bin::of(&self.draft, *node)).collect();
 
-    /// Afterwards `draft.left` holds the pods that would stay pending.
-    pub fn run(&mut self, problem: &Problem<'a>, arrival: Arrival) {
-        let draft = &mut self.draft;
-        let bin = |&node: &NodeId| {
-            draft.clear(problem, node);
-            let size = vector(&draft.cluster.blueprint(node).machine.allocatable);
-            Bin {
-                node,
-                offer: draft.slots[node].kind.offer(),
-                free: vector(draft.cluster.free(node)),
-                scale: [1.0 / size[0].max(1.0), 1.0 / size[1].max(1.0)],
+        let (mut dice, (turn, slowness)) = (Dice::seeded(timing.0), timing.turn_and_slowness());
+        self.passed_over = vec![0; problem.demands.len()];
+        self.refused.clone_from(&self.pods);
+        // Often the queue is still in its first order.
+        if !timing.0.is_multiple_of(3) {
+            self.refused.rotate_left((turn * self.pods.len() as f64) as usize);
+        }
+        self.refused.sort_by_key(|id| std::cmp::Reverse(problem.demands[*id].shape.traits.priority));
+        for wave in waves {
+            // Pods tried between two nodes: from none up to the whole queue, on a log scale.
+            let pace = ((1.0 + 4.0 * self.refused.len() as f64).powf(slowness) - 1.0) / 2.0;
+            let mut turns = 0.0;
+            for kind in arrival_order(wave, &mut dice) {
+                self.join(problem, kind);
+                turns += pace;
+                while turns >= 1.0 && self.try_next(problem) {
+                    turns -= 1.0;
+                }
+                turns = turns.fract();
             }
-        };
-        let mut bins: Vec<_> = self.nodes.iter().map(bin).collect();
-        let mut queue = self.queue.clone();
-        match arrival {
-            Arrival::Together { turn } => queue.rotate_left((turn * self.queue.len() as f64) as usize),
-            Arrival::SmallPodsFirst => queue.sort_by_key(|id| problem.demands[*id].worth.to_bits()),
-            Arrival::GroupByGroup { reversed: true } => bins.reverse(),
-            Arrival::GroupByGroup { .. } | Arrival::NodeByNode | Arrival::Trickling { .. } => {}
+            self.finish_queue(problem);
         }
-        queue.sort_by_key(|id| std::cmp::Reverse(problem.demands[*id].shape.traits.priority));
-        if let Arrival::Trickling { share } = arrival {
-            queue = self.trickle(problem, &queue, &mut bins, share);
-        }
-        let come_together = |a: &Bin, b: &Bin| match arrival {
-            Arrival::GroupByGroup { .. } => a.offer == b.offer,
-            Arrival::NodeByNode => false,
-            _ => true,
-        };
-        for wave in bins.chunk_by_mut(come_together) {
-            self.schedule(problem, &mut queue, wave);
-        }
+    }
+
+    fn join(&mut self, problem: &Problem<'a>, kind: Kind) {
+        let Some(offer) = kind.offer() else { return };
+        let node = self.draft.open(problem, offer);
+        self.draft.slots[node].kind = kind;
+        self.bins.push(Bin::of(&self.draft, node));
+
+        self.active.extend(self.refused.drain(..));
+    }
+
+    fn finish_queue(&mut self, problem: &Problem<'a>) {
+        while self.try_next(problem) {}
         // A pod that spread or affinity refused gets further tries, once others have moved the counts.
-        queue.retain(|id| problem.demands[*id].shape.depends_on_order());
-        for _ in 0..RETRIES {
-            let before = queue.len();
-            self.schedule(problem, &mut queue, &mut bins);
-            if queue.len() == before {
+        for _ in 0..MOST_RETRIES {
+            let before = self.refused.len();
+            self.active.extend(self.refused.drain(..));
+            while self.try_next(problem) {}
+            if self.refused.len() == before {
                 break;
             }
         }
     }
 
-    /// One pass over the queue with ever more of the nodes. Returns the pods that found none.
-    fn trickle(&mut self, problem: &Problem<'a>, queue: &[DemandId], bins: &mut [Bin], share: f64) -> Vec<DemandId> {
-        let pods_per_node = ((share * queue.len() as f64) as usize / bins.len().max(1)).max(1);
-        let mut refused = Vec::new();
-        for (step, pods) in queue.chunks(pods_per_node).enumerate() {
-            let (mut pods, joined) = (pods.to_vec(), bins.len().min(step + 1));
-            self.schedule(problem, &mut pods, &mut bins[..joined]);
-            refused.append(&mut pods);
+    /// Returns whether the queue had a pod.
+    fn try_next(&mut self, problem: &Problem<'a>) -> bool {
+        let Some(id) = self.active.pop_front() else { return false };
+        let demand = &problem.demands[id];
+        if let Some(index) = self.best_bin(problem, id) {
+            let bin = &mut self.bins[index];
+            self.draft.put(problem, bin.node, id);
+            bin.free.iter_mut().zip(demand.vector).for_each(|(free, needs)| *free -= needs);
+            return true;
         }
-        refused
+        let is_final =
+            |bin: &&Bin| !demand.shape.depends_on_order() || !self.draft.admits_apart_from_order(problem, bin.node, id);
+        self.passed_over[id] += self.bins[self.passed_over[id]..].iter().take_while(is_final).count();
+        self.refused.push(id);
+        while let Some(twin) = self.active.pop_front_if(|next| *next == id) {
+            self.refused.push(twin);
+        }
+        true
     }
 
-    /// One pass over the queue. The pods that find no node stay in it.
-    fn schedule(&mut self, problem: &Problem<'a>, queue: &mut Vec<DemandId>, bins: &mut [Bin]) {
-        let (mut refused, mut next) = (None, 0);
-        queue.retain(|&id| {
-            if refused == Some(id) {
-                return true;
+    fn best_bin(&mut self, problem: &Problem<'a>, id: DemandId) -> Option<usize> {
+        let (needs, first) = (&problem.demands[id].vector, self.passed_over[id]);
+        let (mut best, mut found, from) = (None::<(f64, usize)>, 0, self.next_bin.clamp(first, self.bins.len()));
+        self.steps += 1;
+        for index in (from..self.bins.len()).chain(first..from) {
+            self.steps += 1;
+            let bin = &self.bins[index];
+            if needs.iter().zip(&bin.free).any(|(needs, free)| needs > free) {
+                continue;
             }
-            let demand = &problem.demands[id];
-            let (mut best, mut found) = (None::<(f64, usize)>, 0);
-            for index in (next..bins.len()).chain(0..next) {
-                self.steps += 1;
-                let bin = &bins[index];
-                if demand.vector.iter().zip(&bin.free).any(|(needs, free)| needs > free) {
+            let score = score(bin, needs);
+            if best.is_none_or(|(most, _)| score > most) {
+                if !self.draft.admits(problem, bin.node, id, &Outlook::default()) {
                     continue;
                 }
-                let score = score(bin, &demand.vector);
-                if best.is_none_or(|(most, _)| score > most) {
-                    if !self.draft.admits(problem, bin.node, id, &Outlook::default()) {
-                        continue;
-                    }
-                    best = Some((score, index));
-                }
-                (found, next) = (found + 1, index + 1);
-                if found == SAMPLE {
-                    break;
-                }
+                best = Some((score, index));
             }
-            refused = best.is_none().then_some(id);
-            let Some((_, index)) = best else { return true };
-            self.draft.put(problem, bins[index].node, id);
-            bins[index].free.iter_mut().zip(demand.vector).for_each(|(free, needs)| *free -= needs);
-            false
-        });
+            (found, self.next_bin) = (found + 1, index + 1);
+            if found == SAMPLE {
+                break;
+            }
+        }
+        best.map(|(_, index)| index)
     }
+}
+
+/// Group after group, or all mixed.
+fn arrival_order(wave: &[Kind], dice: &mut Dice) -> Wave {
+    let (mut order, is_mixed, salt) = (wave.to_vec(), dice.below(2) == 0, dice.next());
+    order.sort_by_cached_key(|kind| match kind.offer() {
+        Some(offer) if !is_mixed => Dice::seeded(salt ^ offer as u64).next(),
+        _ => dice.next(),
+    });
+    order
 }
 
 /// The default profile's least-allocated and balanced-allocation scores, which weigh the same.

@@ -2,6 +2,7 @@
 
 use super::draft::{Draft, Kind};
 use super::problem::Problem;
+use super::search::Solution;
 use super::world::{GroupId, OfferId, World};
 use super::{refusal, removal, warnings};
 use crate::fit::NodeId;
@@ -12,8 +13,8 @@ use crate::model::{
 };
 
 /// Also returns the node of each waiting pod that has one.
-pub fn write<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>) -> (Plan, Vec<Option<NodeId>>) {
-    let world = problem.world;
+pub fn write<'a>(problem: &Problem<'a>, solution: &mut Solution<'a>) -> (Plan, Vec<Option<NodeId>>) {
+    let (world, draft) = (problem.world, solution.stage.as_ref().unwrap_or(&solution.whole));
     let mut plan = Plan { ignored: world.ignored.clone(), ..Plan::default() };
     let mut namer = Namer {
         problem,
@@ -60,7 +61,8 @@ pub fn write<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>) -> (Plan, Vec<Opt
         rejected_pods: refused.iter().map(|(_, pods)| pods.len()).sum(),
         ..plan.summary
     };
-    plan.rejections = refusal::explain(problem, draft, refused);
+    plan.rejections = refusal::explain(problem, &mut solution.whole, refused);
+    let draft = solution.stage.as_mut().unwrap_or(&mut solution.whole);
     plan.warnings = warnings::gather(problem, draft);
     plan.node_groups = (0..world.groups.len()).map(|group| group_report(world, group)).collect();
     plan.scale_down = ScaleDown { displaced: namer.displaced, ..removal::judge(problem, draft) };

@@ -26,17 +26,22 @@ struct Search<'p, 'a> {
     from_scratch: OnceCell<Candidate<'a>>,
 }
 
-/// In the result, each group's planned nodes are its upcoming ones and those to add.
-pub fn solve<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Draft<'a> {
+/// In both drafts, each group's planned nodes are its upcoming ones and those to add.
+pub struct Solution<'a> {
+    /// For all pods at once. Refusals are judged against this.
+    pub whole: Draft<'a>,
+    /// What to add for now, if some pods are to wait for a later wave.
+    pub stage: Option<Draft<'a>>,
+}
+
+pub fn solve<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Solution<'a> {
     let search = Search { problem, start, from_scratch: OnceCell::new() };
     let committed = search.committed();
     let whole = plan_for_all(&search, &committed);
     if !problem.world.snapshot.options.stage_scale_ups || whole.sizes() == committed {
-        return whole;
+        return Solution { whole, stage: None };
     }
-    let start = search.with_prepaid(&committed);
-    let strategy = Strategy { outlook: forecast(problem, &start, Domains::Possible), ..Strategy::default() };
-    stage(problem, &start, whole, strategy)
+    Solution { stage: stage(problem, &search.with_prepaid(&committed), &whole), whole }
 }
 
 fn plan_for_all<'a>(search: &Search<'_, 'a>, committed: &[usize]) -> Draft<'a> {

@@ -40,7 +40,7 @@ fn tidy(problem: &Problem, draft: &mut Draft) -> bool {
 
 /// Replays spread and affinity with every node present, retrying as the scheduler would, and takes off the pods that
 /// never pass. Returns whether there were any.
-fn audit(problem: &Problem, draft: &mut Draft) -> bool {
+pub fn audit(problem: &Problem, draft: &mut Draft) -> bool {
     let mut waiting = Vec::new();
     for (node, slot) in draft.slots.iter().enumerate().rev() {
         for &id in slot.pods.iter().rev().filter(|id| problem.demands[**id].shape.depends_on_order()) {

@@ -1,76 +1,51 @@
-//! Splits a large scale-up in two, where the scheduler would force that anyway.
+//! Paces a large scale-up: a first wave, a second just behind it, and then nodes for what is really left.
 //!
 //! The scheduler spreads early pods over all new nodes, so a large pod late in its queue finds no room, even on a
-//! fleet with a node meant for it. That pod waits for a second scale-up regardless, and the room meant for it is paid
-//! for twice. Leaving it out of the first costs it nothing, and the second is then planned on what is really left.
+//! fleet with a node meant for it. Nodes that join a few seconds later are still empty when the small pods are gone.
 
-use super::candidate::Candidate;
 use super::draft::{Draft, Kind};
-use super::hedge::{Judge, Judged, SLACK, palettes, spent_in_vain, worth};
-use super::pack::Strategy;
-use super::problem::Problem;
+use super::hedge::spent_in_vain;
+use super::problem::{DemandId, Problem};
+use super::settle::audit;
+use super::waves::Waves;
 use crate::model::MINUTE;
 
 /// Smaller scale-ups lose too little to be worth holding any pod back.
 const FEW_PODS: usize = 100;
-/// The most that is held back, as a share of what the pods are worth.
-const MOST_DEFERRED: f64 = 0.3;
-const MOST_ROUNDS: usize = 5;
-/// While the first stage is on its way, more is added only for this share of gain, not for noise in the estimate.
-const HYSTERESIS: f64 = 0.03;
-/// The first stage has come once no more than this share of it is outstanding, and the scheduler has filled it.
+/// In this time the scheduler has filled the first wave.
+const SECONDS_BETWEEN_WAVES: i64 = 10;
+/// A share of the scale-up that is too small to count as a wave.
 const STRAGGLERS: f64 = 0.1;
+const SECONDS_FOR_STRAGGLERS: i64 = 5;
 
-/// `start` has the prepaid nodes and no pods. `whole` is the plan for all pods.
-pub fn stage<'a>(problem: &Problem<'a>, start: &Draft<'a>, whole: Draft<'a>, strategy: Strategy) -> Draft<'a> {
+/// `start` has the prepaid nodes and no pods. Returns nothing if the `whole` plan should be applied at once.
+pub fn stage<'a>(problem: &Problem<'a>, start: &Draft<'a>, whole: &Draft<'a>) -> Option<Draft<'a>> {
     let world = problem.world;
-
     // After a failure the pods have waited long enough.
-    let has_failed = world.groups.iter().any(|group| group.health.in_backoff);
-    if has_failed || world.waiting.len() <= FEW_PODS {
-        return whole;
+    if world.groups.iter().any(|group| group.health.in_backoff) || world.waiting.len() <= FEW_PODS {
+        return None;
     }
+    let whole = marked_from(problem, start, whole.clone());
+    let (coming, total) = (problem.cost(&start.planned_nodes()), problem.cost(&whole.planned_nodes()));
     let spent = spent_in_vain(problem, &whole);
-    let prepaid: f64 =
-        problem.pools.iter().zip(&start.groups).map(|(pool, group)| pool.cost * group.planned as f64).sum();
-    let whole = Candidate::settled(problem, marked_from(problem, start, whole), strategy);
-    if spent > STRAGGLERS * (prepaid + worth(problem, &start.left)) {
-        let is_arriving = prepaid > STRAGGLERS * spent || !problem.placed_now.is_empty();
-        return wait_for_arrivals(problem, start, &whole).filter(|_| is_arriving).unwrap_or(whole.draft);
+    if spent > STRAGGLERS * total {
+        // Until the scheduler has filled the waves, it is not known which pods are left.
+        let is_filling = if coming > STRAGGLERS * spent || !problem.placed_now.is_empty() {
+            has_node_joined_within(problem, MINUTE)
+        } else {
+            coming > 0.0 && has_node_joined_within(problem, SECONDS_FOR_STRAGGLERS)
+        };
+        return is_filling.then(|| without_nodes_for(problem, whole, |id| was_planned_for(problem, id)));
     }
-
-    let mut judge = Judge::new(problem, &whole, SLACK / 2.0 * worth(problem, &start.left));
-    let mut best = judge.judge(whole.clone());
-    let (total, mut roots) = (worth(problem, &start.left), vec![(best.stranded.clone(), whole.strategy.clone())]);
-    for palette in palettes(problem, start).into_iter().filter(|_| prepaid == 0.0) {
-        roots.push((vec![0; start.left.len()], Strategy { palette, ..whole.strategy.clone() }));
+    let mut waves = Waves::new(problem, start, &whole);
+    // Where limits leave many pods out, every node will be full in any case.
+    if problem.worth(&whole.left) > STRAGGLERS * total || !waves.are_needed() {
+        return None;
     }
-    for (mut deferred, strategy) in roots {
-        for _ in 0..MOST_ROUNDS {
-            if worth(problem, &deferred) > MOST_DEFERRED * total || judge.is_exhausted() {
-                break;
-            }
-            let mut draft = start.clone();
-            draft.defer(&deferred);
-            let candidate = Candidate::packed(problem, draft, strategy.clone());
-            if !judge.serves_as_well(&candidate) {
-                break;
-            }
-            let judged = judge.judge(candidate);
-            let is_stable = judged.stranded == deferred;
-            deferred.clone_from(&judged.stranded);
-            best = cheaper(best, judged, 0.0);
-            if is_stable {
-                break;
-            }
-        }
+    if coming > (1.0 - STRAGGLERS) * total || (coming > STRAGGLERS * total && was_just_resized(problem, start)) {
+        return Some(without_nodes_for(problem, whole, |id| competes(problem, start, id)));
     }
-    if let Some(nothing) =
-        adding_nothing(problem, start, &whole).filter(|it| worth(problem, &it.draft.deferred) <= MOST_DEFERRED * total)
-    {
-        best = cheaper(best, judge.judge(nothing), HYSTERESIS);
-    }
-    best.candidate.draft
+    if coming < total / 2.0 { waves.first() } else { waves.second() }
 }
 
 /// The search may end on a draft that counts the nodes which it adds as prepaid. Here the difference matters.
@@ -87,46 +62,44 @@ fn marked_from<'a>(problem: &Problem, start: &Draft, mut draft: Draft<'a>) -> Dr
     draft
 }
 
-fn cheaper<'a>(best: Judged<'a>, other: Judged<'a>, benefit_of_doubt: f64) -> Judged<'a> {
-    if other.expected_cost * (1.0 - benefit_of_doubt) < best.expected_cost { other } else { best }
+/// Whether the scheduler could put the demand's pods on a node that is on its way.
+fn competes(problem: &Problem, start: &Draft, id: DemandId) -> bool {
+    let demand = &problem.demands[id];
+    let mut offers = problem.world.offers.iter().enumerate().filter(|(offer, _)| start.planned_in_zone[*offer] > 0);
+    offers
+        .any(|(offer, it)| demand.access[offer].is_usable() && demand.shape.traits.requests.fits_in(&it.blueprint.room))
 }
 
-/// The plan without its new nodes, provided that their pods all compete for the prepaid ones.
-fn adding_nothing<'a>(problem: &Problem<'a>, start: &Draft<'a>, whole: &Candidate<'a>) -> Option<Candidate<'a>> {
-    let competes = |id: usize| {
-        let demand = &problem.demands[id];
-        let mut offers = problem.world.offers.iter().enumerate().filter(|(offer, _)| start.planned_in_zone[*offer] > 0);
-        offers.any(|(offer, it)| {
-            demand.access[offer].is_usable() && demand.shape.traits.requests.fits_in(&it.blueprint.room)
-        })
-    };
-    let candidate = without_nodes_for(problem, whole, competes);
-    (candidate.draft.planned_total == start.planned_total).then_some(candidate)
-}
-
-/// Until the scheduler has filled the first stage, it is not known which pods are left. Newer pods do not wait.
-fn wait_for_arrivals<'a>(problem: &Problem<'a>, start: &Draft<'a>, whole: &Candidate<'a>) -> Option<Draft<'a>> {
+/// Only the group with the most on its way counts, so that resizes of others cannot put the second wave off.
+fn was_just_resized(problem: &Problem, start: &Draft) -> bool {
     let world = problem.world;
-    let joined = || world.groups.iter().flat_map(|group| group.witnesses()).map(|node| node.created());
-    let is_recent = joined().max().is_some_and(|newest| world.now < newest.plus(MINUTE));
-    let asked = world.groups.iter().filter_map(|group| group.spec.scaled_up_at.or(group.spec.resized_at)).max();
-    let has_waited = |id: usize| {
-        problem.demands[id].pods.last().is_some_and(|pod| Some(world.waiting[*pod].pod.metadata.created()) <= asked)
-    };
-    (is_recent && start.planned_total < whole.draft.planned_total)
-        .then(|| without_nodes_for(problem, whole, has_waited).draft)
+    let coming = |group: &usize| (problem.pools[*group].cost * start.groups[*group].planned as f64).to_bits();
+    let resized = (0..world.groups.len()).max_by_key(coming).and_then(|group| world.groups[group].spec.resized_at);
+    resized.is_some_and(|at| (at..at.plus(SECONDS_BETWEEN_WAVES)).contains(&world.now))
 }
 
-fn without_nodes_for<'a>(
-    problem: &Problem<'a>,
-    whole: &Candidate<'a>,
-    can_wait: impl Fn(usize) -> bool,
-) -> Candidate<'a> {
-    let (mut draft, mut deferred) = (whole.draft.clone(), vec![0; problem.demands.len()]);
-    for node in draft.nodes_where(|slot| matches!(slot.kind, Kind::New(_)) && slot.pods.iter().all(|id| can_wait(*id)))
+fn has_node_joined_within(problem: &Problem, seconds: i64) -> bool {
+    let mut nodes = problem.world.groups.iter().flat_map(|group| group.witnesses());
+    nodes.any(|node| problem.world.now < node.created().plus(seconds))
+}
+
+/// Whether all of the demand's pods are older than the last scale-up.
+fn was_planned_for(problem: &Problem, id: DemandId) -> bool {
+    let world = problem.world;
+    let asked = world.groups.iter().filter_map(|group| group.spec.scaled_up_at.or(group.spec.resized_at)).max();
+    problem.demands[id].pods.last().is_some_and(|pod| Some(world.waiting[*pod].pod.metadata.created()) <= asked)
+}
+
+fn without_nodes_for<'a>(problem: &Problem, mut draft: Draft<'a>, can_wait: impl Fn(DemandId) -> bool) -> Draft<'a> {
+    let (can_wait, refused): (Vec<_>, _) = ((0..problem.demands.len()).map(can_wait).collect(), draft.left.clone());
+    for node in draft.nodes_where(|slot| matches!(slot.kind, Kind::New(_)) && slot.pods.iter().all(|id| can_wait[*id]))
     {
-        draft.close(problem, node).into_iter().for_each(|id| deferred[id] += 1);
+        draft.close(problem, node);
     }
-    draft.defer(&deferred);
-    Candidate::settled(problem, draft, whole.strategy.clone())
+    // Spread and affinity can unseat more pods, now that those are gone.
+    audit(problem, &mut draft);
+    for ((deferred, left), refused) in draft.deferred.iter_mut().zip(&mut draft.left).zip(refused) {
+        (*deferred, *left) = (*left - refused, refused);
+    }
+    draft
 }

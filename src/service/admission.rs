@@ -13,9 +13,7 @@ use super::Problem;
 
 /// Any number of the admitted requests may hold this much. A larger body needs one of a few places.
 const SMALL_BODY: usize = 4 << 20;
-/// glibc maps a buffer this large by itself, so only what is written counts, and freeing returns it to the system.
-/// A smaller one would stay in the arena of each thread that ever held it.
-pub const BODY_CAPACITY: usize = 33 << 20;
+
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 const LONGEST_UPLOAD: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -69,11 +67,13 @@ impl Admission {
             let detail = format!("the body is over the limit of {} MiB after decompression", self.limits.max_body_mib);
             Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
         };
-        if stated_length.unwrap_or(0).max(body.size_hint().lower()) > most {
+        let expected = stated_length.unwrap_or(0).max(body.size_hint().lower());
+        if expected > most {
             return Err(too_large());
         }
         let mut permits = vec![self.requests.clone().try_acquire_owned().map_err(|_| busy())?];
-        let (mut bytes, deadline) = (Vec::new(), Instant::now() + LONGEST_UPLOAD);
+        let (mut bytes, deadline) =
+            (Vec::with_capacity(SMALL_BODY.min(expected as usize)), Instant::now() + LONGEST_UPLOAD);
         loop {
             let frame = timeout_at(deadline.min(Instant::now() + LONGEST_SILENCE), body.frame())
                 .await
@@ -87,9 +87,7 @@ impl Admission {
             }
             if bytes.len() <= SMALL_BODY && length > SMALL_BODY {
                 permits.push(wait_for(&self.large_bodies).await?);
-            }
-            if length > SMALL_BODY / 8 {
-                bytes.reserve(BODY_CAPACITY.saturating_sub(bytes.len()));
+                bytes.reserve((expected as usize).saturating_sub(bytes.len()));
             }
             bytes.extend_from_slice(&chunk);
             // A small gzip body can unfold for a long time without ever waiting for the network.

@@ -23,7 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-pub use admission::{BODY_CAPACITY, Limits};
+pub use admission::Limits;
 pub use auth::{Tls, Tokens};
 pub use page::{Source, page};
 pub use problem::Problem;

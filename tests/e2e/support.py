@@ -94,8 +94,20 @@ class Proxy(ThreadingHTTPServer):
 
 
 class Forwarder(BaseHTTPRequestHandler):
+        def read_body(self):
+        if "Transfer-Encoding" not in self.headers:
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        del self.headers["Transfer-Encoding"]
+        body = b""
+        while size := int(self.rfile.readline() or b"0", 16):
+            body += self.rfile.read(size)
+            self.rfile.readline()
+        self.rfile.readline()
+        return body
+
     def handle_one(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = self.read_body()
+
         self.server.bodies.append(body.decode())
 
         def forward():

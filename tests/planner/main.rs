@@ -8,6 +8,7 @@ mod naive;
 mod properties;
 mod random;
 mod scale_down;
+mod waves;
 
 use std::collections::BTreeMap;
 

@@ -107,6 +107,15 @@ impl Cluster {
         Self { groups, nodes, pending, max_nodes: (rng.u8(..5) == 0).then(|| rng.usize(1..8)) }
     }
 
+    /// Enough pods to be added in waves, and room for them in most groups.
+    pub fn into_burst(mut self) -> Self {
+        let copies = 130usize.div_ceil(self.pending.len());
+        let copy = |pod: &Pod, copy| Pod { name: format!("{}-{copy}", pod.name), ..pod.clone() };
+        self.pending = self.pending.iter().flat_map(|pod| (0..copies).map(move |it| copy(pod, it))).collect();
+        self.groups.iter_mut().for_each(|group| group.max *= 20);
+        Self { max_nodes: self.max_nodes.map(|most| 30 * most), ..self }
+    }
+
     /// Adds what the naive check cannot follow: upcoming nodes, minimums and several zones.
     pub fn with_uncertainty(mut self, rng: &mut Rng) -> Self {
         for group in &mut self.groups {

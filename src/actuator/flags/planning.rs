@@ -21,7 +21,7 @@ pub struct Planning {
     /// The most nodes that may be on their way at once. 0 is no limit
     #[arg(long, default_value_t = 1000)]
     max_nodes_per_scaleup: u32,
-    /// In a large scale-up, add the nodes for pods that the scheduler would strand only once the first have come
+    /// Add a large scale-up's nodes in waves, where the scheduler would otherwise strand pods
     #[arg(long, default_value = "true", value_parser = parse_go_bool)]
     stage_scale_ups: bool,
     #[arg(long, default_value = "0s", value_parser = seconds)]
