@@ -29,7 +29,6 @@ pub struct Outcome {
     pub hourly_cost: f64,
     pub last_bound: f64,
     pub mean_wait: f64,
-
     pub rounds: usize,
 }
 

@@ -1,5 +1,4 @@
 //! Times whole HTTP requests against the built service, reads its peak memory, and simulates bursts. Linux only.
-
 //!
 //! `cargo bench` runs all workloads; `cargo bench -- WORD` those whose name has the word.
 
@@ -167,6 +166,5 @@ fn main() -> Result<()> {
             [false, true].into_iter().try_for_each(|is_staged| simulate(name, workload, boots, is_staged))?;
         }
     }
-
     Ok(())
 }

@@ -29,7 +29,6 @@ pub enum Rules {
     #[default]
     Mixed,
     None,
-
     AllApart,
     AllSpread,
 }

@@ -47,7 +47,6 @@ impl Service {
 impl Planner for Service {
     async fn plan(&self, snapshot: Arc<Snapshot>) -> Result<Plan> {
         let body = streamed(snapshot);
-
         let mut request = self.client.post(&self.url).header("content-type", "application/json").body(body);
         for (name, value) in telemetry::trace_headers() {
             request = request.header(name, value);

@@ -27,7 +27,6 @@ const MOST_STEPS: usize = 3_000_000;
 /// Where the answer saves a round of waiting, it may take a little longer.
 const THOROUGH_STEPS: usize = 40_000_000;
 const THOROUGH_TIMINGS: u64 = 64;
-
 /// Packing a pod takes about as long as looking at this many nodes.
 const STEPS_PER_PACKED_POD: usize = 150;
 
@@ -37,7 +36,6 @@ struct Judge<'p, 'a> {
     timings: u64,
     /// What may be spent beyond the cheapest plan.
     slack: f64,
-
     steps_left: usize,
 }
 

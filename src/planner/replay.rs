@@ -51,7 +51,6 @@ pub struct Replay<'a> {
     /// The real nodes on which the plan counts. Its pods go there only if no new node scores better.
     real_nodes: Vec<NodeId>,
     bins: Vec<Bin>,
-
     active: VecDeque<DemandId>,
     refused: Vec<DemandId>,
     /// By demand: so many of the first bins will never take it.
@@ -115,7 +114,6 @@ impl<'a> Replay<'a> {
         let node = self.draft.open(problem, offer);
         self.draft.slots[node].kind = kind;
         self.bins.push(Bin::of(&self.draft, node));
-
         self.active.extend(self.refused.drain(..));
     }
 

@@ -11,7 +11,6 @@ use super::hedge;
 use super::outlook::{Domains, forecast};
 use super::pack::Strategy;
 use super::problem::Problem;
-
 use super::stage::stage;
 use crate::model::limits;
 
