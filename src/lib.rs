@@ -9,6 +9,7 @@ pub mod cli;
 pub mod cloud;
 #[cfg(feature = "actuator")]
 pub mod cluster;
+pub mod memory;
 pub mod model;
 pub mod planner;
 pub mod service;

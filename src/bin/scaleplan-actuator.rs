@@ -2,12 +2,14 @@ use std::process::ExitCode;
 
 use scaleplan::actuator::{self, Exit};
 use scaleplan::cli::printable;
+use scaleplan::memory::{self, Allocator};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
+    memory::return_freed_pages_at_once();
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     match actuator::start(arguments).await {
         Ok(Exit::Stopped) => ExitCode::SUCCESS,

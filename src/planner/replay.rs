@@ -1,6 +1,7 @@
 //! Plays a plan's pods onto a fleet as kube-scheduler would: by its own scores, blind to the plan's packing.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::dice::Dice;
 use super::draft::{Draft, Kind};
@@ -48,6 +49,8 @@ pub struct Replay<'a> {
     pub draft: Draft<'a>,
     /// The pods that the plan places, oldest first.
     pods: Vec<DemandId>,
+    /// Pods of one second, as ranges of `pods`. Timestamps do not tell which of them is older.
+    seconds: Vec<Range<usize>>,
     /// The real nodes on which the plan counts. Its pods go there only if no new node scores better.
     real_nodes: Vec<NodeId>,
     bins: Vec<Bin>,
@@ -74,8 +77,11 @@ impl<'a> Replay<'a> {
             demands.flat_map(|(id, (demand, left))| demand.pods[..*left].iter().map(move |pod| (*pod, id))).collect();
         pods.sort_unstable();
         let (bins, active, refused, passed_over) = Default::default();
+        let created = |(pod, _): &(usize, DemandId)| problem.world.waiting[*pod].pod.metadata.created;
+        let lengths = pods.chunk_by(|a, b| created(a) == created(b)).map(<[_]>::len);
+        let seconds = lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end)).collect();
         let pods = pods.into_iter().map(|(_, id)| id).collect();
-        Self { draft, pods, real_nodes, bins, active, refused, passed_over, next_bin: 0, steps: 0 }
+        Self { draft, pods, seconds, real_nodes, bins, active, refused, passed_over, next_bin: 0, steps: 0 }
     }
 
     pub fn run(&mut self, problem: &Problem<'a>, waves: &[Wave], timing: Timing) {
@@ -88,6 +94,12 @@ impl<'a> Replay<'a> {
         let (mut dice, (turn, slowness)) = (Dice::seeded(timing.0), timing.turn_and_slowness());
         self.passed_over = vec![0; problem.demands.len()];
         self.refused.clone_from(&self.pods);
+        if timing != Timing::ORDERLY {
+            let salt = dice.next();
+            for second in &self.seconds {
+                self.refused[second.clone()].sort_by_key(|id| Dice::seeded(salt ^ *id as u64).next());
+            }
+        }
         // Often the queue is still in its first order.
         if !timing.0.is_multiple_of(3) {
             self.refused.rotate_left((turn * self.pods.len() as f64) as usize);

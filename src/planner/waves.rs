@@ -4,7 +4,7 @@ use super::candidate::Candidate;
 use super::draft::{Draft, Kind};
 use super::outlook::{Domains, forecast};
 use super::pack::Strategy;
-use super::palette::palettes;
+use super::palette::{STRANDED_PREMIUM, palettes};
 use super::problem::Problem;
 use super::replay::{Replay, Timing, Wave};
 use super::settle::audit;
@@ -19,9 +19,9 @@ const FIRST_SHARE: f64 = 0.67;
 /// A smaller share of the cost is within the error of a few replays.
 const NOISE: f64 = 0.03;
 /// Of the nodes for the pods that the first wave is expected to leave.
-const SECOND_SHARES: [f64; 3] = [1.0, 0.85, 0.7];
-/// Pods that the waves strand need nodes that hold up in any order, and those cost this much more than their worth.
-const LAST_ROUND_PREMIUM: f64 = 1.3;
+const SECOND_SHARES: [f64; 3] = [1.0, 0.8, 0.6];
+/// On stranded pods when the first wave is chosen. It is high, since the second cannot make up for a fragile first.
+const FIRST_PREMIUM: f64 = 1.3;
 /// What it is worth that no pod waits for another boot, as a share of the fleet's cost.
 const WAIT_COST: f64 = 0.03;
 
@@ -50,7 +50,7 @@ impl<'p, 'a> Waves<'p, 'a> {
     pub fn first(mut self) -> Option<Draft<'a>> {
         let cost_at = |waves: &mut Self, fleet: &[Kind], share| {
             let (wave, rest) = split(waves.problem, fleet, share);
-            waves.expected_cost(&[wave, rest])
+            waves.expected_cost(&[wave, rest], FIRST_PREMIUM)
         };
         let (cost, fleet) = self.cheapest(|waves, fleet| (cost_at(waves, &fleet, FIRST_SHARE), fleet))?;
         // The share of the fleet that the scheduler would put to use in any order.
@@ -64,8 +64,8 @@ impl<'p, 'a> Waves<'p, 'a> {
     pub fn second(mut self) -> Option<Draft<'a>> {
         let (_, wave) = self.cheapest(|waves, fleet| {
             let options = SECOND_SHARES.map(|share| split(waves.problem, &fleet, share).0);
-            let judged = options.into_iter().map(|wave| (waves.expected_cost(std::slice::from_ref(&wave)), wave));
-            judged.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
+            let judge = |wave| (waves.expected_cost(std::slice::from_ref(&wave), STRANDED_PREMIUM), wave);
+            options.into_iter().map(judge).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
         })?;
         Some(self.with_pods(wave))
     }
@@ -111,11 +111,11 @@ impl<'p, 'a> Waves<'p, 'a> {
         self.problem.worth(&self.replay.draft.left)
     }
 
-    fn expected_cost(&mut self, added: &[Wave]) -> f64 {
+    fn expected_cost(&mut self, added: &[Wave], premium: f64) -> f64 {
         let waves = &[std::slice::from_ref(&self.coming), added].concat();
         let cost: f64 = waves.iter().map(|wave| self.problem.cost(wave)).sum();
         let stranded = (0..TIMINGS).map(|timing| self.stranded_worth(waves, Timing(timing))).filter(|it| *it > 0.0);
-        cost + stranded.map(|worth| LAST_ROUND_PREMIUM * worth + WAIT_COST * cost).sum::<f64>() / TIMINGS as f64
+        cost + stranded.map(|worth| premium * worth + WAIT_COST * cost).sum::<f64>() / TIMINGS as f64
     }
 
     /// The pods where the scheduler would put them. Those without a place are deferred.
