@@ -102,13 +102,13 @@ fn together(name: &str, body: &str, clients: usize) -> Result<()> {
 }
 
 /// Prints means over 8 workloads and 4 timings of each. Costs are relative to the plan for all pods at once.
-fn simulate(name: &str, workload: Workload, boots: Boots, is_staged: bool) -> Result<()> {
+fn simulate(name: &str, workload: Workload, boots: Boots, in_waves: bool) -> Result<()> {
     let mut outcomes = Vec::new();
     for seed in 0..8 {
         let mut snapshot = Snapshot::from_json(&Workload { seed, ..workload }.snapshot())?;
         snapshot.now = Some(Time::UNIX_EPOCH);
         let planned = scaleplan::plan(&snapshot)?.summary.added_hourly_cost;
-        snapshot.options.stage_scale_ups = is_staged;
+        snapshot.options.stage_scale_ups = in_waves;
         for timing in 0..4 {
             let outcome = burst::play(&snapshot, boots, 4 * seed + timing)?;
             outcomes.push(Outcome { hourly_cost: outcome.hourly_cost / planned, ..outcome });
@@ -118,7 +118,7 @@ fn simulate(name: &str, workload: Workload, boots: Boots, is_staged: bool) -> Re
     let (cost, wait, last) = (mean(|it| it.hourly_cost), mean(|it| it.mean_wait), mean(|it| it.last_bound));
     let third_rounds = outcomes.iter().filter(|it| it.rounds > 2).count();
     println!(
-        "| {name} | {boots:?} | {is_staged} | {cost:.3} | {wait:.0} | {last:.0} | {third_rounds} of {} |",
+        "| {name} | {boots:?} | {in_waves} | {cost:.3} | {wait:.0} | {last:.0} | {third_rounds} of {} |",
         outcomes.len()
     );
     Ok(())
@@ -129,17 +129,22 @@ fn main() -> Result<()> {
     let burst = Workload { pending: 10_000, groups: 27, all_differ: true, ..Workload::default() };
     let idle = Workload { pods_per_node: 10, pending: 0, ..cluster(5000) };
     let workloads = [
+        ("100 nodes, 5 pods pending", Workload { pending: 5, groups: 9, ..cluster(100) }),
         ("100 nodes", cluster(100)),
         ("500 nodes", cluster(500)),
         ("2,000 nodes", cluster(2000)),
         ("5,000 nodes", cluster(5000)),
+        ("The same in waves", Workload { in_waves: true, ..cluster(5000) }),
         ("2,000 nodes, as kubectl prints them", Workload { verbose: true, ..cluster(2000) }),
         ("5,000 nodes a third full", idle),
         ("The same without scale-down", Workload { skip_scale_down: true, ..idle }),
         ("1,000 pods that all differ", Workload { pending: 1000, ..burst }),
         ("10,000 pods that all differ", burst),
+        ("The same, in waves", Workload { in_waves: true, ..burst }),
         ("The same, all with one zone spread", Workload { rules: Rules::AllSpread, ..burst }),
         ("The same, all avoiding each other", Workload { rules: Rules::AllApart, ..burst }),
+        ("The same, avoiding each other in waves", Workload { rules: Rules::AllApart, in_waves: true, ..burst }),
+        ("The same, spread in waves", Workload { rules: Rules::AllSpread, in_waves: true, ..burst }),
         ("The same, on 500 groups", Workload { groups: 500, ..burst }),
         ("The same, refused by 500 groups", Workload { groups: 500, too_large: true, ..burst }),
     ];
@@ -160,10 +165,10 @@ fn main() -> Result<()> {
         ),
         ("Burst of 1,000 pods with rules, 27 groups", Workload { pending: 1000, groups: 27, ..Workload::default() }),
     ];
-    println!("| Burst | Boots | Staged | Cost | Mean wait, s | All bound, s | Third round |");
+    println!("| Burst | Boots | Waves | Cost | Mean wait, s | All bound, s | Third round |");
     for (name, workload) in bursts.into_iter().filter(|(name, _)| name.contains(&word)) {
         for boots in [Boots::Together, Boots::Scattered] {
-            [false, true].into_iter().try_for_each(|is_staged| simulate(name, workload, boots, is_staged))?;
+            [false, true].into_iter().try_for_each(|in_waves| simulate(name, workload, boots, in_waves))?;
         }
     }
     Ok(())

@@ -11,6 +11,10 @@ use crate::fit::{NodeId, Outlook};
 /// The scheduler, too, scores only some of the nodes with room: the next so many after those it saw last.
 const SAMPLE: usize = 48;
 const MOST_RETRIES: usize = 32;
+/// Thousands of pods that all differ and all avoid each other would each be tried on every node, for minutes.
+const MOST_STEPS: usize = 200_000_000;
+/// Running the filters takes about as long as looking at this many nodes.
+const STEPS_PER_FILTER: usize = 4;
 
 /// Planned nodes that are asked for together. The scheduler has filled them by the time the next wave joins.
 pub type Wave = Vec<Kind>;
@@ -54,8 +58,9 @@ pub struct Replay<'a> {
     /// The real nodes on which the plan counts. Its pods go there only if no new node scores better.
     real_nodes: Vec<NodeId>,
     bins: Vec<Bin>,
-    active: VecDeque<DemandId>,
-    refused: Vec<DemandId>,
+    /// The scheduler's queue, in runs of like pods: the demand, and how many.
+    active: VecDeque<(DemandId, usize)>,
+    refused: Vec<(DemandId, usize)>,
     /// By demand: so many of the first bins will never take it.
     passed_over: Vec<usize>,
     next_bin: usize,
@@ -84,6 +89,11 @@ impl<'a> Replay<'a> {
         Self { draft, pods, seconds, real_nodes, bins, active, refused, passed_over, next_bin: 0, steps: 0 }
     }
 
+    /// From here on runs stop short, and leave pods pending that the scheduler would not.
+    pub fn has_given_up(&self) -> bool {
+        self.steps > MOST_STEPS
+    }
+
     pub fn run(&mut self, problem: &Problem<'a>, waves: &[Wave], timing: Timing) {
         for bin in self.bins.drain(self.bins.len().min(self.real_nodes.len())..).rev() {
             self.draft.close(problem, bin.node);
@@ -91,23 +101,14 @@ impl<'a> Replay<'a> {
         self.real_nodes.iter().for_each(|node| drop(self.draft.clear(problem, *node)));
         self.bins = self.real_nodes.iter().map(|node| Bin::of(&self.draft, *node)).collect();
 
-        let (mut dice, (turn, slowness)) = (Dice::seeded(timing.0), timing.turn_and_slowness());
+        let (mut dice, (_, slowness)) = (Dice::seeded(timing.0), timing.turn_and_slowness());
         self.passed_over = vec![0; problem.demands.len()];
-        self.refused.clone_from(&self.pods);
-        if timing != Timing::ORDERLY {
-            let salt = dice.next();
-            for second in &self.seconds {
-                self.refused[second.clone()].sort_by_key(|id| Dice::seeded(salt ^ *id as u64).next());
-            }
-        }
-        // Often the queue is still in its first order.
-        if !timing.0.is_multiple_of(3) {
-            self.refused.rotate_left((turn * self.pods.len() as f64) as usize);
-        }
-        self.refused.sort_by_key(|id| std::cmp::Reverse(problem.demands[*id].shape.traits.priority));
+        self.active.clear();
+        self.refused =
+            self.queue(problem, timing, &mut dice).chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect();
         for wave in waves {
             // Pods tried between two nodes: from none up to the whole queue, on a log scale.
-            let pace = ((1.0 + 4.0 * self.refused.len() as f64).powf(slowness) - 1.0) / 2.0;
+            let pace = ((1.0 + 4.0 * self.refused_pods() as f64).powf(slowness) - 1.0) / 2.0;
             let mut turns = 0.0;
             for kind in arrival_order(wave, &mut dice) {
                 self.join(problem, kind);
@@ -119,6 +120,26 @@ impl<'a> Replay<'a> {
             }
             self.finish_queue(problem);
         }
+    }
+
+    fn queue(&self, problem: &Problem, timing: Timing, dice: &mut Dice) -> Vec<DemandId> {
+        let mut queue = self.pods.clone();
+        if timing != Timing::ORDERLY {
+            let salt = dice.next();
+            for second in &self.seconds {
+                queue[second.clone()].sort_by_key(|id| Dice::seeded(salt ^ *id as u64).next());
+            }
+        }
+        // Often the queue is still at its start.
+        if !timing.0.is_multiple_of(3) {
+            queue.rotate_left((timing.turn_and_slowness().0 * self.pods.len() as f64) as usize);
+        }
+        queue.sort_by_key(|id| std::cmp::Reverse(problem.demands[*id].shape.traits.priority));
+        queue
+    }
+
+    fn refused_pods(&self) -> usize {
+        self.refused.iter().map(|(_, count)| count).sum()
     }
 
     fn join(&mut self, problem: &Problem<'a>, kind: Kind) {
@@ -133,31 +154,36 @@ impl<'a> Replay<'a> {
         while self.try_next(problem) {}
         // A pod that spread or affinity refused gets further tries, once others have moved the counts.
         for _ in 0..MOST_RETRIES {
-            let before = self.refused.len();
+            let before = self.refused_pods();
             self.active.extend(self.refused.drain(..));
             while self.try_next(problem) {}
-            if self.refused.len() == before {
+            if self.refused_pods() == before {
                 break;
             }
         }
     }
 
-    /// Returns whether the queue had a pod.
+    /// Returns whether a pod was tried.
     fn try_next(&mut self, problem: &Problem<'a>) -> bool {
-        let Some(id) = self.active.pop_front() else { return false };
+        let Some((id, count)) = self.active.pop_front().filter(|_| !self.has_given_up()) else { return false };
         let demand = &problem.demands[id];
         if let Some(index) = self.best_bin(problem, id) {
             let bin = &mut self.bins[index];
             self.draft.put(problem, bin.node, id);
             bin.free.iter_mut().zip(demand.vector).for_each(|(free, needs)| *free -= needs);
+            if count > 1 {
+                self.active.push_front((id, count - 1));
+            }
             return true;
         }
         let is_final =
             |bin: &&Bin| !demand.shape.depends_on_order() || !self.draft.admits_apart_from_order(problem, bin.node, id);
-        self.passed_over[id] += self.bins[self.passed_over[id]..].iter().take_while(is_final).count();
-        self.refused.push(id);
-        while let Some(twin) = self.active.pop_front_if(|next| *next == id) {
-            self.refused.push(twin);
+        let passed = self.bins[self.passed_over[id]..].iter().take_while(is_final).count();
+        self.passed_over[id] += passed;
+        self.steps += if demand.shape.depends_on_order() { STEPS_PER_FILTER * passed } else { 0 };
+        match self.refused.last_mut() {
+            Some((last, twins)) if *last == id => *twins += count,
+            _ => self.refused.push((id, count)),
         }
         true
     }
@@ -175,6 +201,7 @@ impl<'a> Replay<'a> {
             let score = score(bin, needs);
             if best.is_none_or(|(most, _)| score > most) {
                 if !self.draft.admits(problem, bin.node, id, &Outlook::default()) {
+                    self.steps += STEPS_PER_FILTER;
                     continue;
                 }
                 best = Some((score, index));

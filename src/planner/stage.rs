@@ -37,11 +37,11 @@ pub fn stage<'a>(problem: &Problem<'a>, start: &Draft<'a>, whole: &Draft<'a>) ->
         };
         return is_filling.then(|| without_nodes_for(problem, whole, |id| was_planned_for(problem, id)));
     }
-    let mut waves = Waves::new(problem, start, &whole);
     // Where limits leave many pods out, every node will be full in any case.
-    if problem.worth(&whole.left) > STRAGGLERS * total || !waves.are_needed() {
+    if problem.worth(&whole.left) > STRAGGLERS * total {
         return None;
     }
+    let waves = Waves::if_needed(problem, start, &whole)?;
     if coming > (1.0 - STRAGGLERS) * total || (coming > STRAGGLERS * total && was_just_resized(problem, start)) {
         return Some(without_nodes_for(problem, whole, |id| competes(problem, start, id)));
     }

@@ -12,7 +12,9 @@ use crate::fit::Outlook;
 
 const TIMINGS: u64 = 16;
 const FEW_TIMINGS: u64 = 4;
-/// The work allowed, in nodes looked at by replays.
+/// The work on one fleet, past which it gets fewer timings. The more pods, the less their timings differ.
+const STEPS_PER_FLEET: usize = 8_000_000;
+/// After this much work, in nodes looked at by replays, no further fleet is tried.
 const MOST_STEPS: usize = 60_000_000;
 /// Few enough nodes that the scheduler fills them, and enough to take nearly all of the small pods.
 const FIRST_SHARE: f64 = 0.67;
@@ -30,20 +32,21 @@ pub struct Waves<'p, 'a> {
     /// The plan for all pods at once.
     whole: &'p Draft<'a>,
     replay: Replay<'a>,
+    timings: u64,
     coming: Wave,
     outlook: Outlook,
 }
 
 impl<'p, 'a> Waves<'p, 'a> {
-    pub fn new(problem: &'p Problem<'a>, start: &Draft, whole: &'p Draft<'a>) -> Self {
+    /// Returns nothing unless the whole plan, applied at once, may leave more than a few pods pending.
+    pub fn if_needed(problem: &'p Problem<'a>, start: &Draft, whole: &'p Draft<'a>) -> Option<Self> {
         let (coming, outlook) = (start.planned_nodes(), forecast(problem, start, Domains::Possible));
-        Self { problem, whole, replay: Replay::new(problem, whole), coming, outlook }
-    }
-
-    /// Whether the whole plan, applied at once, may leave more than a few pods pending.
-    pub fn are_needed(&mut self) -> bool {
-        let fleet = self.whole.planned_nodes();
-        self.most_stranded(std::slice::from_ref(&fleet)) > NOISE * self.problem.cost(&fleet)
+        let mut waves = Self { problem, whole, replay: Replay::new(problem, whole), timings: TIMINGS, coming, outlook };
+        let fleet = whole.planned_nodes();
+        let are_needed = waves.most_stranded(std::slice::from_ref(&fleet)) > NOISE * problem.cost(&fleet);
+        let affordable = FEW_TIMINGS * STEPS_PER_FLEET as u64 / waves.replay.steps.max(1) as u64;
+        waves.timings = affordable.clamp(FEW_TIMINGS, TIMINGS);
+        (are_needed && !waves.replay.has_given_up()).then_some(waves)
     }
 
     /// The rest of its fleet stands in for the second wave, which is chosen when its time comes.
@@ -58,7 +61,7 @@ impl<'p, 'a> Waves<'p, 'a> {
         let sure_share = FIRST_SHARE.max(1.0 - stranded / self.problem.cost(&fleet));
         let is_better = cost_at(&mut self, &fleet, sure_share) < (1.0 - NOISE) * cost;
         let (wave, _) = split(self.problem, &fleet, if is_better { sure_share } else { FIRST_SHARE });
-        Some(self.with_pods(wave))
+        self.with_pods(wave)
     }
 
     pub fn second(mut self) -> Option<Draft<'a>> {
@@ -67,19 +70,22 @@ impl<'p, 'a> Waves<'p, 'a> {
             let judge = |wave| (waves.expected_cost(std::slice::from_ref(&wave), STRANDED_PREMIUM), wave);
             options.into_iter().map(judge).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
         })?;
-        Some(self.with_pods(wave))
+        self.with_pods(wave)
     }
 
     /// Judges fleets for the pods that the nodes on their way will leave. Limits may rule out all of them.
     fn cheapest(&mut self, judge: impl Fn(&mut Self, Wave) -> (f64, Wave)) -> Option<(f64, Wave)> {
         let (problem, start, mut judged) = (self.problem, self.after_coming_nodes(), Vec::new());
-        for palette in palettes(problem, &start.left).into_iter().chain([Vec::new()]) {
+        let mut palettes = palettes(problem, &start.left);
+        // The sturdiest fleet is always held against the cheapest, however little work is left.
+        palettes.insert(palettes.len().min(1), Vec::new());
+        for (tried, palette) in palettes.into_iter().enumerate() {
             let strategy = Strategy { palette, outlook: self.outlook.clone(), ..Strategy::default() };
             let packed = Candidate::packed(problem, start.clone(), strategy);
             if !packed.shortages(problem).contains(&true) {
                 judged.push(judge(self, packed.draft.planned_nodes()));
             }
-            if self.replay.steps > MOST_STEPS {
+            if tried > 0 && self.replay.steps > MOST_STEPS {
                 break;
             }
         }
@@ -89,14 +95,14 @@ impl<'p, 'a> Waves<'p, 'a> {
     /// A draft in which the nodes on their way are full, and the pods wait that they leave on average.
     fn after_coming_nodes(&mut self) -> Draft<'a> {
         let (coming, mut sums) = ([self.coming.clone()], vec![0; self.problem.demands.len()]);
-        for timing in (0..TIMINGS).map(Timing) {
+        for timing in (0..self.timings).map(Timing) {
             self.replay.run(self.problem, &coming, timing);
             sums.iter_mut().zip(&self.replay.draft.left).for_each(|(sum, left)| *sum += left);
         }
         // Fractions carry over to the next demand, so that pods which all differ are not rounded away.
         let (mut draft, mut carry) = (self.replay.draft.clone(), 0);
         for (left, sum) in draft.left.iter_mut().zip(sums) {
-            (*left, carry) = ((sum + carry) / TIMINGS as usize, (sum + carry) % TIMINGS as usize);
+            (*left, carry) = ((sum + carry) / self.timings as usize, (sum + carry) % self.timings as usize);
         }
         draft.slots.iter_mut().for_each(|slot| *slot = Default::default());
         draft
@@ -114,17 +120,21 @@ impl<'p, 'a> Waves<'p, 'a> {
     fn expected_cost(&mut self, added: &[Wave], premium: f64) -> f64 {
         let waves = &[std::slice::from_ref(&self.coming), added].concat();
         let cost: f64 = waves.iter().map(|wave| self.problem.cost(wave)).sum();
-        let stranded = (0..TIMINGS).map(|timing| self.stranded_worth(waves, Timing(timing))).filter(|it| *it > 0.0);
-        cost + stranded.map(|worth| premium * worth + WAIT_COST * cost).sum::<f64>() / TIMINGS as f64
+        let timings = self.timings;
+        let stranded = (0..timings).map(|timing| self.stranded_worth(waves, Timing(timing))).filter(|it| *it > 0.0);
+        cost + stranded.map(|worth| premium * worth + WAIT_COST * cost).sum::<f64>() / timings as f64
     }
 
     /// The pods where the scheduler would put them. Those without a place are deferred.
-    fn with_pods(mut self, wave: Wave) -> Draft<'a> {
+    fn with_pods(mut self, wave: Wave) -> Option<Draft<'a>> {
         self.replay.run(self.problem, &[self.coming, wave], Timing::ORDERLY);
+        if self.replay.has_given_up() {
+            return None;
+        }
         let mut draft = self.replay.draft;
         audit(self.problem, &mut draft);
         draft.deferred = std::mem::replace(&mut draft.left, self.whole.left.clone());
-        draft
+        Some(draft)
     }
 }
 
