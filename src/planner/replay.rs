@@ -230,3 +230,35 @@ fn score(bin: &Bin, needs: &Vector) -> f64 {
     let (cpu, memory) = ((bin.free[0] - needs[0]) * bin.scale[0], (bin.free[1] - needs[1]) * bin.scale[1]);
     (cpu + memory) / 2.0 - (cpu - memory).abs() / 2.0
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::{Snapshot, Time};
+    use crate::planner::search::solve;
+    use crate::planner::world::World;
+
+    #[test]
+    fn names_do_not_pass_for_the_order_of_pods_made_in_one_second() {
+        let pods = [("a", 1, 0), ("b", 2, 0), ("c", 3, 1)].map(|(name, cpu, second)| {
+            let metadata = json!({"name": name, "creationTimestamp": Time::UNIX_EPOCH.plus(second)});
+            json!({"metadata": metadata, "spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]}})
+        });
+        let group = json!({"name": "g", "maxSize": 9, "template": {"allocatable": {"cpu": 8, "memory": "8Gi"}}});
+        let snapshot = Snapshot::from_json(&json!({"pods": pods, "nodeGroups": [group]}).to_string()).unwrap();
+        let world = World::new(&snapshot, Time::UNIX_EPOCH.plus(60)).unwrap();
+        let (problem, start) = Problem::new(&world).unwrap();
+        let replay = Replay::new(&problem, &solve(&problem, &start).whole);
+
+        let names = |timing| -> String {
+            let queue = replay.queue(&problem, Timing(timing), &mut Dice::seeded(timing));
+            queue.iter().map(|id| world.waiting[problem.demands[*id].pods[0]].pod.metadata.name.as_str()).collect()
+        };
+        let from_the_start: BTreeSet<_> = (0..30).step_by(3).map(names).collect();
+        assert_eq!(Vec::from_iter(from_the_start), ["abc", "bac"]);
+    }
+}

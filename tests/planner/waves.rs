@@ -153,14 +153,3 @@ fn a_burst_runs_in_two_rounds_and_costs_less_in_waves() {
     });
     assert!(in_waves < at_once, "{in_waves} against {at_once}");
 }
-
-#[test]
-fn names_do_not_pass_for_the_order_of_pods_made_in_one_second() {
-    let [large_first, large_last] = ["a-large", "z-large"].map(|name| {
-        let mut burst = snapshot(json!([pods("small", 400, 1, "09:59:00"), pods(name, 40, 6, "09:59:00")]), true);
-        let first = plan(&burst);
-        burst = ten_seconds_later(&applied(&burst, &first));
-        first.summary.added_nodes + plan(&burst).summary.added_nodes
-    });
-    assert!(large_first.abs_diff(large_last) <= 2, "{large_first} against {large_last} nodes");
-}
