@@ -1,4 +1,4 @@
-//! Paces a large scale-up: a first wave, a second just behind it, and then nodes for what is really left.
+//! Paces a large scale-up: a first wave, smaller ones just behind it, and then nodes for what is really left.
 //!
 //! The scheduler spreads early pods over all new nodes, so a large pod late in its queue finds no room, even on a
 //! fleet with a node meant for it. Nodes that join a few seconds later are still empty when the small pods are gone.
@@ -12,7 +12,7 @@ use crate::model::MINUTE;
 
 /// Smaller scale-ups lose too little to be worth holding any pod back.
 const FEW_PODS: usize = 100;
-/// In this time the scheduler has filled the first wave.
+/// In this time the scheduler has filled a wave.
 const SECONDS_BETWEEN_WAVES: i64 = 10;
 /// A share of the scale-up that is too small to count as a wave.
 const STRAGGLERS: f64 = 0.1;
@@ -45,7 +45,7 @@ pub fn stage<'a>(problem: &Problem<'a>, start: &Draft<'a>, whole: &Draft<'a>) ->
     if coming > (1.0 - STRAGGLERS) * total || (coming > STRAGGLERS * total && was_just_resized(problem, start)) {
         return Some(without_nodes_for(problem, whole, |id| competes(problem, start, id)));
     }
-    if coming < total / 2.0 { waves.first() } else { waves.second() }
+    if coming < total / 2.0 { waves.first() } else { waves.later() }
 }
 
 /// The search may end on a draft that counts the nodes which it adds as prepaid. Here the difference matters.
@@ -70,7 +70,7 @@ fn competes(problem: &Problem, start: &Draft, id: DemandId) -> bool {
         .any(|(offer, it)| demand.access[offer].is_usable() && demand.shape.traits.requests.fits_in(&it.blueprint.room))
 }
 
-/// Only the group with the most on its way counts, so that resizes of others cannot put the second wave off.
+/// Only the group with the most on its way counts, so that resizes of others cannot put the next wave off.
 fn was_just_resized(problem: &Problem, start: &Draft) -> bool {
     let world = problem.world;
     let coming = |group: &usize| (problem.pools[*group].cost * start.groups[*group].planned as f64).to_bits();

@@ -20,9 +20,9 @@ const MOST_STEPS: usize = 60_000_000;
 const FIRST_SHARE: f64 = 0.67;
 /// A smaller share of the cost is within the error of a few replays.
 const NOISE: f64 = 0.03;
-/// Of the nodes for the pods that the first wave is expected to leave.
-const SECOND_SHARES: [f64; 3] = [1.0, 0.8, 0.6];
-/// On stranded pods when the first wave is chosen. It is high, since the second cannot make up for a fragile first.
+/// Of the nodes for the pods that the earlier waves are expected to leave.
+const LATER_SHARES: [f64; 3] = [1.0, 0.8, 0.6];
+/// On stranded pods when the first wave is chosen. It is high, since later ones cannot make up for a fragile first.
 const FIRST_PREMIUM: f64 = 1.3;
 /// What it is worth that no pod waits for another boot, as a share of the fleet's cost.
 const WAIT_COST: f64 = 0.03;
@@ -49,7 +49,7 @@ impl<'p, 'a> Waves<'p, 'a> {
         (are_needed && !waves.replay.has_given_up()).then_some(waves)
     }
 
-    /// The rest of its fleet stands in for the second wave, which is chosen when its time comes.
+    /// The rest of its fleet stands in for the later waves, which are chosen when their time comes.
     pub fn first(mut self) -> Option<Draft<'a>> {
         let cost_at = |waves: &mut Self, fleet: &[Kind], share| {
             let (wave, rest) = split(waves.problem, fleet, share);
@@ -64,9 +64,9 @@ impl<'p, 'a> Waves<'p, 'a> {
         self.with_pods(wave)
     }
 
-    pub fn second(mut self) -> Option<Draft<'a>> {
+    pub fn later(mut self) -> Option<Draft<'a>> {
         let (_, wave) = self.cheapest(|waves, fleet| {
-            let options = SECOND_SHARES.map(|share| split(waves.problem, &fleet, share).0);
+            let options = LATER_SHARES.map(|share| split(waves.problem, &fleet, share).0);
             let judge = |wave| (waves.expected_cost(std::slice::from_ref(&wave), STRANDED_PREMIUM), wave);
             options.into_iter().map(judge).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
         })?;

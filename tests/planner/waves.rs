@@ -45,7 +45,7 @@ fn add_own_group(snapshot: &mut Value, max_size: u32, replicas: u32) {
 }
 
 #[test]
-fn a_second_wave_follows_the_first_and_no_third() {
+fn a_second_wave_follows_the_first_after_ten_seconds() {
     let first = plan(&small_then_large());
     assert_eq!((first.summary.added_nodes, deferred(&first)), (50, 12));
     let waiting = applied(&small_then_large(), &first);
