@@ -129,24 +129,24 @@ fn main() -> Result<()> {
     let burst = Workload { pending: 10_000, groups: 27, all_differ: true, ..Workload::default() };
     let idle = Workload { pods_per_node: 10, pending: 0, ..cluster(5000) };
     let workloads = [
-        ("100 nodes, 5 pods pending", Workload { pending: 5, groups: 9, ..cluster(100) }),
+        ("100 nodes, 5 pods pending, 9 groups", Workload { pending: 5, groups: 9, ..cluster(100) }),
         ("100 nodes", cluster(100)),
         ("500 nodes", cluster(500)),
         ("2,000 nodes", cluster(2000)),
+        ("2,000 nodes, as kubectl prints them", Workload { verbose: true, ..cluster(2000) }),
         ("5,000 nodes", cluster(5000)),
         ("The same in waves", Workload { in_waves: true, ..cluster(5000) }),
-        ("2,000 nodes, as kubectl prints them", Workload { verbose: true, ..cluster(2000) }),
         ("5,000 nodes a third full", idle),
         ("The same without scale-down", Workload { skip_scale_down: true, ..idle }),
         ("1,000 pods that all differ", Workload { pending: 1000, ..burst }),
         ("10,000 pods that all differ", burst),
-        ("The same, in waves", Workload { in_waves: true, ..burst }),
-        ("The same, all with one zone spread", Workload { rules: Rules::AllSpread, ..burst }),
-        ("The same, all avoiding each other", Workload { rules: Rules::AllApart, ..burst }),
-        ("The same, avoiding each other in waves", Workload { rules: Rules::AllApart, in_waves: true, ..burst }),
-        ("The same, spread in waves", Workload { rules: Rules::AllSpread, in_waves: true, ..burst }),
-        ("The same, on 500 groups", Workload { groups: 500, ..burst }),
-        ("The same, refused by 500 groups", Workload { groups: 500, too_large: true, ..burst }),
+        ("The same in waves", Workload { in_waves: true, ..burst }),
+        ("The 10,000 with one zone spread", Workload { rules: Rules::AllSpread, ..burst }),
+        ("The same in waves", Workload { rules: Rules::AllSpread, in_waves: true, ..burst }),
+        ("The 10,000, all avoiding each other", Workload { rules: Rules::AllApart, ..burst }),
+        ("The same in waves", Workload { rules: Rules::AllApart, in_waves: true, ..burst }),
+        ("The 10,000 on 500 groups", Workload { groups: 500, ..burst }),
+        ("The 10,000, refused by 500 groups", Workload { groups: 500, too_large: true, ..burst }),
     ];
     let word = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     println!("| Snapshot | MiB | Request, ms | Bare serde_json pass, ms | Peak MiB |\n| --- | --- | --- | --- | --- |");

@@ -94,7 +94,7 @@ class Proxy(ThreadingHTTPServer):
 
 
 class Forwarder(BaseHTTPRequestHandler):
-        def read_body(self):
+    def read_body(self):
         if "Transfer-Encoding" not in self.headers:
             return self.rfile.read(int(self.headers.get("Content-Length", 0)))
         del self.headers["Transfer-Encoding"]
@@ -107,7 +107,6 @@ class Forwarder(BaseHTTPRequestHandler):
 
     def handle_one(self):
         body = self.read_body()
-
         self.server.bodies.append(body.decode())
 
         def forward():
