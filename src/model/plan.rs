@@ -287,7 +287,6 @@ impl IgnoredCode {
             Self::TooNew => "it waits out the scale-up delay",
             Self::OtherScheduler => "it waits for its own scheduler to mark it Unschedulable",
             Self::Deferred => "it would lose its room on the nodes that come first, so its node is asked for later",
-
             Self::Unknown => "the planner does not consider it",
         }
     }

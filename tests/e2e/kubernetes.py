@@ -76,7 +76,9 @@ def control_plane(folder):
 
     def is_ready():
         try:
-            return cluster.call("GET", "/api/v1/namespaces/kube-system", allow=(403, 404, 500, 503))
+            # It serves requests before it has made the built-in roles and priority classes.
+            has_started = session().get(f"{cluster.url}/readyz", verify=cluster.certificate).ok
+            return has_started and cluster.call("GET", "/api/v1/namespaces/kube-system", allow=(404,))
         except (OSError, requests.RequestException):
             return False
 
