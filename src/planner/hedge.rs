@@ -126,8 +126,7 @@ impl<'p, 'a> Judge<'p, 'a> {
         let (problem, mut replay) = (self.problem, Replay::new(self.problem, &candidate.draft));
         let (fleet, mut loss, mut worst) = ([candidate.draft.planned_nodes()], 0.0, None);
         for timing in (0..self.timings).map(Timing) {
-            replay.run(problem, &fleet, timing);
-            let stranded = problem.worth(&replay.draft.left);
+            let stranded = replay.run(problem, &fleet, timing);
             if stranded > 0.0 {
                 loss += (STRANDED_PREMIUM * stranded + WAIT_COST * self.slack) / self.timings as f64;
                 worst = worst.filter(|(most, _)| *most >= stranded).or(Some((stranded, timing)));

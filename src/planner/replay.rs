@@ -27,10 +27,15 @@ impl Timing {
     /// A wave's nodes are all there first, and the oldest pod has the first turn.
     pub const ORDERLY: Self = Self(0);
 
-    /// How far the scheduler is through its queue, which it has been going round, and how slowly the nodes come. Both
-    /// are from 0 to 1, and step by irrational amounts, so that even a few timings cover them evenly.
-    fn turn_and_slowness(self) -> (f64, f64) {
-        ((self.0 as f64 * 0.754_877_666).fract(), (self.0 as f64 * 0.569_840_291).fract())
+    /// How far the scheduler is through its queue, which it has been going round, from 0 to 1. Like `slowness`, it
+    /// steps by an irrational amount, so that even a few timings cover the range evenly.
+    fn turn(self) -> f64 {
+        (self.0 as f64 * 0.754_877_666).fract()
+    }
+
+    /// How slowly the nodes come, from 0 to 1.
+    fn slowness(self) -> f64 {
+        (self.0 as f64 * 0.569_840_291).fract()
     }
 }
 
@@ -94,21 +99,22 @@ impl<'a> Replay<'a> {
         self.steps > MOST_STEPS
     }
 
-    pub fn run(&mut self, problem: &Problem<'a>, waves: &[Wave], timing: Timing) {
+    /// Returns the worth of the pods that stay pending.
+    pub fn run(&mut self, problem: &Problem<'a>, waves: &[Wave], timing: Timing) -> f64 {
         for bin in self.bins.drain(self.bins.len().min(self.real_nodes.len())..).rev() {
             self.draft.close(problem, bin.node);
         }
         self.real_nodes.iter().for_each(|node| drop(self.draft.clear(problem, *node)));
         self.bins = self.real_nodes.iter().map(|node| Bin::of(&self.draft, *node)).collect();
 
-        let (mut dice, (_, slowness)) = (Dice::seeded(timing.0), timing.turn_and_slowness());
+        let mut dice = Dice::seeded(timing.0);
         self.passed_over = vec![0; problem.demands.len()];
         self.active.clear();
         self.refused =
             self.queue(problem, timing, &mut dice).chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect();
         for wave in waves {
             // Pods tried between two nodes: from none up to the whole queue, on a log scale.
-            let pace = ((1.0 + 4.0 * self.refused_pods() as f64).powf(slowness) - 1.0) / 2.0;
+            let pace = ((1.0 + 4.0 * self.refused_pods() as f64).powf(timing.slowness()) - 1.0) / 2.0;
             let mut turns = 0.0;
             for kind in arrival_order(wave, &mut dice) {
                 self.join(problem, kind);
@@ -120,6 +126,7 @@ impl<'a> Replay<'a> {
             }
             self.finish_queue(problem);
         }
+        problem.worth(&self.draft.left)
     }
 
     fn queue(&self, problem: &Problem, timing: Timing, dice: &mut Dice) -> Vec<DemandId> {
@@ -132,7 +139,7 @@ impl<'a> Replay<'a> {
         }
         // Often the queue is still at its start.
         if !timing.0.is_multiple_of(3) {
-            queue.rotate_left((timing.turn_and_slowness().0 * self.pods.len() as f64) as usize);
+            queue.rotate_left((timing.turn() * self.pods.len() as f64) as usize);
         }
         queue.sort_by_key(|id| std::cmp::Reverse(problem.demands[*id].shape.traits.priority));
         queue

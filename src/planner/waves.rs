@@ -109,20 +109,15 @@ impl<'p, 'a> Waves<'p, 'a> {
     }
 
     fn most_stranded(&mut self, waves: &[Wave]) -> f64 {
-        (0..FEW_TIMINGS).map(|timing| self.stranded_worth(waves, Timing(timing))).fold(0.0, f64::max)
-    }
-
-    fn stranded_worth(&mut self, waves: &[Wave], timing: Timing) -> f64 {
-        self.replay.run(self.problem, waves, timing);
-        self.problem.worth(&self.replay.draft.left)
+        (0..FEW_TIMINGS).map(|timing| self.replay.run(self.problem, waves, Timing(timing))).fold(0.0, f64::max)
     }
 
     fn expected_cost(&mut self, added: &[Wave], premium: f64) -> f64 {
         let waves = &[std::slice::from_ref(&self.coming), added].concat();
         let cost: f64 = waves.iter().map(|wave| self.problem.cost(wave)).sum();
-        let timings = self.timings;
-        let stranded = (0..timings).map(|timing| self.stranded_worth(waves, Timing(timing))).filter(|it| *it > 0.0);
-        cost + stranded.map(|worth| premium * worth + WAIT_COST * cost).sum::<f64>() / timings as f64
+        let stranded = (0..self.timings).map(|timing| self.replay.run(self.problem, waves, Timing(timing)));
+        let losses = stranded.filter(|worth| *worth > 0.0).map(|worth| premium * worth + WAIT_COST * cost);
+        cost + losses.sum::<f64>() / self.timings as f64
     }
 
     /// The pods where the scheduler would put them. Those without a place are deferred.
