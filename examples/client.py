@@ -39,6 +39,9 @@ def reconcile(url: str, snapshot: Json, resize: Callable[[str, int], None]) -> N
         else:
             group.update(targetSize=scale_up["to"], resizedAt=now)
     snapshot["unneededSince"] = {entry["node"]: entry["since"] for entry in plan["scaleDown"]["unneeded"]}
+    snapshot["boughtInVain"] = plan.get("boughtInVain")
+    for report in plan["nodeGroups"]:
+        groups[report["name"]]["joinFailedAt"] = report.get("joinFailedAt")
     for rejection in plan["rejections"]:
         print(f"{rejection['pods'][0]}: {rejection['message']}")
 

@@ -18,10 +18,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const MOST_QUEUED_SPANS: usize = 100_000;
 
 pub type Labelled<const LABELS: usize, M> = Family<[(&'static str, String); LABELS], M>;
 
@@ -52,13 +54,29 @@ pub fn start(service: &'static str) -> Result<Telemetry> {
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,scaleplan=info".into());
     let logs =
         tracing_subscriber::fmt::layer().json().flatten_event(true).with_current_span(false).with_span_list(false);
-    let provider = tracer_provider(service)?;
+    // Platforms inject these variables into every pod, so none of them may keep the program from starting.
+    let (provider, problem) = match tracer_provider(service) {
+        Ok(provider) => (provider, None),
+        Err(error) => (None, Some(error)),
+    };
     let traces = provider.as_ref().map(|provider| {
         let own = Targets::new().with_target("scaleplan", tracing::Level::INFO);
         tracing_opentelemetry::layer().with_tracer(provider.tracer("scaleplan")).with_filter(own)
     });
-    tracing_subscriber::registry().with(logs.with_writer(io::stderr).with_filter(filter)).with(traces).try_init()?;
+    let logs = logs.with_writer(io::stderr).with_filter(filter).with_filter(without_bodies());
+    tracing_subscriber::registry().with(logs).with(traces).try_init()?;
+    if let Some(problem) = problem {
+        tracing::warn!("traces are off: {problem:#}");
+    }
     Ok(Telemetry(provider))
+}
+
+/// Holds whatever `RUST_LOG` says. kube logs a whole answer that it cannot parse, and other libraries trace bodies.
+fn without_bodies() -> Targets {
+    Targets::new()
+        .with_default(LevelFilter::DEBUG)
+        .with_target("scaleplan", LevelFilter::TRACE)
+        .with_target("kube", LevelFilter::OFF)
 }
 
 fn tracer_provider(service: &'static str) -> Result<Option<SdkTracerProvider>> {
@@ -75,6 +93,13 @@ fn tracer_provider(service: &'static str) -> Result<Option<SdkTracerProvider>> {
         Some("http/json") => Protocol::HttpJson,
         Some(other) => bail!("the OTLP protocol {other} is not supported; use http/protobuf, usually on port 4318"),
     };
+    // The queue is allocated whole, so the library would abort on a size beyond the memory.
+    if setting("BSP_MAX_QUEUE_SIZE")
+        .and_then(|size| size.parse().ok())
+        .is_some_and(|size: usize| size > MOST_QUEUED_SPANS)
+    {
+        bail!("OTEL_BSP_MAX_QUEUE_SIZE is above {MOST_QUEUED_SPANS}");
+    }
     let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build()?;
     let resource = if setting("SERVICE_NAME").is_some() {
         Resource::builder()

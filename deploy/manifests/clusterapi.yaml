@@ -49,6 +49,7 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines, machinedeployments/scale, machinesets/scale, machinepools/scale]
     verbs: [patch]
+  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [delete]}
 ---
 # Source: scaleplan/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -123,6 +124,8 @@ spec:
       labels:
         app.kubernetes.io/name: scaleplan
         app.kubernetes.io/instance: "scaleplan"
+      annotations:
+        checksum/service-account: 80cef5a6c27cf5f2043dafd24599c900717e5edff55ac83765dc682a09725ba8
     spec:
       serviceAccountName: "scaleplan"
       automountServiceAccountToken: true

@@ -104,12 +104,12 @@ async fn check(flags: &Flags, connections: &Connections) -> Result<Exit> {
 
     in_cluster.extend(rights::missing(&connections.management, &in_cloud.kubernetes).await?);
 
-    let (mut report, groups) = (String::new(), connections.provider.groups(Duration::ZERO).await);
-    match &groups {
-        Ok(groups) => writeln!(report, "found {}", crate::model::counted(groups.len(), "node group"))?,
+    let (mut report, discovered) = (String::new(), connections.provider.groups(Duration::ZERO).await);
+    match &discovered {
+        Ok(found) => writeln!(report, "found {}", crate::model::counted(found.groups.len(), "node group"))?,
         Err(error) => writeln!(report, "{error:#}")?,
     }
-    for group in groups.iter().flatten() {
+    for group in discovered.iter().flat_map(|found| &found.groups) {
         let spec = &group.spec;
         let room: Vec<_> =
             spec.template.allocatable.iter().map(|(name, amount)| format!("{name}={}", amount.0)).collect();
@@ -122,14 +122,18 @@ async fn check(flags: &Flags, connections: &Connections) -> Result<Exit> {
             spec.max_size,
             room.join(" ")
         )?;
-        let notes = spec.warnings.iter().chain(&group.paused).chain([&spec.unusable]);
+        let notes = spec.warnings.iter().chain(&group.paused).chain([&spec.unusable, &spec.scale_down.blocked]);
         notes.filter(|note| !note.is_empty()).try_for_each(|note| writeln!(report, "    warning: {note}"))?;
+    }
+    for flag in discovered.iter().flat_map(|found| &found.missing) {
+        writeln!(report, "no node group matches {flag}")?;
     }
     in_cluster.iter().try_for_each(|right| writeln!(report, "missing Kubernetes right: {right}"))?;
     in_cloud.missing.iter().try_for_each(|right| writeln!(report, "missing cloud right: {right}"))?;
     in_cloud.unknown.iter().try_for_each(|right| writeln!(report, "not tested: {right}"))?;
-    let is_complete =
-        in_cluster.is_empty() && in_cloud.missing.is_empty() && groups.is_ok_and(|groups| !groups.is_empty());
+    let is_complete = in_cluster.is_empty()
+        && in_cloud.missing.is_empty()
+        && discovered.is_ok_and(|found| !found.groups.is_empty() && found.missing.is_empty());
     Ok(Exit::Checked(report, is_complete))
 }
 
@@ -139,7 +143,7 @@ pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Sna
     let Connections { client, provider, .. } = connect(&flags).await?;
     let cluster = ApiServer::new(client, &flags.namespace);
     let (mut store, controls) = (journal::Store::load(&cluster).await?, Controls::read(&cluster, &flags).await?);
-    let (read_at, groups) = (Time::now(), provider.groups(BUSY_PATIENCE).await?);
+    let (read_at, discovered) = (Time::now(), provider.groups(BUSY_PATIENCE).await?);
     let deadline = Instant::now() + LONGEST_SYNC;
     let view = loop {
         match cluster.view() {
@@ -154,7 +158,8 @@ pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Sna
         flags: &flags,
         provider,
         controls: &controls,
-        groups: &groups,
+        cloud: &discovered,
+        previous: &[],
         read_at,
         now,
         is_draining: &|_| false,

@@ -1,11 +1,11 @@
 //! What the loop and its tasks share.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use foldhash::HashSet;
 use tokio::time::Instant;
 
+use super::clearance::Clearances;
 use super::events::Events;
 use super::history::History;
 use super::lease::Leadership;
@@ -14,9 +14,6 @@ use super::{Flags, Planner};
 use crate::cloud::Provider;
 use crate::cluster::{Kubernetes, Subject};
 use crate::model::{Text, Time};
-
-/// A drain goes on only while plans do: without them, nobody would add a node for the pods that it evicts.
-const LONGEST_BLINDNESS: Duration = Duration::from_secs(60);
 
 pub type Clock = Box<dyn Fn() -> Time + Send + Sync>;
 
@@ -29,6 +26,7 @@ pub struct Context {
     pub leadership: Leadership,
     pub events: Events,
     pub metrics: Metrics,
+    pub clearances: Clearances,
     pub pulse: Mutex<Pulse>,
     pub history: Mutex<History>,
 }
@@ -37,6 +35,8 @@ pub struct Context {
 pub struct Pulse {
     pub last_run: Instant,
     pub failing_since: Option<Instant>,
+    /// The last cycle made no plan.
+    pub is_stalled: bool,
     pub paused_groups: HashSet<Text>,
 }
 
@@ -49,18 +49,17 @@ impl Context {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn may_write(&self, term: u64, group: &Text) -> bool {
-        let pulse = self.pulse();
-        self.leadership.term() == Ok(term)
-            && !self.flags.dry_run
-            && !pulse.paused_groups.contains(group)
-            && pulse.failing_since.is_none_or(|since| since.elapsed() < LONGEST_BLINDNESS)
+    /// Whether this term may act on the group at all. A write also needs the loop not to be stalled.
+    pub fn has_charge_of(&self, term: u64, group: &Text) -> bool {
+        self.leadership.term() == Ok(term) && !self.flags.dry_run && !self.pulse().paused_groups.contains(group)
     }
 
     pub fn health(&self) -> Result<(), &'static str> {
         let pulse = self.pulse();
         if pulse.last_run.elapsed() > self.flags.max_inactivity + self.flags.scan_interval {
             Err("the loop has stopped")
+        } else if self.leadership.cut_off_for() > 2 * self.flags.election.leader_elect_lease_duration {
+            Err("the Lease cannot be read or written; the log says why")
         } else if pulse.failing_since.is_some_and(|since| since.elapsed() > self.flags.max_failing_time) {
             Err("the loop keeps failing; the log says why")
         } else {

@@ -8,6 +8,7 @@ use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 use tracing::{Instrument, info_span};
 
+use super::clearance::Clearance;
 use super::controls::Controls;
 use super::gather::{Sources, gather};
 use super::history::Decision;
@@ -17,8 +18,8 @@ use super::status::{self, Status};
 use super::term::{Done, Term};
 use super::wake::Alarm;
 use super::{Context, narrate};
-use crate::cloud::CloudGroup;
-use crate::model::{KeptCode, Plan, Snapshot, Time};
+use crate::cloud::Discovered;
+use crate::model::{KeptCode, Plan, Snapshot, Text, Time};
 
 /// How old a group's labels and taints may be when a plan could act on them, and when none could.
 pub const BUSY_PATIENCE: Duration = Duration::from_secs(15);
@@ -40,7 +41,7 @@ fn of_api(error: anyhow::Error) -> Stall {
 }
 
 struct CloudRead {
-    groups: Arc<[CloudGroup]>,
+    discovered: Arc<Discovered>,
     began: (Instant, Time),
     patience: Duration,
 }
@@ -50,7 +51,8 @@ struct LastPlan {
     at: Instant,
     took: Duration,
     changes: u64,
-    observed: Vec<Observed>,
+    observed: Arc<[Observed]>,
+    missing_groups: Vec<Text>,
     /// It had timers running, or nodes on their way.
     is_in_motion: bool,
 }
@@ -90,6 +92,7 @@ impl Control {
             tokio::select! {
                 biased;
                 done = next_task => self.finish(done).await,
+                () = self.context.clearances.wanted() => self.alarm.ring_within(Duration::ZERO),
                 () = self.alarm.ring() => self.tick().await,
             }
         }
@@ -129,6 +132,7 @@ impl Control {
             }
             Err(Stall(kind, error)) => {
                 context.pulse().failing_since.get_or_insert(began);
+                context.pulse().is_stalled = true;
                 context.metrics.count_error(kind);
                 if kind != "cloudProviderError" {
                     self.alarm.ring_within(SECOND_LOOK);
@@ -175,7 +179,7 @@ impl Control {
     }
 
     async fn decide(&mut self, term: &mut Term, changes: u64) -> Result<(Controls, Vec<Resize>), Stall> {
-        let context = self.context.clone();
+        let (context, gathered_at) = (self.context.clone(), Instant::now());
         let (controls, snapshot, observed) = self.gather(term).instrument(info_span!("gather")).await?;
         context.metrics.record_standing(true, controls.paused);
         context.pulse().paused_groups =
@@ -186,7 +190,8 @@ impl Control {
         self.alarm.pods_wait = snapshot.pods.each().any(|pod| pod.is_pending());
         if !self.alarm.pods_wait
             && term.is_idle()
-            && self.last.as_ref().is_some_and(|last| last.still_holds(changes, &observed))
+            && !context.pulse().is_stalled
+            && self.last.as_ref().is_some_and(|last| last.still_holds(changes, &observed, &snapshot))
         {
             return Ok((controls, Vec::new()));
         }
@@ -195,12 +200,16 @@ impl Control {
         let plan = context.planner.plan(snapshot.clone()).instrument(info_span!("plan")).await;
         let (plan, took) = (plan.map_err(|error| Stall("internalError", error))?, began.elapsed());
         context.metrics.record_duration("plan", took);
-        term.begin_cycle();
-        let (resizes, held) = term.choose_resizes(&context, &observed, &snapshot, &plan);
-        term.keep_timers(&plan);
+        context.pulse().is_stalled = false;
+        let observed: Arc<[Observed]> = observed.into();
+        term.begin_cycle(observed.clone());
         if !context.flags.dry_run {
-            term.undo_stray_drains(&observed, &snapshot);
+            term.correct_taints(&observed, &snapshot);
         }
+        let clearance = Arc::new(Clearance::new(gathered_at, &term.removing, &snapshot, &plan));
+        context.clearances.publish(clearance.clone());
+        let (resizes, held) = term.choose_resizes(&context, &observed, &snapshot, &plan, &clearance.needless_growth);
+        term.remember(&plan);
         let draining = term.removing.len();
         term.start_drains(&context, &observed, &snapshot, &plan);
         let writes = term.removing.len() > draining || resizes.iter().any(Resize::is_first_try);
@@ -210,8 +219,9 @@ impl Control {
             || plan.scale_down.kept.iter().any(|it| it.code == KeptCode::Leaving)
             || plan.summary.pending_pods > 0
             || plan.node_groups.iter().any(|group| group.upcoming > 0 || group.backoff.is_some());
+        let missing_groups = snapshot.missing_groups.clone();
         context.history().record(Decision { snapshot, plan: Arc::new(plan) }, writes);
-        self.last = Some(LastPlan { at: began, took, changes, observed, is_in_motion });
+        self.last = Some(LastPlan { at: began, took, changes, observed, missing_groups, is_in_motion });
         Ok((controls, resizes))
     }
 
@@ -225,12 +235,12 @@ impl Control {
             Some(read) => read,
             None => {
                 let began = (Instant::now(), (context.clock)());
-                let groups =
+                let discovered =
                     context.provider.groups(patience).await.map_err(|error| Stall("cloudProviderError", error))?;
-                CloudRead { groups: groups.into(), began, patience }
+                CloudRead { discovered: discovered.into(), began, patience }
             }
         };
-        let (groups, read_at) = (read.groups.clone(), read.began.1);
+        let (discovered, read_at) = (read.discovered.clone(), read.began.1);
         self.cloud = Some(read);
         let controls = Controls::read(&*context.cluster, &context.flags).await.map_err(of_api)?;
         // Taken after the cloud's read, so that an instance which has a Node is never seen without it.
@@ -241,7 +251,8 @@ impl Control {
             flags: &context.flags,
             provider: &*context.provider,
             controls: &controls,
-            groups: &groups,
+            cloud: &discovered,
+            previous: &term.groups,
             read_at,
             now: (context.clock)(),
             is_draining: &|node| term.removing.contains(node),
@@ -265,9 +276,9 @@ impl Control {
 }
 
 impl LastPlan {
-    fn still_holds(&self, changes: u64, observed: &[Observed]) -> bool {
+    fn still_holds(&self, changes: u64, observed: &[Observed], snapshot: &Snapshot) -> bool {
         let could_differ = self.is_in_motion || changes != self.changes;
         let rest = if could_differ { (IDLE_SHARE * self.took).min(LONGEST_REST_AFTER_CHANGE) } else { LONGEST_REST };
-        self.observed == observed && self.at.elapsed() < rest
+        *self.observed == *observed && self.missing_groups == snapshot.missing_groups && self.at.elapsed() < rest
     }
 }

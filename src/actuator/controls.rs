@@ -53,7 +53,8 @@ impl Controls {
 }
 
 fn parse(text: &str) -> Result<Vec<(i64, Regex)>> {
-    let levels: BTreeMap<String, Vec<String>> = serde_saphyr::from_str(text)?;
+    let levels: BTreeMap<String, Vec<String>> =
+        serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })?;
     let mut priorities = Vec::new();
     for (level, patterns) in levels {
         let level: i64 = level.parse().with_context(|| format!("{level:?} is not a whole number"))?;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use foldhash::HashSet;
-use futures::future::{join_all, try_join_all};
-use tokio::time::{Instant, sleep};
+use futures::future::join_all;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Context;
 use crate::cluster::{Eviction, Subject};
@@ -17,6 +17,8 @@ const POLL: Duration = Duration::from_secs(2);
 const EVICTION_RETRY: Duration = Duration::from_secs(5);
 /// Beyond a pod's grace period, for the kubelet to report that it is gone.
 const GRACE_MARGIN: Duration = Duration::from_secs(45);
+/// While the loop makes no plan, a drain stands still. After this long its node is given back.
+const LONGEST_WAIT_FOR_PLAN: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 pub struct Drain {
@@ -25,6 +27,10 @@ pub struct Drain {
     pub instance: Text,
     /// The pods that were on the node when the plan was made. The plan says nothing about any other.
     pub planned: Vec<Arc<Pod>>,
+    /// The UIDs of those that have been evicted.
+    pub evicted: HashSet<Text>,
+    /// It came for a target that had been given up, and goes whether or not it is Ready.
+    pub is_late: bool,
     pub term: u64,
 }
 
@@ -32,6 +38,8 @@ pub struct Drain {
 pub enum Abort {
     /// The plan no longer holds. Nothing is wrong, so removals need not pause.
     Outdated(String),
+    /// An evicted pod's replacement, named here, is on the same node.
+    PodReturned(String),
     Failed(anyhow::Error),
 }
 
@@ -41,63 +49,124 @@ impl From<anyhow::Error> for Abort {
     }
 }
 
+impl std::fmt::Display for Abort {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Outdated(why) => formatter.write_str(why),
+            Self::PodReturned(pod) => write!(formatter, "pod {pod} came to it in place of an evicted one"),
+            Self::Failed(error) => write!(formatter, "{error:#}"),
+        }
+    }
+}
+
 impl Drain {
-    pub async fn run(&self, context: &Context) -> Result<(), Abort> {
+    pub async fn run(&mut self, context: &Context) -> Result<(), Abort> {
         let flags = &context.flags.removal;
-        self.check_permit(context)?;
+        let foreseen = context.provider.can_terminate(&self.group, &self.instance).await;
+        foreseen.map_err(|error| Abort::Outdated(format!("its instance could not be ended: {error}")))?;
+        self.check_may_write(context)?;
         context.cluster.set_draining(&self.node, true).await?;
         // A binding that the scheduler decided before it saw the taint lands within this time.
-        sleep(flags.node_delete_delay_after_taint).await;
+        self.pause(context, flags.node_delete_delay_after_taint).await?;
 
-        let (daemons, pods): (Vec<_>, Vec<_>) =
-            self.look_again(context).await?.into_iter().partition(Pod::is_node_bound);
-        try_join_all(pods.iter().filter(|pod| pod.metadata.deleted.is_none()).map(|pod| self.evict(context, pod)))
-            .await?;
-        let grace = |pod: &Pod| match pod.metadata.deleted {
-            Some(deadline) => {
-                deadline.seconds_since((context.clock)()).clamp(0, flags.max_graceful_termination_sec.into())
-            }
-            None => grace_seconds(context, pod),
-        };
-        let longest = Duration::from_secs(pods.iter().map(grace).max().unwrap_or(0).unsigned_abs());
-        let deadline = Instant::now() + longest + GRACE_MARGIN;
-        while let Some(pod) = self.still_running(context).await? {
-            if Instant::now() >= deadline {
-                return Err(anyhow!("pod {} did not end in time", pod.key()).into());
-            }
-            sleep(POLL).await;
-        }
-
+        self.evict_pods(context).await?;
+        self.wait_for_pods(context).await?;
         let deadline = Instant::now() + flags.node_deletion_delay_timeout;
         let is_delayed =
             |node: Node| node.metadata.annotations.keys().any(|key| key.starts_with(DELAY_DELETION_PREFIX));
         while Instant::now() < deadline && context.cluster.node(self.node.name()).await?.is_some_and(is_delayed) {
-            sleep(POLL).await;
+            self.pause(context, POLL).await?;
         }
         // Daemons go last, since other pods need them for their logs, network and volumes while they shut down.
-        let by_default = if pods.is_empty() {
+        self.evict_daemons(context).await
+    }
+
+    /// In rounds, since a disruption budget may let the pods go only one after another.
+    async fn evict_pods(&mut self, context: &Context) -> Result<(), Abort> {
+        let deadline = Instant::now() + context.flags.removal.max_pod_eviction_time;
+        while !self.left_to_evict(context).await?.is_empty() {
+            self.wait_for_plan(context).await?;
+            let pods = self.left_to_evict(context).await?;
+            self.check_may_write(context)?;
+            let answers =
+                join_all(pods.iter().map(|pod| context.cluster.evict(pod, grace_seconds(context, pod)))).await;
+            let mut refusals = Vec::new();
+            for (pod, answer) in pods.iter().zip(answers) {
+                match answer {
+                    Ok(Eviction::Accepted) => self.note_eviction(context, pod),
+                    Ok(Eviction::Refused(why)) => refusals.push((pod, why)),
+                    Err(error) => refusals.push((pod, format!("{error:#}"))),
+                }
+            }
+            let Some((pod, why)) = refusals.first() else { break };
+            if Instant::now() >= deadline {
+                refusals.iter().for_each(|_| context.metrics.count_eviction(false));
+                return Err(anyhow!("cannot evict pod {}: {why}", pod.key()).into());
+            }
+            self.pause(context, EVICTION_RETRY).await?;
+        }
+        Ok(())
+    }
+
+    async fn left_to_evict(&self, context: &Context) -> Result<Vec<Pod>, Abort> {
+        let mut pods = self.still_running(context).await?;
+        pods.retain(|pod| pod.metadata.deleted.is_none() && !self.evicted.contains(&pod.metadata.uid));
+        Ok(pods)
+    }
+
+    fn note_eviction(&mut self, context: &Context, pod: &Pod) {
+        self.evicted.insert(pod.metadata.uid.clone());
+        context.metrics.count_eviction(true);
+        context.events.tell(Subject::pod(pod), "ScaleDown", format!("evicted to remove node {}", self.node.name()));
+    }
+
+    async fn wait_for_pods(&self, context: &Context) -> Result<(), Abort> {
+        let mut pods = self.still_running(context).await?;
+        let last_deadline = pods.iter().filter_map(|pod| pod.metadata.deleted).max();
+        let grace = last_deadline.map_or(0, |deadline| capped(context, deadline.seconds_since((context.clock)())));
+        let deadline = Instant::now() + Duration::from_secs(grace.unsigned_abs()) + GRACE_MARGIN;
+        while let Some(pod) = pods.first() {
+            if Instant::now() >= deadline {
+                return Err(anyhow!("pod {} did not end in time", pod.key()).into());
+            }
+            self.pause(context, POLL).await?;
+            pods = self.still_running(context).await?;
+        }
+        Ok(())
+    }
+
+    async fn evict_daemons(&self, context: &Context) -> Result<(), Abort> {
+        let flags = &context.flags.removal;
+        let by_default = if self.was_empty() {
             flags.daemonset_eviction_for_empty_nodes
         } else {
             flags.daemonset_eviction_for_occupied_nodes
         };
         let is_evicted = |pod: &&Pod| {
-            !pod.is_mirror() && pod.metadata.annotations.get(EVICT_DAEMON).map_or(by_default, |it| it == "true")
+            pod.is_daemon() && pod.metadata.annotations.get(EVICT_DAEMON).map_or(by_default, |it| it == "true")
         };
-        self.check_permit(context)?;
-        join_all(daemons.iter().filter(is_evicted).map(|pod| context.cluster.evict(pod, grace_seconds(context, pod))))
-            .await;
+        self.wait_for_plan(context).await?;
+        let pods = self.look_again(context).await?;
+        self.check_may_write(context)?;
+        let daemons = pods.iter().filter(|pod| !pod.is_mirror()).filter(is_evicted);
+        join_all(daemons.map(|pod| context.cluster.evict(pod, grace_seconds(context, pod)))).await;
         Ok(())
     }
 
-    /// A pod that ending the machine would kill.
-    pub async fn still_running(&self, context: &Context) -> Result<Option<Pod>, Abort> {
-        let mut pods = self.look_again(context).await?.into_iter();
-        Ok(pods.find(|pod| !pod.is_node_bound()))
+    pub fn was_empty(&self) -> bool {
+        self.planned.iter().all(|pod| pod.is_node_bound())
+    }
+
+    /// The pods that ending the machine would kill.
+    pub async fn still_running(&self, context: &Context) -> Result<Vec<Pod>, Abort> {
+        let mut pods = self.look_again(context).await?;
+        pods.retain(|pod| !pod.is_node_bound());
+        Ok(pods)
     }
 
     /// The node's pods, live from the API server, provided that nothing has changed which the plan rested on.
     async fn look_again(&self, context: &Context) -> Result<Vec<Pod>, Abort> {
-        self.check_permit(context)?;
+        self.check_charge(context)?;
         let outdated = |why: String| Err(Abort::Outdated(why));
         match context.cluster.node(self.node.name()).await? {
             Some(node) if node.metadata.uid != self.node.metadata.uid => {
@@ -107,7 +176,9 @@ impl Drain {
             Some(node) if node.metadata.annotations.is(SCALE_DOWN_DISABLED, "true") => {
                 return outdated("scale-down was disabled on it".into());
             }
-            Some(node) if node.is_ready() && !self.node.is_ready() => return outdated("it is Ready again".into()),
+            Some(node) if node.is_ready() && !self.node.is_ready() && !(self.is_late && self.was_empty()) => {
+                return outdated("it is Ready again".into());
+            }
             Some(_) => {}
             None => return outdated("the Node is gone".into()),
         }
@@ -115,41 +186,46 @@ impl Drain {
         pods.retain(|pod| !pod.is_long_terminating((context.clock)()));
         let consent = |pod: &Pod| (pod.metadata.uid.clone(), pod.metadata.annotations.get(SAFE_TO_EVICT).cloned());
         let planned: HashSet<_> = self.planned.iter().map(|pod| consent(pod)).collect();
-        match pods
-            .iter()
-            .find(|pod| pod.forbids_eviction() || !(pod.is_node_bound() || planned.contains(&consent(pod))))
+        match pods.iter().find(|pod| pod.holds_its_node() || !(pod.is_node_bound() || planned.contains(&consent(pod))))
         {
+            Some(pod) if self.replaces_an_evicted_pod(pod) => Err(Abort::PodReturned(pod.key())),
             Some(pod) => outdated(format!("pod {} came or changed after the plan was made", pod.key())),
             None => Ok(pods),
         }
     }
 
-    async fn evict(&self, context: &Context, pod: &Pod) -> Result<(), Abort> {
-        let deadline = Instant::now() + context.flags.removal.max_pod_eviction_time;
-        loop {
-            self.check_permit(context)?;
-            let refusal = match context.cluster.evict(pod, grace_seconds(context, pod)).await {
-                Ok(Eviction::Accepted) => break,
-                Ok(Eviction::Refused(why)) => why,
-                Err(error) => format!("{error:#}"),
-            };
-            if Instant::now() >= deadline {
-                context.metrics.count_eviction(false);
-                return Err(anyhow!("cannot evict pod {}: {refusal}", pod.key()).into());
-            }
-            sleep(EVICTION_RETRY).await;
-            // Its owner may have pinned it meanwhile, or it may be gone.
-            if !self.look_again(context).await?.iter().any(|other| other.metadata.uid == pod.metadata.uid) {
-                return Ok(());
-            }
-        }
-        context.metrics.count_eviction(true);
-        context.events.tell(Subject::pod(pod), "ScaleDown", format!("evicted to remove node {}", self.node.name()));
-        Ok(())
+    fn replaces_an_evicted_pod(&self, pod: &Pod) -> bool {
+        let is_new = !self.planned.iter().any(|planned| planned.metadata.uid == pod.metadata.uid);
+        let mut evicted = self.planned.iter().filter(|planned| self.evicted.contains(&planned.metadata.uid));
+        let is_sibling = |other: &Arc<Pod>| {
+            other.metadata.namespace() == pod.metadata.namespace()
+                && other.metadata.controller() == pod.metadata.controller()
+        };
+        is_new && pod.metadata.controller().is_some() && evicted.any(is_sibling)
     }
 
-    fn check_permit(&self, context: &Context) -> Result<(), Abort> {
-        if context.may_write(self.term, &self.group) {
+    /// Sleeps, unless a plan objects to the removal meanwhile.
+    async fn pause(&self, context: &Context, duration: Duration) -> Result<(), Abort> {
+        tokio::select! {
+            biased;
+            why = context.clearances.next_objection(self.node.name()) => Err(Abort::Outdated(why)),
+            () = sleep(duration) => Ok(()),
+        }
+    }
+
+    /// Goes on only if a plan of the cluster as it is now still has a place for every pod.
+    async fn wait_for_plan(&self, context: &Context) -> Result<(), Abort> {
+        let objection = timeout(LONGEST_WAIT_FOR_PLAN, context.clearances.fresh_objection(self.node.name())).await;
+        objection.unwrap_or(Some("no plan could be made".into())).map_or(Ok(()), |why| Err(Abort::Outdated(why)))
+    }
+
+    fn check_may_write(&self, context: &Context) -> Result<(), Abort> {
+        self.check_charge(context)?;
+        if context.pulse().is_stalled { Err(Abort::Outdated("the last loop made no plan".into())) } else { Ok(()) }
+    }
+
+    fn check_charge(&self, context: &Context) -> Result<(), Abort> {
+        if context.has_charge_of(self.term, &self.group) {
             Ok(())
         } else {
             Err(Abort::Outdated("the Lease is lost, or scaling is paused".into()))
@@ -158,5 +234,13 @@ impl Drain {
 }
 
 fn grace_seconds(context: &Context, pod: &Pod) -> i64 {
-    pod.spec.termination_seconds.unwrap_or(30).clamp(0, context.flags.removal.max_graceful_termination_sec.into())
+    capped(context, pod.spec.termination_seconds.unwrap_or(30))
+}
+
+fn capped(context: &Context, seconds: i64) -> i64 {
+    let cap = match context.flags.removal.max_graceful_termination_sec {
+        0 => u32::MAX,
+        cap => cap,
+    };
+    seconds.clamp(0, cap.into())
 }

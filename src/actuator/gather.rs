@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Flags;
 use super::controls::{Controls, SETTINGS};
 use super::journal::Journal;
-use super::observe::{Observed, Observer};
-use crate::cloud::{CloudGroup, Provider};
+use super::observe::{Observed, Observer, SETTLING};
+use crate::cloud::{CloudGroup, Discovered, Provider};
 use crate::model::well_known::DRAINING;
-use crate::model::{Effect, Node, Pod, Snapshot, Taint, Text, Time};
+use crate::model::{Effect, Instance, InstanceState, Node, Object, Pod, Snapshot, Taint, Text, Time, limits};
 
 /// The scheduler usually binds a new pod at once. One that it has not got to by then is planned for all the same.
 const SCHEDULERS_TURN: i64 = 3;
@@ -19,7 +19,9 @@ pub struct Sources<'a> {
     pub flags: &'a Flags,
     pub provider: &'a dyn Provider,
     pub controls: &'a Controls,
-    pub groups: &'a [CloudGroup],
+    pub cloud: &'a Discovered,
+    /// The groups as the last plan saw them.
+    pub previous: &'a [Observed],
     pub read_at: Time,
     pub now: Time,
     /// Nodes whose taint the watch may not show yet.
@@ -36,10 +38,23 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
     nodes.sort_unstable_by_key(|node| node.created());
     let nodes: HashMap<_, _> =
         nodes.into_iter().map(|node| (provider.machine_id(&node.spec.provider_id), node)).collect();
-    let node_of = |instance: &str| nodes.get(provider.machine_id(instance)).copied();
-    let mut observed =
-        Observer { options: &options, read_at: sources.read_at, node_of: &node_of }.observe(journal, sources.groups);
-    observed.iter_mut().for_each(|group| adjust(group, sources));
+    let node_of = |instance: &Instance| nodes.get(provider.machine_id(&instance.provider_id)).copied();
+    let observer = Observer {
+        options: &options,
+        read_at: sources.read_at,
+        write_lifetime: provider.write_lifetime(),
+        node_of: &node_of,
+    };
+    let mut observed = observer.observe(journal, &sources.cloud.groups);
+    spare_former_nodes(&mut observed, sources.previous, journal, &snapshot);
+    spare_other_clusters(&mut observed, &sources.cloud.groups);
+    let waits_for_a_node = !flags.scale_up_from_zero && !snapshot.nodes.each().any(Node::is_ready);
+    for group in &mut observed {
+        if waits_for_a_node {
+            group.paused.get_or_insert_with(|| "the cluster has no Ready node, and --scale-up-from-zero is off".into());
+        }
+        adjust(group, sources);
+    }
 
     let is_untried = |pod: &Pod| {
         pod.is_pending() && pod.unschedulable().is_none() && now < pod.metadata.created().plus(SCHEDULERS_TURN)
@@ -53,8 +68,66 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
         });
     }
     snapshot.node_groups = observed.iter().map(|group| group.spec.clone()).collect();
-    snapshot.unneeded_since = journal.unneeded_since.clone().into_iter().collect();
+    snapshot.missing_groups.clone_from(&sources.cloud.missing);
+    recall(&mut snapshot, journal, now);
     (Snapshot { now: Some(now), options, ..snapshot }, observed)
+}
+
+/// Adds what earlier plans and drains found out.
+fn recall(snapshot: &mut Snapshot, journal: &mut Journal, now: Time) {
+    let timers =
+        snapshot.nodes.each().filter_map(|it| Some((it.name().clone(), journal.unneeded_since.get(it.name())?)));
+    snapshot.unneeded_since = timers.collect();
+    snapshot.bought_in_vain.clone_from(&journal.bought_in_vain);
+    // A drain sees such a pod before the watch may show it.
+    journal.returned_pods.retain(|key, at| {
+        now < at.plus(SETTLING) || snapshot.pods.each().any(|pod| key.split_once('/') == Some(pod.id()))
+    });
+    snapshot.returned_pods = journal.returned_pods.keys().cloned().collect();
+}
+
+/// An instance whose Node was deleted looks as if it had never joined. While a bound volume names that Node, the
+/// instance keeps the name, and so is not ended.
+fn spare_former_nodes(observed: &mut [Observed], previous: &[Observed], journal: &mut Journal, snapshot: &Snapshot) {
+    let has_a_volume = |node: &Text| {
+        let bound = snapshot.volumes.each().filter(|volume| volume.status.phase == "Bound");
+        let mut terms = bound.flat_map(|volume| &volume.spec.node_affinity.required).flat_map(|it| &it.terms);
+        terms.any(|term| term.expressions.iter().chain(&term.fields).any(|it| it.values.contains(node)))
+    };
+    for spec in observed.iter_mut().map(|group| &mut group.spec) {
+        let Some(record) = journal.groups.get_mut(&spec.name) else { continue };
+        let mut known = std::mem::take(&mut record.former_nodes);
+        if !record.booting.is_empty() {
+            let before = previous.iter().filter(|it| it.spec.name == spec.name).flat_map(|it| &it.spec.instances);
+            known.extend(
+                before.filter(|it| !it.node_name.is_empty()).map(|it| (it.provider_id.clone(), it.node_name.clone())),
+            );
+        }
+        for instance in
+            spec.instances.iter_mut().filter(|it| it.node_name.is_empty() && it.state != InstanceState::Terminating)
+        {
+            if let Some(node) = known.remove(&instance.provider_id).filter(has_a_volume) {
+                record.former_nodes.insert(instance.provider_id.clone(), node.clone());
+                (instance.node_name, instance.late) = (node, false);
+            }
+        }
+    }
+}
+
+/// Discovery by a common tag can find another cluster's groups, whose instances would seem never to have joined.
+fn spare_other_clusters(observed: &mut [Observed], groups: &[CloudGroup]) {
+    let has_a_node = |group: &Observed| group.spec.instances.iter().any(|instance| !instance.node_name.is_empty());
+    let joined = observed.iter().zip(groups).filter(|(group, cloud)| !cloud.cluster.is_empty() && has_a_node(group));
+    let own: HashSet<_> = joined.map(|(_, cloud)| &cloud.cluster).collect();
+    for (group, CloudGroup { cluster, .. }) in observed.iter_mut().zip(groups) {
+        if !cluster.is_empty() && !own.contains(cluster) && !group.spec.instances.is_empty() {
+            let why = Text::from(format!(
+                "it is tagged for cluster {cluster}, of which no instance is a Node here; if that is this cluster, discover by its tag"
+            ));
+            group.spec.warnings.push(why.clone());
+            group.spec.scale_down.blocked = why;
+        }
+    }
 }
 
 fn adjust(group: &mut Observed, sources: &Sources) {
@@ -64,10 +137,11 @@ fn adjust(group: &mut Observed, sources: &Sources) {
     if !flags.enforce_node_group_min_size {
         spec.min_size = spec.min_size.min(target);
     }
-    if !flags.scale_up_from_zero && target == 0 && spec.unusable.is_empty() {
-        spec.unusable = "it is empty, and --scale-up-from-zero is off".into();
+    // The planner would refuse the whole snapshot.
+    if spec.unfilled() > limits::PLANNED_NODES as i64 {
+        spec.unusable = format!("its target of {target} is beyond what one plan can hold").into();
     }
-    if let Some(why) = &group.paused {
+    if let Some(why) = group.paused.as_ref().or(group.locked.as_ref()) {
         // Its pods should go elsewhere, but not those that wait for nodes which are coming all the same.
         if spec.unfilled() == 0 {
             spec.suspended = true;

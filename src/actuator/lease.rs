@@ -12,9 +12,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::flags::Election;
 use super::{Clock, Context};
 use crate::cluster::{Kubernetes, Lease};
+use crate::model::{HOUR, Time};
 
 /// Another namespace's Lease is judged by its own time, which is another machine's.
 const CLOCK_SKEW: i64 = 15;
+/// No running autoscaler dates its renewals this far ahead, and such a Lease would never run out.
+const FAR_FUTURE: i64 = 24 * HOUR;
 
 #[derive(Clone, Debug)]
 pub enum Standing {
@@ -24,7 +27,11 @@ pub enum Standing {
     Standby(String),
 }
 
-pub struct Leadership(Mutex<Standing>);
+pub struct Leadership {
+    standing: Mutex<Standing>,
+    /// Since when every attempt to ask for the Lease has failed.
+    cut_off_since: Mutex<Option<Instant>>,
+}
 
 impl Leadership {
     pub fn new(is_elected: bool) -> Self {
@@ -33,11 +40,20 @@ impl Leadership {
         } else {
             Standing::Leader { term: 0, until: None }
         };
-        Self(Mutex::new(first))
+        Self { standing: Mutex::new(first), cut_off_since: Mutex::default() }
     }
 
     fn standing(&self) -> MutexGuard<'_, Standing> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.standing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn cut_off_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.cut_off_since.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Zero for a leader, and for a standby that can see who leads.
+    pub fn cut_off_for(&self) -> Duration {
+        self.cut_off_since().map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// The present term, or why there is none.
@@ -72,7 +88,14 @@ impl Candidate {
                 election.leader_elect_renew_deadline / 2,
                 self.try_to_lead(&*context.cluster, election, &context.clock),
             );
-            match attempt.await.unwrap_or_else(|late| Err(late.into())) {
+            let outcome = attempt.await.unwrap_or_else(|late| Err(late.into()));
+            if outcome.is_ok() {
+                *leadership.cut_off_since() = None;
+            } else {
+                leadership.cut_off_since().get_or_insert(began);
+                context.metrics.count_error("apiCallError");
+            }
+            match outcome {
                 Ok(None) => {
                     self.terms += u64::from(leadership.term().is_err());
                     let until = Some(began + election.leader_elect_renew_deadline);
@@ -97,8 +120,9 @@ impl Candidate {
         let name = &election.leader_elect_resource_name;
         if !election.ignore_other_autoscalers {
             let is_held = |it: &Lease| {
-                !it.holder.is_empty()
-                    && it.renewed.is_some_and(|at| clock() < at.plus(i64::from(it.seconds) + CLOCK_SKEW))
+                let is_current =
+                    |at: Time| clock() < at.plus(i64::from(it.seconds) + CLOCK_SKEW) && at < clock().plus(FAR_FUTURE);
+                !it.holder.is_empty() && it.renewed.is_some_and(is_current)
             };
             if let Some(Lease { holder, namespace, .. }) = cluster.foreign_leases(name).await?.into_iter().find(is_held)
             {

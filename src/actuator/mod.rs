@@ -1,6 +1,7 @@
 //! The actuator: it watches a cluster, asks the service for a plan, and applies it to the cloud. Decisions are the
 //! planner's; what is here is the care that acting on them takes.
 
+mod clearance;
 mod client;
 mod commands;
 mod context;
@@ -17,11 +18,14 @@ mod lease;
 mod metrics;
 mod narrate;
 mod observe;
+mod permit;
 mod progress;
 mod remove;
 mod resize;
 mod status;
 mod term;
+mod terminate;
+mod unregistered;
 mod wake;
 
 use std::sync::{Arc, Mutex};
@@ -56,8 +60,12 @@ impl Actuator {
         let Surroundings { cluster, provider, planner, clock } = surroundings;
         let (events, queues) = events::Events::new();
         let leadership = lease::Leadership::new(flags.holds_a_lease());
-        let pulse =
-            Mutex::new(Pulse { last_run: Instant::now(), failing_since: None, paused_groups: Default::default() });
+        let pulse = Mutex::new(Pulse {
+            last_run: Instant::now(),
+            failing_since: None,
+            is_stalled: false,
+            paused_groups: Default::default(),
+        });
         let metrics = metrics::Metrics::new();
         Self {
             context: Arc::new(Context {
@@ -69,6 +77,7 @@ impl Actuator {
                 leadership,
                 events,
                 metrics,
+                clearances: Default::default(),
                 pulse,
                 history: Mutex::default(),
             }),

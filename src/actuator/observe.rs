@@ -2,13 +2,15 @@
 
 use foldhash::HashSet;
 
-use super::journal::{GroupRecord, Journal, Write};
+use super::journal::{Digest, GroupRecord, Journal, Write};
 use crate::cloud::CloudGroup;
-use crate::model::{Failure, InstanceState, MINUTE, Node, NodeGroup, Options, Text, Time};
+use crate::model::{Failure, Instance, InstanceState, MINUTE, Node, NodeGroup, Options, Text, Time};
 
 /// How long a read may lag behind a write.
 pub const SETTLING: i64 = 60;
-/// The same for a terminate, which may itself have been 20 s under way.
+/// How long after it was journalled a write may be sent.
+pub const SENDING: i64 = 60;
+/// How long a read may lag behind a terminate, which may itself have been 20 s under way.
 const ENDING: i64 = 90;
 /// Even after the cloud has taken a terminate, the instance is not waited for without end.
 const LONGEST_ENDING: i64 = 15 * MINUTE;
@@ -23,7 +25,11 @@ pub struct Observed {
     pub spec: NodeGroup,
     pub paused: Option<Text>,
     pub failed: Vec<Text>,
-    /// A journalled resize that the cloud does not show yet, and that is safe to send again.
+    /// Why the group takes no write for now, apart from that resize again: an earlier one may still land.
+    pub locked: Option<Text>,
+    /// How far the target can be taken back.
+    pub lowest_safe_target: i64,
+    /// A journalled resize that the cloud does not show yet, and that is due to be sent again.
     pub unapplied: Option<Write>,
     /// The read is behind a resize of ours.
     pub lags: bool,
@@ -33,8 +39,9 @@ pub struct Observer<'a> {
     pub options: &'a Options,
     /// When the read began.
     pub read_at: Time,
-    /// The Node of an instance, by its provider ID.
-    pub node_of: &'a (dyn Fn(&str) -> Option<&'a Node> + Sync),
+    /// How many seconds after it was sent a write can still land.
+    pub write_lifetime: i64,
+    pub node_of: &'a (dyn Fn(&Instance) -> Option<&'a Node> + Sync),
 }
 
 impl Write {
@@ -46,8 +53,10 @@ impl Write {
 impl Observer<'_> {
     pub fn observe(&self, journal: &mut Journal, groups: &[CloudGroup]) -> Vec<Observed> {
         let present: HashSet<_> = groups.iter().map(|group| &group.spec.name).collect();
-        let is_fresh =
-            |record: &GroupRecord| record.write.as_ref().is_some_and(|it| self.read_at < it.at.plus(SETTLING));
+        let is_fresh = |record: &GroupRecord| {
+            record.write.as_ref().is_some_and(|it| self.read_at < it.at.plus(SETTLING))
+                || record.write_in_doubt_since().is_some_and(|at| self.read_at < self.end_of_doubt(at))
+        };
         journal.groups.retain(|name, record| present.contains(name) || is_fresh(record));
         groups
             .iter()
@@ -58,6 +67,7 @@ impl Observer<'_> {
     fn group(&self, record: &mut GroupRecord, cloud: &CloudGroup) -> Observed {
         let mut spec = cloud.spec.clone();
         let read = cloud.target() - self.apply_endings(record, &mut spec);
+        self.settle_unanswered(record, read);
         let target = self.apply_write(record, read);
         spec.target_size = Some(target);
         self.date_target(record, &spec, cloud.failure());
@@ -74,39 +84,94 @@ impl Observer<'_> {
             at: Some(it.at),
             count: it.count,
         });
-        let unapplied = record.write.clone().filter(|write| !write.seen && read == write.from);
-        Observed { spec, paused: cloud.paused.clone(), failed: cloud.failed.clone(), unapplied, lags: target != read }
+        spec.join_failed_at = record.join_failed_at;
+        // Pausing a group is how its owner says that it may be tried again.
+        record.denial.take_if(|_| cloud.paused.is_some());
+        if let Some(denial) = &record.denial {
+            let why = format!("the cloud refused to end an instance ({denial}), so only empty nodes are tried");
+            spec.warnings.push(why.as_str().into());
+            spec.scale_down.empty_only = why.into();
+        }
+        Observed {
+            spec,
+            paused: cloud.paused.clone(),
+            failed: cloud.failed.clone(),
+            locked: self.lock(record),
+            lowest_safe_target: cloud.lowest_safe_target(),
+            unapplied: self.due_again(record, read),
+            lags: target != read,
+        }
+    }
+
+    /// When a write that was journalled at `at` would show in every read, if it were ever to land.
+    fn end_of_doubt(&self, at: Time) -> Time {
+        at.plus(SENDING + self.write_lifetime + SETTLING)
+    }
+
+    /// Most writes without an answer show soon. Past that time the planner must look to other groups.
+    fn lock(&self, record: &GroupRecord) -> Option<Text> {
+        let since = record.write_in_doubt_since()?;
+        let is_repeated = record.unanswered.as_ref().is_some_and(|resize| resize.repeated);
+        let has_shown = record.write.as_ref().is_none_or(|write| write.seen);
+        (self.read_at >= since.plus(SETTLING) || (is_repeated && has_shown)).then(|| {
+            format!("a write got no answer, and could still land until {:.0}", self.end_of_doubt(since)).into()
+        })
+    }
+
+    /// Sending the same size again does no harm, but after a try without an answer it prolongs the doubt.
+    fn due_again(&self, record: &GroupRecord, read: i64) -> Option<Write> {
+        let write = record.write.clone().filter(|write| !write.seen && !write.accepted && read == write.from)?;
+        let is_due = record.unanswered.as_ref().is_none_or(|it| !it.repeated && self.read_at >= it.at.plus(SETTLING));
+        is_due.then_some(write)
     }
 
     /// Returns by how much the read's target lags behind terminates that the cloud has taken.
     fn apply_endings(&self, record: &mut GroupRecord, spec: &mut NodeGroup) -> i64 {
         let mut behind = 0;
+        let has_shrunk = spec.target_size.is_some_and(|target| target < record.target);
         record.ending.retain(|id, ending| {
             let age = self.read_at.seconds_since(ending.at);
-            let Some(instance) =
-                spec.instances.iter_mut().find(|it| it.provider_id == *id && it.state != InstanceState::Terminating)
-            else {
-                ending.accepted = true;
-                return age < ENDING;
-            };
-            if ending.accepted && age < LONGEST_ENDING {
-                instance.state = InstanceState::Terminating;
-                behind += 1;
+            match spec.instances.iter_mut().find(|it| it.provider_id == *id) {
+                // A lifecycle hook can keep it running, and its Node must stay empty meanwhile.
+                Some(instance) if instance.state == InstanceState::Terminating => {
+                    ending.accepted = true;
+                    return age < LONGEST_ENDING;
+                }
+                // A read that lags may also be too old to show a new instance.
+                None => ending.accepted |= has_shrunk || age >= SETTLING,
+                Some(instance) if ending.accepted && age < LONGEST_ENDING => {
+                    instance.state = InstanceState::Terminating;
+                    behind += i64::from(!ending.replaces);
+                    return true;
+                }
+                Some(_) if ending.accepted || ending.failed => {}
+                Some(_) => return self.read_at < self.end_of_doubt(ending.at),
             }
-            age < if ending.accepted { LONGEST_ENDING } else { ENDING }
+            age < ENDING
         });
         behind
     }
 
+    fn settle_unanswered(&self, record: &mut GroupRecord, read: i64) {
+        let is_lowering = record.write.as_ref().is_some_and(|write| write.to < write.from);
+        record.unanswered.take_if(|resize| {
+            // Just after a target is taken back, a read that lags behind the raise shows the same size.
+            let is_telling = !resize.repeated && (!is_lowering || self.read_at >= resize.at.plus(SETTLING));
+            (read == resize.size && is_telling) || self.read_at >= self.end_of_doubt(resize.at)
+        });
+    }
+
     fn apply_write(&self, record: &mut GroupRecord, read: i64) -> i64 {
         let Some(write) = &mut record.write else { return read };
-        let (lags, deadline) = (write.is_ahead_of(read), write.at.plus(SETTLING));
+        // A resize without an answer gets time for a second try.
+        let patience = if record.unanswered.is_some() && !write.accepted { 2 * SETTLING } else { SETTLING };
+        let (lags, deadline) = (write.is_ahead_of(read), write.at.plus(patience));
         if self.read_at < deadline {
             write.seen |= !lags;
             return if lags { write.to } else { read };
         }
         if !write.seen && read == write.from && write.to > write.from {
-            let message = format!("the target did not become {} within {SETTLING} s", write.to);
+            let message = format!("the target did not become {} within {patience} s", write.to);
             record.fail("ResizeNotApplied", &message, deadline);
         }
         record.write = None;
@@ -130,24 +195,21 @@ impl Observer<'_> {
     fn date_instances(&self, record: &mut GroupRecord, spec: &mut NodeGroup) {
         let (was_booting, was_late) = (std::mem::take(&mut record.booting), std::mem::take(&mut record.late));
         for instance in &mut spec.instances {
-            let (id, node) = (&instance.provider_id, (self.node_of)(&instance.provider_id));
-            let first_seen = was_booting
-                .get(id)
-                .copied()
-                .or(instance.launched_at)
-                .or(node.map(Node::created))
-                .unwrap_or(self.read_at);
+            let node = (self.node_of)(instance);
+            let (id, booting_since) = (&instance.provider_id, was_booting.get(&instance.provider_id));
+            let first_seen = booting_since.or(instance.launched_at).or(node.map(Node::created)).unwrap_or(self.read_at);
             match node {
                 Some(node) => instance.node_name = node.name().clone(),
                 None => {
-                    record.booting.insert(id.clone(), first_seen);
+                    record.booting.insert(id, first_seen);
                     instance.launched_at = Some(first_seen);
                 }
             }
-            let came_late = record.given_up_at.is_some_and(|at| first_seen > at)
-                && (node.is_none() || !was_booting.contains_key(id));
-            instance.late = (was_late.contains(id) || came_late) && self.read_at < first_seen.plus(LATE_MEMORY);
-            record.late.extend(instance.late.then(|| id.clone()));
+            let came_late =
+                record.given_up_at.is_some_and(|at| first_seen > at) && (node.is_none() || booting_since.is_none());
+            let was_late = !was_late.is_empty() && was_late.contains(&Digest::of(id));
+            instance.late = (was_late || came_late) && self.read_at < first_seen.plus(LATE_MEMORY);
+            record.late.extend(instance.late.then(|| Digest::of(id)));
         }
     }
 
@@ -160,7 +222,7 @@ impl Observer<'_> {
         if let Some((failure, at)) = reported {
             record.fail(&failure.code, &failure.message, at);
         } else if let Some(failure) = &record.failure {
-            let nodes = spec.alive().filter_map(|instance| (self.node_of)(&instance.provider_id));
+            let nodes = spec.alive().filter_map(|instance| (self.node_of)(instance));
             let has_launched = nodes.filter(|node| node.is_ready()).any(|node| node.created() > failure.at);
             let is_old = self.read_at > failure.at.plus(self.options.backoff(failure.count) + FAILURE_MEMORY);
             if has_launched || is_old {

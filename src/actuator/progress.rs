@@ -15,7 +15,7 @@ impl Term {
             let (write, failure) = (record.write.clone().filter(|write| write.seen), record.failure.clone());
             for instance in &group.instances {
                 let first_seen = before.groups.get(&group.name).and_then(|it| it.booting.get(&instance.provider_id));
-                let asked = record.scaled_up_at.filter(|at| Some(at) <= first_seen);
+                let asked = record.scaled_up_at.filter(|at| Some(*at) <= first_seen);
                 let seconds =
                     created.get(&instance.node_name).zip(asked).map(|(joined, asked)| joined.seconds_since(asked));
                 if let Some(seconds) = seconds.filter(|it| (0..snapshot.options.provision()).contains(it)) {

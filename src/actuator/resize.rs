@@ -1,15 +1,16 @@
 //! Turns a plan's scale-ups into journalled writes, each sent by a task of its own.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Context;
-use super::journal::{GroupRecord, Write};
+use super::journal::{GroupRecord, Unanswered, Write};
 use super::narrate::pending_pods;
 use super::observe::Observed;
+use super::permit::WritePermit;
 use super::term::{Done, Term};
 use crate::cloud::WriteError;
 use crate::cluster::Subject;
-use crate::model::{GroupReport, Plan, ScaleUp, Snapshot, Text};
+use crate::model::{GroupReport, Plan, ScaleUp, Snapshot, Text, Time};
 
 pub struct Resize {
     pub group: Text,
@@ -17,6 +18,9 @@ pub struct Resize {
     pub to: i64,
     /// The record as it was, if this is the first try. After that, an earlier try may have been applied.
     before: Option<GroupRecord>,
+    /// An earlier try that may still land, whatever becomes of this one.
+    earlier_try: Option<Unanswered>,
+    journalled_at: Time,
 }
 
 impl Resize {
@@ -33,9 +37,11 @@ pub struct Announcement {
 
 /// The plan is not trusted: it may be stale, or come from a faulty service.
 fn objection(scale_up: &ScaleUp, group: Option<&Observed>, snapshot: &Snapshot) -> Option<String> {
-    let Some(Observed { spec, paused, .. }) = group else { return Some("the plan names an unknown group".into()) };
+    let Some(Observed { spec, paused, locked, .. }) = group else {
+        return Some("the plan names an unknown group".into());
+    };
     let ScaleUp { from, to, .. } = *scale_up;
-    if let Some(why) = paused {
+    if let Some(why) = paused.as_ref().or(locked.as_ref()) {
         Some(why.to_string())
     } else if spec.target_size != Some(from) || to <= from || to > spec.max_size {
         Some(format!(
@@ -58,7 +64,7 @@ fn common_objection(observed: &[Observed], snapshot: &Snapshot, plan: &Plan) -> 
     let is_blind = |report: &&GroupReport| {
         report.template.is_none()
             && report.upcoming > 0
-            && observed.iter().any(|it| it.spec.name == report.name && it.paused.is_some())
+            && observed.iter().any(|it| it.spec.name == report.name && it.spec.template.incomplete)
     };
     if let Some(report) = plan.node_groups.iter().find(is_blind) {
         return Some(format!("it is not known what the nodes coming in group {} can hold", report.name));
@@ -82,19 +88,22 @@ impl Term {
         observed: &[Observed],
         snapshot: &Snapshot,
         plan: &'p Plan,
+        needless_growth: &HashSet<Text>,
     ) -> (Vec<Resize>, HashMap<&'p str, String>) {
         let (mut resizes, mut held, pods) = (Vec::new(), HashMap::default(), pending_pods(snapshot));
         let common = common_objection(observed, snapshot, plan);
         for scale_up in &plan.scale_ups {
             let (name, group) = (&scale_up.node_group, observed.iter().find(|it| it.spec.name == scale_up.node_group));
-            let is_busy = self.resizing.contains(name)
-                || group.is_some_and(|it| it.lags)
-                || resizes.iter().any(|it: &Resize| it.group == *name);
+            let delay = if !self.is_free(name) || group.is_some_and(|it| it.lags) {
+                Some("its last write does not show yet")
+            } else {
+                needless_growth.contains(name).then_some("a node that was draining is being given back")
+            };
             let why = objection(scale_up, group, snapshot).or(common.clone());
             if let Some(why) = &why {
                 self.log_once(format!("not resizing group {name}: {why}"));
             }
-            match why.or(is_busy.then(|| "its last resize does not show yet".into())) {
+            match why.or(delay.map(String::from)) {
                 Some(why) => drop(held.insert(name.as_str(), why)),
                 None if context.flags.dry_run => {
                     self.log_once(format!("would resize group {name} from {} to {}", scale_up.from, scale_up.to))
@@ -108,69 +117,88 @@ impl Term {
                 }
             }
         }
-        let is_free = |it: &&Observed| {
-            it.paused.is_none()
-                && !context.flags.dry_run
-                && !plan.scale_ups.iter().any(|up| up.node_group == it.spec.name && !it.lags)
-        };
-        for group in observed.iter().filter(is_free) {
-            resizes.extend(self.retry_or_cancel(context, group, plan));
+        for group in observed.iter().filter(|it| it.paused.is_none() && !context.flags.dry_run) {
+            resizes.extend(self.retry(context, group).or_else(|| self.take_back(context, group, plan)));
         }
         (resizes, held)
     }
 
-    fn retry_or_cancel(&mut self, context: &Context, group: &Observed, plan: &Plan) -> Option<Resize> {
+    fn retry(&mut self, context: &Context, group: &Observed) -> Option<Resize> {
+        let write = group.unapplied.as_ref().filter(|_| !self.writing.contains(&group.spec.name))?;
+        Some(self.note_try(context, &group.spec.name, write.from, write.to, None))
+    }
+
+    /// Lowers a target that has failed, as far as the cloud would end no machine for it.
+    fn take_back(&mut self, context: &Context, group: &Observed, plan: &Plan) -> Option<Resize> {
         let (spec, target) = (&group.spec, group.spec.target_size.unwrap_or_default());
-        if self.resizing.contains(&spec.name) {
+        if !self.is_free(&spec.name) || group.lags || target <= group.lowest_safe_target || !spec.unusable.is_empty() {
             return None;
         }
-        if let Some(Write { from, to, .. }) = group.unapplied {
-            return Some(Resize { group: spec.name.clone(), from, to, before: None });
+        if self.failed_lately(&spec.name) {
+            return None;
         }
-        // Lowering a target lets the cloud pick a victim, so only a group with no instance at all is cancelled.
         let report = plan.node_groups.iter().find(|report| report.name == spec.name)?;
         let backoff = report.backoff.as_ref().filter(|_| report.upcoming == 0)?;
-        let record = self.store.journal.groups.get_mut(&spec.name).filter(|record| record.given_up_at.is_some())?;
-        if group.lags || !spec.instances.is_empty() || target <= spec.min_size || !spec.unusable.is_empty() {
-            return None;
-        }
+        let record = self.store.journal.groups.get_mut(&spec.name);
+        let record = record.filter(|record| record.given_up_at.is_some() && record.ending.is_empty())?;
         // A time-out shows only in the unfilled target, which is about to go.
         if record.failure.as_ref().is_none_or(|failure| Some(failure.at) < record.resized_at) {
             record.fail(&backoff.code, &backoff.message, (context.clock)());
         }
-        Some(self.note_write(context, &spec.name, target, spec.min_size))
+        Some(self.note_write(context, &spec.name, target, group.lowest_safe_target))
     }
 
     fn note_write(&mut self, context: &Context, group: &Text, from: i64, to: i64) -> Resize {
         let (record, now) = (self.store.journal.groups.entry(group.clone()).or_default(), (context.clock)());
-        let before = Some(record.clone());
-        (record.write, record.target) = (Some(Write { from, to, at: now, seen: false }), to);
+        let before = record.clone();
+        (record.write, record.target) = (Some(Write { from, to, at: now, ..Write::default() }), to);
         if to > from {
             (record.resized_at, record.scaled_up_at, record.given_up_at) = (Some(now), Some(now), None);
         }
-        Resize { group: group.clone(), from, to, before }
+        self.note_try(context, group, from, to, Some(before))
+    }
+
+    fn note_try(&mut self, context: &Context, group: &Text, from: i64, to: i64, before: Option<GroupRecord>) -> Resize {
+        let (record, now) = (self.store.journal.groups.entry(group.clone()).or_default(), (context.clock)());
+        let repeated = record.unanswered.is_some() || record.write.as_ref().is_some_and(|write| write.failed);
+        let earlier_try = record.unanswered.replace(Unanswered { size: to, at: now, repeated });
+        self.writing.insert(group.clone());
+        Resize { group: group.clone(), from, to, before, earlier_try, journalled_at: now }
     }
 
     pub fn send_resize(&mut self, resize: Resize) {
         let (context, term) = (self.context.clone(), self.number);
-        self.resizing.insert(resize.group.clone());
         let span = tracing::info_span!("resize", group = %resize.group, from = resize.from, to = resize.to);
         self.spawn(span, async move {
-            let permit = || context.may_write(term, &resize.group);
+            let permit =
+                WritePermit { context: &context, term, group: &resize.group, journalled_at: resize.journalled_at };
             let result = context.provider.resize(&resize.group, resize.from, resize.to, &permit).await;
             Done::Resize(Box::new(resize), result)
         });
     }
 
     pub fn finish_resize(&mut self, context: &Context, resize: Resize, result: Result<(), WriteError>) {
-        let Resize { group, from, to, before } = resize;
-        self.resizing.remove(&group);
+        let Resize { group, from, to, before, earlier_try, .. } = resize;
+        self.writing.remove(&group);
+        if result.is_err() && to < from {
+            self.note_failure(&group);
+        }
         let record = self.store.journal.groups.entry(group.clone()).or_default();
+        match &result {
+            Err(WriteError::Unknown(_)) => {}
+            Ok(()) | Err(WriteError::Failed(_)) => {
+                record.unanswered = earlier_try.map(|earlier| Unanswered { repeated: true, ..earlier })
+            }
+            Err(_) => record.unanswered = earlier_try,
+        }
         let Err(error) = result else {
+            // Reads may lag from now on, however long the tries took.
+            record.write.iter_mut().for_each(|write| (write.accepted, write.at) = (true, (context.clock)()));
             tracing::info!(%group, from, to, "resized");
             return self.announce(context, &group, from, to);
         };
         tracing::warn!(%group, from, to, %error, "cannot resize");
+        record.write.iter_mut().for_each(|write| write.failed |= matches!(error, WriteError::Failed(_)));
         if let (WriteError::Stale(_) | WriteError::Refused { .. }, Some(before)) = (&error, before) {
             self.announcements.remove(&group);
             (record.write, record.target) = (before.write, before.target);

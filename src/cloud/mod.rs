@@ -18,7 +18,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use crate::model::spelling::nearest;
-use crate::model::{Failure, NodeGroup, Right, Text, parse_go_bool};
+use crate::model::{Failure, InstanceState, NodeGroup, Right, Text, parse_go_bool};
 
 /// scaleplan's own settings of a group, as tags or annotations.
 pub const PAUSED: &str = "scaleplan/paused";
@@ -34,6 +34,18 @@ pub struct CloudGroup {
     pub paused: Option<Text>,
     /// Members that will never start, and so need not be waited for.
     pub failed: Vec<Text>,
+    /// The unfilled part of the target can be taken back without the cloud ending one of the present members.
+    pub members_are_protected: bool,
+    /// The cluster that the cloud says the group belongs to, unless the flags name that cluster or the group.
+    pub cluster: Text,
+}
+
+/// One complete read of the cloud.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Discovered {
+    pub groups: Vec<CloudGroup>,
+    /// Each name or filter that matches no group, as its flag was written.
+    pub missing: Vec<Text>,
 }
 
 impl CloudGroup {
@@ -43,6 +55,16 @@ impl CloudGroup {
 
     pub fn failure(&self) -> Option<&Failure> {
         self.spec.failure.as_ref()
+    }
+
+    /// The lowest target at which the cloud has no reason to end a member of its own choice.
+    pub fn lowest_safe_target(&self) -> i64 {
+        let members = self.spec.alive().count() as i64;
+        // Failed members still fill their part of the target, and are ended by ID.
+        let can_lower = (members == 0 || self.members_are_protected)
+            && self.failed.is_empty()
+            && self.spec.scale_down.blocked.is_empty();
+        if can_lower { members.max(self.spec.min_size) } else { self.target() }
     }
 }
 
@@ -57,16 +79,26 @@ pub enum WriteError {
     /// Nothing was written, but a later try may work.
     #[error("not written yet: {0}")]
     Unavailable(String),
-    /// It may have been written.
+    /// It may have been written, but the cloud is done with it.
+    #[error("the cloud failed: {0}")]
+    Failed(String),
+    /// It may have been written, or may yet be.
     #[error("no answer: {0}")]
     Unknown(String),
 }
 
 /// Asked at the last moment before a write.
-pub type Permit<'a> = &'a (dyn Fn() -> bool + Sync);
+#[async_trait]
+pub trait Permit: Sync {
+    async fn check(&self) -> Result<(), WriteError>;
+}
 
-pub fn check_permit(permit: Permit) -> Result<(), WriteError> {
-    if permit() { Ok(()) } else { Err(WriteError::Stale("the lease is lost, or scaling is paused".into())) }
+/// What becomes of a group's target when a member is ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Decrement,
+    /// The cloud launches another in the member's place.
+    Keep,
 }
 
 /// What `--check` learns about a provider's rights.
@@ -82,14 +114,25 @@ pub struct Rights {
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// All groups, or an error: never a part. What changes seldom, such as a group's labels, may be `patience` old.
-    async fn groups(&self, patience: Duration) -> Result<Vec<CloudGroup>>;
+    async fn groups(&self, patience: Duration) -> Result<Discovered>;
 
-    /// Sets the target if it is still `from`. It lowers only the target of a group that has no instance.
-    async fn resize(&self, group: &str, from: i64, to: i64, permit: Permit<'_>) -> Result<(), WriteError>;
+    /// Sets the target if it is still `from`. It lowers one only as far as [`CloudGroup::lowest_safe_target`].
+    async fn resize(&self, group: &str, from: i64, to: i64, permit: &dyn Permit) -> Result<(), WriteError>;
 
-    /// Ends one member, by its `providerID`, and lowers the target with it. A member that is gone already is a
-    /// success. It never retries the write.
-    async fn terminate(&self, group: &str, instance: &str, permit: Permit<'_>) -> Result<(), WriteError>;
+    /// Whether a terminate with a decrement would be taken now, as far as that can be known. It changes nothing.
+    async fn can_terminate(&self, group: &str, instance: &str) -> Result<(), WriteError>;
+
+    /// Ends one member, by its `providerID`. One that is ending already is a success. It never retries the write.
+    async fn terminate(
+        &self,
+        group: &str,
+        instance: &str,
+        target: Target,
+        permit: &dyn Permit,
+    ) -> Result<(), WriteError>;
+
+    /// How many seconds after it was sent a write that got no answer can still be applied.
+    fn write_lifetime(&self) -> i64;
 
     /// The part of a provider ID on which a Node and its instance are sure to agree.
     fn machine_id<'a>(&self, provider_id: &'a str) -> &'a str {
@@ -100,31 +143,39 @@ pub trait Provider: Send + Sync {
 }
 
 /// The checks that every provider makes on its last read before a resize.
-pub fn check_resize(group: &NodeGroup, from: i64, to: i64) -> Result<(), WriteError> {
-    let (target, stale) = (group.target_size.unwrap_or_default(), |why: String| Err(WriteError::Stale(why)));
-    if target != from {
-        stale(format!("the target is {target}, not {from}"))
-    } else if to > group.max_size.max(from) || (to < from && to < group.min_size) {
-        stale(format!("{to} is outside {} to {}", group.min_size, group.max_size))
-    } else if to < from && !group.instances.is_empty() {
-        stale("the group has an instance, which a lower target might end".into())
-    } else if !group.unusable.is_empty() {
-        stale(group.unusable.to_string())
+pub fn check_resize(group: &CloudGroup, from: i64, to: i64) -> Result<(), WriteError> {
+    let (spec, stale) = (&group.spec, |why: String| Err(WriteError::Stale(why)));
+    if group.target() != from {
+        stale(format!("the target is {}, not {from}", group.target()))
+    } else if to > spec.max_size.max(from) {
+        stale(format!("{to} is above the maximum of {}", spec.max_size))
+    } else if to < from && to < group.lowest_safe_target() {
+        stale(format!("a target of {to} is below the minimum, or might end one of the group's instances"))
+    } else if !spec.unusable.is_empty() {
+        stale(spec.unusable.to_string())
     } else {
         Ok(())
     }
 }
 
-/// The same before a member is ended. Returns whether it is still there to end.
-pub fn check_terminate(group: &NodeGroup, instance: &str) -> Result<bool, WriteError> {
+/// The same before a member is ended. Returns false if it is ending already.
+pub fn check_terminate(group: &NodeGroup, instance: &str, target: Target) -> Result<bool, WriteError> {
     let obstacle = [&group.unusable, &group.scale_down.blocked].into_iter().find(|why| !why.is_empty());
-    if !group.alive().any(|it| it.provider_id == instance) {
-        Ok(false)
-    } else if group.target_size.unwrap_or_default() <= group.min_size {
-        Err(WriteError::Stale(format!("the group is at its minimum of {}", group.min_size)))
-    } else {
-        obstacle.map_or(Ok(true), |why| Err(WriteError::Stale(why.to_string())))
+    match group.instances.iter().find(|it| it.provider_id == instance) {
+        // It may be gone, or so new that this read lags behind it.
+        None => Err(WriteError::Stale("the group does not list the instance".into())),
+        Some(member) if member.state == InstanceState::Terminating => Ok(false),
+        Some(_) if target == Target::Decrement && group.target_size.unwrap_or_default() <= group.min_size => {
+            Err(WriteError::Stale(format!("the group is at its minimum of {}", group.min_size)))
+        }
+        Some(_) => obstacle.map_or(Ok(true), |why| Err(WriteError::Stale(why.to_string()))),
     }
+}
+
+/// Whether a request failed before it had a connection, so that none of it was sent.
+fn failed_to_connect(error: &(dyn std::error::Error + 'static)) -> bool {
+    std::iter::successors(Some(error), |error| error.source())
+        .any(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|error| error.is_connect()))
 }
 
 /// Other keys pass. The error continues a sentence about the tag or annotation.

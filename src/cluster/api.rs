@@ -1,27 +1,28 @@
 //! [`Kubernetes`] on a real API server.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
-use axum::http::{Method, Request};
-use k8s_openapi::api::coordination::v1 as coordination;
-use k8s_openapi::api::core::v1 as core;
+use axum::http::Method;
 use kube::Client;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::watch::{Receiver, Sender};
 
 use super::prune::{UNFINISHED, Watchable};
+use super::request::{Refusal, call, get, query, save};
+use super::salvage::Salvaged;
 use super::watch::Store;
-use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease};
+use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity};
 use crate::model::well_known::DRAINING;
 use crate::model::{
     CsiNode, DaemonSet, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget, Snapshot,
     StorageClass, Time,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+const PAGE: usize = 500;
 const LEASES: &str = "/apis/coordination.k8s.io/v1";
 
 pub struct ApiServer {
@@ -39,9 +40,41 @@ pub struct ApiServer {
     budgets: Store<PodDisruptionBudget>,
 }
 
-#[derive(serde::Deserialize)]
+#[derive(Deserialize)]
 struct List<T> {
+    #[serde(default)]
+    metadata: StoredMetadata,
     items: Vec<T>,
+}
+
+/// A ConfigMap or a Lease, with only the fields that are used, so that no other can make it unreadable.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    metadata: StoredMetadata,
+    data: BTreeMap<String, String>,
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredMetadata {
+    namespace: String,
+    resource_version: Option<String>,
+    annotations: BTreeMap<String, String>,
+    /// Of a list that has another page.
+    #[serde(rename = "continue")]
+    next_page: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    holder_identity: String,
+    lease_duration_seconds: i32,
+    acquire_time: Option<Time>,
+    renew_time: Option<Time>,
+    lease_transitions: i32,
 }
 
 impl ApiServer {
@@ -72,71 +105,35 @@ impl ApiServer {
             client,
         }
     }
-
-    async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Value>) -> Result<T> {
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
-        let request =
-            Request::builder().method(&method).uri(path).header("content-type", "application/json").body(body)?;
-        let answer = async { anyhow::Ok(tokio::time::timeout(TIMEOUT, self.client.request(request)).await??) };
-        answer.await.with_context(|| format!("{method} {path}"))
-    }
-
-    async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        match self.call(Method::GET, path, None).await {
-            Err(error) if status_of(&error).is_some_and(|status| status.code == 404) => Ok(None),
-            result => result.map(Some),
-        }
-    }
-
-    /// Creates the object, or replaces the version that it names.
-    async fn save(&self, collection: &str, name: &str, object: &Value) -> Result<Value> {
-        match object["metadata"]["resourceVersion"] {
-            Value::Null => self.call(Method::POST, collection, Some(object)).await,
-            _ => self.call(Method::PUT, &format!("{collection}/{name}"), Some(object)).await,
-        }
-    }
 }
 
-fn status_of(error: &anyhow::Error) -> Option<&kube::core::Status> {
-    match error.downcast_ref() {
-        Some(kube::Error::Api(status)) => Some(status),
-        _ => None,
-    }
-}
-
-fn query(name: &str, value: &str) -> String {
-    form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish()
-}
-
-fn lease_from(lease: coordination::Lease) -> Lease {
-    let spec = lease.spec.unwrap_or_default();
-    let time = |time: k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime| {
-        Time::from_unix_millis(time.0.as_millisecond())
-    };
+fn lease_from(Stored { metadata, spec, .. }: Stored) -> Lease {
     Lease {
-        version: lease.metadata.resource_version,
-        namespace: lease.metadata.namespace.unwrap_or_default(),
-        holder: spec.holder_identity.unwrap_or_default(),
-        seconds: spec.lease_duration_seconds.unwrap_or_default(),
-        acquired: spec.acquire_time.map(time),
-        renewed: spec.renew_time.map(time),
-        transitions: spec.lease_transitions.unwrap_or_default(),
+        version: metadata.resource_version,
+        namespace: metadata.namespace,
+        holder: spec.holder_identity,
+        seconds: spec.lease_duration_seconds,
+        acquired: spec.acquire_time,
+        renewed: spec.renew_time,
+        transitions: spec.lease_transitions,
     }
 }
 
 #[async_trait]
 impl Kubernetes for ApiServer {
     fn view(&self) -> Result<Snapshot> {
+        let mut unreadable = Vec::new();
         Ok(Snapshot {
-            pods: self.pods.objects()?,
-            nodes: self.nodes.objects()?,
-            daemon_sets: self.daemon_sets.objects()?,
-            namespaces: self.namespaces.objects()?,
-            claims: self.claims.objects()?,
-            volumes: self.volumes.objects()?,
-            storage_classes: self.storage_classes.objects()?,
-            csi_nodes: self.csi_nodes.objects()?,
-            budgets: self.budgets.objects()?,
+            pods: self.pods.objects(&mut unreadable)?,
+            nodes: self.nodes.objects(&mut unreadable)?,
+            daemon_sets: self.daemon_sets.objects(&mut unreadable)?,
+            namespaces: self.namespaces.objects(&mut unreadable)?,
+            claims: self.claims.objects(&mut unreadable)?,
+            volumes: self.volumes.objects(&mut unreadable)?,
+            storage_classes: self.storage_classes.objects(&mut unreadable)?,
+            csi_nodes: self.csi_nodes.objects(&mut unreadable)?,
+            budgets: self.budgets.objects(&mut unreadable)?,
+            unreadable,
             ..Snapshot::default()
         })
     }
@@ -146,12 +143,11 @@ impl Kubernetes for ApiServer {
     }
 
     async fn config_map(&self, name: &str) -> Result<Option<ConfigMap>> {
-        let found: Option<core::ConfigMap> =
-            self.get(&format!("/api/v1/namespaces/{}/configmaps/{name}", self.namespace)).await?;
-        Ok(found.map(|it| ConfigMap {
-            version: it.metadata.resource_version,
-            annotations: it.metadata.annotations.unwrap_or_default(),
-            data: it.data.unwrap_or_default(),
+        let found = get(&self.client, &format!("/api/v1/namespaces/{}/configmaps/{name}", self.namespace)).await?;
+        Ok(found.map(|Stored { metadata, data, .. }| ConfigMap {
+            version: metadata.resource_version,
+            annotations: metadata.annotations,
+            data,
         }))
     }
 
@@ -159,19 +155,18 @@ impl Kubernetes for ApiServer {
         let ConfigMap { version, annotations, data } = config_map;
         let object =
             json!({"metadata": {"name": name, "resourceVersion": version, "annotations": annotations}, "data": data});
-        let saved = self.save(&format!("/api/v1/namespaces/{}/configmaps", self.namespace), name, &object).await?;
-        Ok(saved["metadata"]["resourceVersion"].as_str().context("the answer has no resourceVersion")?.into())
+        save(&self.client, &format!("/api/v1/namespaces/{}/configmaps", self.namespace), name, &object).await
     }
 
     async fn lease(&self, name: &str) -> Result<Option<Lease>> {
-        Ok(self.get(&format!("{LEASES}/namespaces/{}/leases/{name}", self.namespace)).await?.map(lease_from))
+        Ok(get(&self.client, &format!("{LEASES}/namespaces/{}/leases/{name}", self.namespace)).await?.map(lease_from))
     }
 
     async fn foreign_leases(&self, name: &str) -> Result<Vec<Lease>> {
         let fields = query("fieldSelector", &format!("metadata.name={name},metadata.namespace!={}", self.namespace));
         // Every node has a Lease. Version 0 lets the API server filter them from memory.
         let list: List<_> =
-            self.call(Method::GET, &format!("{LEASES}/leases?resourceVersion=0&{fields}"), None).await?;
+            call(&self.client, Method::GET, &format!("{LEASES}/leases?resourceVersion=0&{fields}"), None).await?;
         Ok(list.items.into_iter().map(lease_from).collect())
     }
 
@@ -184,7 +179,7 @@ impl Kubernetes for ApiServer {
                 "acquireTime": micro(lease.acquired), "renewTime": micro(lease.renewed),
             },
         });
-        self.save(&format!("{LEASES}/namespaces/{}/leases", self.namespace), name, &object).await.map(drop)
+        save(&self.client, &format!("{LEASES}/namespaces/{}/leases", self.namespace), name, &object).await.map(drop)
     }
 
     async fn emit(&self, event: &Event) -> Result<()> {
@@ -199,27 +194,47 @@ impl Kubernetes for ApiServer {
             "firstTimestamp": now, "lastTimestamp": now, "count": 1,
         });
         let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-        self.call::<IgnoredAny>(Method::POST, &format!("/api/v1/namespaces/{namespace}/events"), Some(&object))
+        call::<IgnoredAny>(&self.client, Method::POST, &format!("/api/v1/namespaces/{namespace}/events"), Some(&object))
             .await
             .map(drop)
     }
 
     async fn node(&self, name: &str) -> Result<Option<Node>> {
-        let mut node: Option<Node> = self.get(&format!("/api/v1/nodes/{name}")).await?;
+        let found = get::<Salvaged<Node>>(&self.client, &format!("/api/v1/nodes/{name}")).await?;
+        let mut node = found.map(Salvaged::whole).transpose()?;
         node.as_mut().map(Watchable::prune);
         Ok(node)
     }
 
+    async fn node_identities(&self) -> Result<Vec<NodeIdentity>> {
+        let (mut identities, mut next_page) = (Vec::new(), String::new());
+        loop {
+            let path = format!("/api/v1/nodes?limit={PAGE}&{}", query("continue", &next_page));
+            let page: List<Salvaged<Node>> = call(&self.client, Method::GET, &path, None).await?;
+            identities.extend(page.items.into_iter().map(|Salvaged { object: node, .. }| NodeIdentity {
+                name: node.metadata.name,
+                provider_id: node.spec.provider_id,
+            }));
+            next_page = page.metadata.next_page;
+            if next_page.is_empty() {
+                return Ok(identities);
+            }
+        }
+    }
+
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>> {
         let fields = query("fieldSelector", &format!("spec.nodeName={node},{UNFINISHED}"));
-        Ok(self.call::<List<Pod>>(Method::GET, &format!("/api/v1/pods?{fields}"), None).await?.items)
+        let list: List<Salvaged<Pod>> =
+            call(&self.client, Method::GET, &format!("/api/v1/pods?{fields}"), None).await?;
+        list.items.into_iter().map(Salvaged::whole).collect()
     }
 
     async fn set_draining(&self, node: &Node, draining: bool) -> Result<()> {
         let path = format!("/api/v1/nodes/{}", node.name());
         for _ in 0..5 {
-            let Some(mut object) = self.get::<Value>(&path).await? else { return Ok(()) };
-            let live: Node = serde_json::from_value(object.clone())?;
+            let Some(mut object) = get::<Value>(&self.client, &path).await? else { return Ok(()) };
+            // A node that has become unreadable must still be given back.
+            let live = serde_json::from_str::<Salvaged<Node>>(&object.to_string())?.object;
             if live.metadata.uid != node.metadata.uid || live.is_draining() == draining {
                 return Ok(());
             }
@@ -230,11 +245,9 @@ impl Kubernetes for ApiServer {
             let since = (Time::now().unix_millis() / 1000).to_string();
             taints.extend(draining.then(|| json!({"key": DRAINING, "value": since, "effect": "NoSchedule"})));
             object["spec"]["taints"] = taints.into();
-            match self
-                .call::<IgnoredAny>(Method::PUT, &format!("{path}?{}", query("fieldManager", manager)), Some(&object))
-                .await
-            {
-                Err(error) if status_of(&error).is_some_and(|status| status.code == 409) => {}
+            let path = format!("{path}?{}", query("fieldManager", manager));
+            match call::<IgnoredAny>(&self.client, Method::PUT, &path, Some(&object)).await {
+                Err(error) if Refusal::of(&error).is_some_and(|refusal| refusal.code == 409) => {}
                 result => return result.map(drop),
             }
         }
@@ -249,12 +262,12 @@ impl Kubernetes for ApiServer {
             "deleteOptions": {"gracePeriodSeconds": grace_seconds, "preconditions": {"uid": pod.metadata.uid}},
         });
         let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction");
-        let Err(error) = self.call::<IgnoredAny>(Method::POST, &path, Some(&eviction)).await else {
+        let Err(error) = call::<IgnoredAny>(&self.client, Method::POST, &path, Some(&eviction)).await else {
             return Ok(Eviction::Accepted);
         };
-        match status_of(&error) {
-            Some(status) if status.code == 404 => Ok(Eviction::Accepted),
-            Some(status) if [409, 429].contains(&status.code) => Ok(Eviction::Refused(status.message.clone())),
+        match Refusal::of(&error) {
+            Some(refusal) if refusal.code == 404 => Ok(Eviction::Accepted),
+            Some(refusal) if [409, 429].contains(&refusal.code) => Ok(Eviction::Refused(refusal.message.clone())),
             _ => Err(error),
         }
     }

@@ -3,7 +3,9 @@
 mod api;
 mod connect;
 mod prune;
+mod request;
 pub mod rights;
+mod salvage;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -35,6 +37,13 @@ pub struct Lease {
     pub acquired: Option<Time>,
     pub renewed: Option<Time>,
     pub transitions: i32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeIdentity {
+    pub name: Text,
+    /// Empty until the kubelet or the cloud's controller sets it.
+    pub provider_id: Text,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -113,6 +122,9 @@ pub trait Kubernetes: Send + Sync {
 
     /// From the API server itself, not a watch.
     async fn node(&self, name: &str) -> Result<Option<Node>>;
+
+    /// Every Node, from the API server itself, not a watch.
+    async fn node_identities(&self) -> Result<Vec<NodeIdentity>>;
 
     /// From the API server itself, not a watch. Finished pods are left out.
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>>;

@@ -6,7 +6,7 @@ use crate::model::{
 };
 
 /// A kind that the actuator watches.
-pub trait Watchable: Object + serde::de::DeserializeOwned + std::fmt::Debug + Send + Sync + 'static {
+pub trait Watchable: Object + std::fmt::Debug + Send + Sync + 'static {
     const GROUP: &str;
     const PLURAL: &str;
     const FIELDS: &str = "";

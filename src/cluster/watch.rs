@@ -15,7 +15,8 @@ use tokio::time::{Instant, sleep};
 
 use super::Activity;
 use super::prune::Watchable;
-use crate::model::{Objects, Text};
+use super::salvage::Salvaged;
+use crate::model::{Objects, Text, UnreadableObject};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// A watch resumes silently, so it counts as mended once it has gone this long without failing again.
@@ -25,7 +26,13 @@ const RECOVERY: Duration = Duration::from_secs(7);
 #[error("the list of {0} is not read yet")]
 pub struct Syncing(&'static str);
 
-type Items<T> = HashMap<(Text, Text), Arc<T>>;
+/// By namespace and name.
+type Items<T> = HashMap<(Text, Text), Item<T>>;
+
+struct Item<T> {
+    object: Arc<T>,
+    problem: Option<Box<UnreadableObject>>,
+}
 
 /// Counts what a change from the first object to the second means for the loop.
 pub type Classifier<T> = fn(Option<&T>, &T, &mut Activity);
@@ -70,24 +77,25 @@ impl<T: Watchable> Store<T> {
         let key = |object: &T| (Text::new(object.id().0), Text::new(object.id().1));
         match event {
             Event::Init => state.listing = Some(Items::default()),
-            Event::InitApply(Watched { object, .. }) => {
+            Event::InitApply(Watched { object, problem, .. }) => {
                 let key = key(&object);
-                let known = state.items.get(&key).filter(|known| ***known == object).cloned();
-                state.listing.get_or_insert_default().insert(key, known.unwrap_or_else(|| Arc::new(object)));
+                let known = state.items.get(&key).map(|known| &known.object).filter(|known| ***known == object);
+                let object = known.cloned().unwrap_or_else(|| Arc::new(object));
+                state.listing.get_or_insert_default().insert(key, Item { object, problem });
             }
             Event::InitDone => {
                 state.items = state.listing.take().unwrap_or_default();
                 activity.send_modify(|it| (it.changes, it.refusals) = (it.changes + 1, it.refusals + 1));
             }
-            Event::Apply(Watched { object, .. }) => {
+            Event::Apply(Watched { object, problem, .. }) => {
                 let key = key(&object);
-                let before = state.items.get(&key).map(|it| &**it);
-                if before != Some(&object) {
+                let before = state.items.get(&key);
+                if before.is_none_or(|known| *known.object != object || known.problem != problem) {
                     activity.send_modify(|activity| {
                         activity.changes += 1;
-                        classify(before, &object, activity);
+                        classify(before.map(|known| &*known.object), &object, activity);
                     });
-                    state.items.insert(key, Arc::new(object));
+                    state.items.insert(key, Item { object: Arc::new(object), problem });
                 }
             }
             Event::Delete(Watched { object, .. }) => {
@@ -97,14 +105,18 @@ impl<T: Watchable> Store<T> {
         }
     }
 
-    pub fn objects(&self) -> Result<Objects<T>> {
+    /// Those that could be read only in part are also added to `unreadable`.
+    pub fn objects(&self, unreadable: &mut Vec<UnreadableObject>) -> Result<Objects<T>> {
         let state = self.state();
         match &state.failure {
             Some((at, error)) if at.elapsed() < RECOVERY || state.listing.is_some() => {
                 bail!("cannot watch {}: {error}", T::PLURAL)
             }
             _ if state.listing.is_some() => bail!(Syncing(T::PLURAL)),
-            _ => Ok(state.items.values().cloned().collect()),
+            _ => {
+                unreadable.extend(state.items.values().filter_map(|item| item.problem.as_deref()).cloned());
+                Ok(state.items.values().map(|item| item.object.clone()).collect())
+            }
         }
     }
 }
@@ -114,13 +126,15 @@ impl<T: Watchable> Store<T> {
 struct Watched<T> {
     metadata: ObjectMeta,
     object: T,
+    problem: Option<Box<UnreadableObject>>,
 }
 
 impl<'de, T: Watchable> serde::Deserialize<'de> for Watched<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut object = T::deserialize(deserializer)?;
+        let salvaged = Salvaged::<T>::deserialize(deserializer)?;
+        let (problem, mut object) = (salvaged.problem().map(Box::new), salvaged.object);
         let resource_version = Some(object.prune().to_string());
-        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, object })
+        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, object, problem })
     }
 }
 

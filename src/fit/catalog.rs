@@ -73,6 +73,15 @@ impl<'a> Catalog<'a> {
         self.add(traits)
     }
 
+    /// The shape of the pod that a controller would make in place of a bound one. It gets new ephemeral volumes.
+    pub fn add_successor(&mut self, pod: &Pod) -> ShapeId {
+        // Ephemeral claims are found by their pod's name, so a nameless pod has only their templates.
+        let nameless = Metadata { name: Text::default(), ..pod.metadata.clone() };
+        let traits = self.traits(&nameless, &pod.spec, requests::of_pod(pod));
+        // Where the class does not tell where a new volume can be, the present one is the best guide.
+        if traits.is_hopeless() { self.add_pod(pod) } else { self.add(traits) }
+    }
+
     pub fn traits(&self, metadata: &Metadata, spec: &PodSpec, requests: Amounts) -> Traits {
         let namespace = if metadata.namespace.is_empty() { "default".into() } else { metadata.namespace.clone() };
         let labels = &metadata.labels;

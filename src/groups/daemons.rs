@@ -13,6 +13,14 @@ pub struct Daemon {
     /// `namespace/name` of the daemon set or the static pod.
     pub name: Text,
     pub shape: ShapeId,
+    /// What a daemon set's template asks for, which is all that is known once no pod of it runs.
+    pub template_requests: Amounts,
+}
+
+impl Daemon {
+    fn without_set(name: Text, shape: ShapeId) -> Self {
+        Self { name, shape, template_requests: Amounts::default() }
+    }
 }
 
 pub struct Daemons<'a> {
@@ -35,7 +43,7 @@ impl<'a> Daemons<'a> {
                 Some(most) => most.raise_to(&catalog.get(shape).requests),
                 None if pod.metadata.deleted.is_some() => {}
                 None => {
-                    setless.entry(&pod.spec.node_name).or_default().push(Daemon { name: Self::name_of(pod), shape })
+                    setless.entry(&pod.spec.node_name).or_default().push(Daemon::without_set(Self::name_of(pod), shape))
                 }
             }
         }
@@ -43,12 +51,17 @@ impl<'a> Daemons<'a> {
             .filter(|set| set.metadata.deleted.is_none() && set.spec.template.spec.node_name.is_empty())
             .map(|set| {
                 let (namespace, template) = (set.metadata.namespace(), &set.spec.template);
-                let mut requests = requests::of_spec(&template.spec);
+                let template_requests = requests::of_spec(&template.spec);
+                let mut requests = template_requests.clone();
                 requests.raise_to(&live[&(namespace, &set.metadata.name)]);
                 let metadata = crate::model::Metadata { namespace: namespace.into(), ..template.metadata.clone() };
                 let traits = catalog.traits(&metadata, &template.spec, requests);
                 let traits = Traits { tolerations: taints::of_daemon(&template.spec), ..traits };
-                Daemon { name: format!("{namespace}/{}", set.metadata.name).into(), shape: catalog.add(traits) }
+                Daemon {
+                    name: format!("{namespace}/{}", set.metadata.name).into(),
+                    shape: catalog.add(traits),
+                    template_requests,
+                }
             })
             .collect();
         sets.sort_by(|a, b| a.name.cmp(&b.name));
@@ -77,8 +90,7 @@ impl<'a> Daemons<'a> {
             let traits = catalog.get(daemon.shape);
             seen.entry(&daemon.name).or_insert_with(|| traits.clone()).requests.raise_to(&traits.requests);
         }
-        daemons
-            .extend(seen.into_iter().map(|(name, traits)| Daemon { name: name.clone(), shape: catalog.add(traits) }));
+        daemons.extend(seen.into_iter().map(|(name, traits)| Daemon::without_set(name.clone(), catalog.add(traits))));
         daemons
     }
 

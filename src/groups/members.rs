@@ -60,8 +60,22 @@ impl<'a> Member<'a> {
     pub fn is_in_zone(&self, zone: &Text) -> bool {
         match self.node.and_then(Node::zone) {
             Some(known) => known == zone,
-            None => self.instance.is_some_and(|instance| instance.provider_id.split('/').any(|part| zone == part)),
+            None => self.instance.is_some_and(|instance| instance.is_in_zone(zone)),
         }
+    }
+
+    /// An instance that is past its time and has never had a Node.
+    pub fn is_stuck(&self) -> bool {
+        let had_a_node = self.instance.is_some_and(|it| !it.provider_id.is_empty() && !it.node_name.is_empty());
+        self.state == State::Overdue && self.node.is_none() && !had_a_node
+    }
+
+    pub fn is_working(&self) -> bool {
+        matches!(self.state, State::Witness | State::Outdated)
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.instance.is_some_and(|instance| instance.late)
     }
 
     /// It speaks for the group when there is no witness: a new machine image must not erase a group's labels.

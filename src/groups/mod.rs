@@ -6,6 +6,7 @@ mod backoff;
 mod daemons;
 mod declaration;
 mod evidence;
+mod matching;
 mod members;
 mod sample;
 mod template;
@@ -17,6 +18,7 @@ use foldhash::{HashMap, HashSet};
 pub use backoff::Health;
 pub use daemons::{Daemon, Daemons};
 pub use evidence::{Contradiction, Evidence, Trust};
+pub use matching::UnmatchedNodes;
 pub use members::{Member, State};
 pub use sample::Source;
 pub use template::Template;
@@ -96,6 +98,29 @@ impl<'a> Group<'a> {
     /// Whether a resize is worth trying at all.
     pub fn can_launch(&self) -> bool {
         self.invalid.is_none() && !self.spec.suspended && !self.health.in_backoff
+    }
+
+    /// Why the group may have only one node on its way, if so. The text continues a sentence about the group.
+    pub fn one_at_a_time(&self) -> Option<&'static str> {
+        if self.health.join_failed_at.is_some() {
+            Some("had a member that never became usable, and none has joined since")
+        } else if self.spec.template.incomplete && self.witnesses().next().is_none() {
+            Some("has a template that cannot be read in full, and no node to show the rest")
+        } else {
+            None
+        }
+    }
+
+    /// How many nodes a plan may add.
+    pub fn headroom(&self) -> i64 {
+        let below_maximum = if self.can_launch() { self.spec.max_size.saturating_sub(self.target).max(0) } else { 0 };
+        if self.one_at_a_time().is_some() { below_maximum.min((self.upcoming() == 0).into()) } else { below_maximum }
+    }
+
+    /// How many members it can lose before its minimum, beyond those that are draining.
+    pub fn surplus(&self) -> i64 {
+        let draining = self.members.iter().filter(|it| !it.terminating && it.node.is_some_and(Node::is_draining));
+        self.size.min(self.target).saturating_sub(self.spec.min_size).saturating_sub(draining.count() as i64)
     }
 
     pub fn count(&self, state: State) -> usize {

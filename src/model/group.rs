@@ -40,6 +40,8 @@ strict! {
         /// When the group last grew, for the pause before a scale-down. Default: `resizedAt`.
         scaled_up_at "scaledUpAt": Option<Time>,
         failure "failure": Option<Failure>,
+        /// The `joinFailedAt` of the group in the last plan.
+        join_failed_at "joinFailedAt": Option<Time>,
         /// Overrides the option of the same name.
         provision_seconds "provisionSeconds": Option<u32>,
         /// Overrides the option of the same name.
@@ -65,6 +67,10 @@ strict! {
         volume_limits "volumeLimits": Counts,
         /// One of several types comes, and this is the least of them.
         mixed "mixed": bool,
+        /// A part could not be read just now. Unless a node shows the rest, the group gets one node at a time.
+        incomplete "incomplete": bool,
+        /// Any text that changes when the launch specification does. A change ends the group's `boughtInVain`.
+        revision "revision": Text,
     }
 
     /// A member of a group.
@@ -125,8 +131,24 @@ impl NodeGroup {
         self.instances.iter().filter(|instance| instance.state != InstanceState::Terminating)
     }
 
+    /// Whether the cloud might answer the instance's loss by ending another one, to even out the zones. `is_staying`
+    /// leaves out the members that are about to go.
+    pub fn would_upset_zones(&self, instance: &Instance, is_staying: impl Fn(&Instance) -> bool) -> bool {
+        let size = |zone: &Text| self.alive().filter(|it| it.is_in_zone(zone) && is_staying(it)).count();
+        let own_zone = self.zones.iter().find(|zone| instance.is_in_zone(zone));
+        self.scale_down.rebalances_zones
+            && own_zone.map(size).is_some_and(|own| self.zones.iter().any(|other| size(other) > own))
+    }
+
     pub fn unfilled(&self) -> i64 {
         (self.target_size.unwrap_or_default() - self.alive().count() as i64).max(0)
+    }
+}
+
+impl Instance {
+    /// Going by its provider ID, which usually holds the zone.
+    pub fn is_in_zone(&self, zone: &Text) -> bool {
+        self.provider_id.split('/').any(|part| zone == part)
     }
 }
 

@@ -5,6 +5,7 @@ mod object;
 #[macro_use]
 mod plan;
 
+mod caution;
 mod go;
 mod group;
 pub mod limits;
@@ -26,6 +27,7 @@ mod time;
 pub mod well_known;
 mod workload;
 
+pub use caution::*;
 pub use go::*;
 pub use group::*;
 pub use map::*;
@@ -35,7 +37,7 @@ pub use options::*;
 pub use plan::*;
 pub use pod::*;
 pub use quantity::*;
-pub use read::{NearMiss, Read, ReadError, from_json};
+pub use read::{NearMiss, Read, ReadError, from_json, from_json_lossy};
 pub use right::Right;
 pub use scale_down::*;
 pub use selector::*;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Counts, Labels, ResourceList, ScaleDown, Taint, Text, Time};
+use super::{BoughtInVain, Counts, Labels, ResourceList, ScaleDown, Taint, Text, Time};
 
 /// Every pending pod is in exactly one of the first five lists. Pods are named `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -26,6 +26,9 @@ pub struct Plan {
     pub node_groups: Vec<GroupReport>,
     #[serde(default)]
     pub scale_down: ScaleDown,
+    /// Nodes that came for pods and could not take them. Send it back unchanged in the next snapshot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bought_in_vain: Vec<BoughtInVain>,
     pub summary: Summary,
     /// One for each pod in the request's `explain`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -161,9 +164,25 @@ pub struct GroupReport {
     /// Instances that are past their time to join and have no Node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unregistered: Vec<Text>,
+    /// Instances without a Node that should be ended now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub terminations: Vec<InstanceTermination>,
+    /// When a member was launched that never became usable, if no later one has joined. Until one does, the group
+    /// gets one node at a time. Send it back in the group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub join_failed_at: Option<Time>,
     /// The next node. Absent when nothing tells its CPU and memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<TemplateReport>,
+}
+
+/// Look for the instance's Node once more just before ending it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct InstanceTermination {
+    pub instance: Text,
+    pub code: TerminationCode,
+    /// Keep the group's target, so that the cloud launches another. Otherwise lower it by one.
+    pub replace: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -268,13 +287,16 @@ codes! {
         UntoleratedTaint, NodeAffinityMismatch, InsufficientResource, HostPortConflict, PodAffinity, PodAntiAffinity,
         TopologySpread, VolumeTopology, VolumeLimit, VolumeUnavailable, ZoneNotGuaranteed, MaxSizeReached,
         ClusterLimitReached, Backoff, Suspended, TemplateMismatch, NoTemplate, InvalidNodeGroup, Unsupported,
+        OneAtATime,
     }
+    TerminationCode { NeverJoined, LateArrival }
     VerdictCode { Chosen, NotNeeded, NoBetter, LowerPriority, LastResort, Refused }
     IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler, Deferred }
     WarningCode {
         InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
+        NodeGroupNotFound, UnreadableObject,
     }
 }
 

@@ -167,8 +167,13 @@ impl Pod {
         self.is_daemon() || self.is_mirror()
     }
 
-    pub fn forbids_eviction(&self) -> bool {
-        self.metadata.annotations.is(SAFE_TO_EVICT, "false")
+    pub fn has_ephemeral_volume(&self) -> bool {
+        self.spec.volumes.iter().any(|volume| volume.ephemeral.is_some())
+    }
+
+    /// Its owner has asked that it is not evicted, ever or before it completes.
+    pub fn holds_its_node(&self) -> bool {
+        self.metadata.annotations.get(SAFE_TO_EVICT).is_some_and(|value| value == "false" || value == "on-completion")
     }
 
     /// Its grace period ended a while ago: a lost kubelet or a finalizer holds the object, but nothing runs.

@@ -35,7 +35,15 @@ pub struct NearMiss {
 }
 
 pub fn from_json<T: Read>(json: &str) -> Result<(T, Vec<NearMiss>), ReadError> {
-    let mut reader = Reader::default();
+    read_json(json, Reader::default())
+}
+
+/// Reads a value that makes no sense, such as a negative quantity, as empty.
+pub fn from_json_lossy<T: Read>(json: &str) -> Result<T, ReadError> {
+    read_json(json, Reader { is_lossy: true, ..Reader::default() }).map(|(value, _)| value)
+}
+
+fn read_json<T: Read>(json: &str, mut reader: Reader) -> Result<(T, Vec<NearMiss>), ReadError> {
     let mut deserializer = serde_json::Deserializer::from_str(json);
     match T::read(&mut deserializer, &mut reader).and_then(|value| deserializer.end().map(|()| value)) {
         Ok(value) => Ok((value, reader.near_misses)),
@@ -66,6 +74,7 @@ pub trait Read: Sized + Default {
 
 #[derive(Default)]
 pub struct Reader {
+    is_lossy: bool,
     error_pointer: String,
     pub(super) near_misses: Vec<NearMiss>,
 }
@@ -198,12 +207,18 @@ pub trait Scalar: Default {
     }
 }
 
-struct ScalarVisitor<T>(PhantomData<T>);
+struct ScalarVisitor<T> {
+    is_lossy: bool,
+    scalar: PhantomData<T>,
+}
 
 macro_rules! tokens {
     ($($method:ident($value:ty) => $variant:ident),*) => {
         $(fn $method<E: de::Error>(self, value: $value) -> Result<T, E> {
-            T::from_token(Token::$variant(value.into())).map_err(E::custom)
+            match T::from_token(Token::$variant(value.into())) {
+                Err(_) if self.is_lossy => Ok(T::default()),
+                result => result.map_err(E::custom),
+            }
         })*
     };
 }
@@ -225,7 +240,8 @@ impl<T: Scalar> Visitor<'_> for ScalarVisitor<T> {
 
 impl<T: Scalar> Read for T {
     fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
-        let value: T = deserializer.deserialize_any(ScalarVisitor(PhantomData))?;
+        let value: T =
+            deserializer.deserialize_any(ScalarVisitor { is_lossy: reader.is_lossy, scalar: PhantomData })?;
         if let Some(problem) = value.oddity() {
             reader.note(problem);
         }

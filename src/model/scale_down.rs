@@ -59,6 +59,8 @@ strict! {
         unready_seconds "unreadySeconds": Option<u32>,
         /// Why nothing may be removed from the group now, such as an update under way.
         blocked "blocked": Text,
+        /// Why no pod may be evicted from the group's nodes now. Nodes without such pods may still be removed.
+        empty_only "emptyOnly": Text,
         /// The cloud evens out the group's zones by ending a machine of its own choice, so only the fullest may shrink.
         rebalances_zones "rebalancesZones": bool,
     }
@@ -126,6 +128,6 @@ codes! {
         NotUnderutilized, BlockedByPod, DisruptionBudget, NoPlaceToMovePods, NodeGroupMinSizeReached,
         ClusterMinimumReached, ScaleDownDisabledAnnotation, GroupBlocked, NotUnneededLongEnough, Cooldown,
         RemovalLimit, ClusterUnready, Starting, Leaving, Unregistered, Unready, ReceivesPods, ScalingUp, Evidence,
-        ZoneBalance, NotJudged,
+        ZoneBalance, NotJudged, LocalVolume, UnreadableObject,
     }
 }

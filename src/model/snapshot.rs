@@ -3,8 +3,9 @@
 use foldhash::{HashSet, HashSetExt};
 
 use super::{
-    Budgets, Claims, CsiNodes, DaemonSets, Namespaces, NearMiss, NodeGroup, Nodes, Object, Objects, Options,
-    PersistentVolumes, Pods, ReadError, StorageClasses, Text, Time, Times, from_json, limits,
+    BoughtInVain, Budgets, Claims, CsiNodes, DaemonSets, Namespaces, NearMiss, NodeGroup, Nodes, Object, Objects,
+    Options, PersistentVolumes, Pods, ReadError, StorageClasses, Text, Time, Times, UnreadableObject, from_json,
+    limits,
 };
 
 strict! {
@@ -26,6 +27,14 @@ strict! {
         budgets "podDisruptionBudgets": Budgets,
         /// By node: the `since` of each entry in the last plan's `scaleDown.unneeded`.
         unneeded_since "unneededSince": Times,
+        /// The last plan's `boughtInVain`.
+        bought_in_vain "boughtInVain": Vec<BoughtInVain>,
+        /// Pods, as `namespace/name`, that came back to their node when it was drained. Each holds its node.
+        returned_pods "returnedPods": Vec<Text>,
+        /// The nodes that these objects might protect stay.
+        unreadable "unreadableObjects": Vec<UnreadableObject>,
+        /// Names or filters under which the caller looked for groups and found none. They come back as warnings.
+        missing_groups "missingNodeGroups": Vec<Text>,
         /// Pending pods, as `namespace/name`, for which to say why each group was or was not chosen.
         explain "explain": Vec<Text>,
     } local {

@@ -83,6 +83,7 @@ kubernetes! {
         capacity "capacity": ResourceList,
         claim_ref "claimRef": Option<ClaimReference>,
         node_affinity "nodeAffinity": VolumeNodeAffinity,
+        host_path "hostPath": Option<Present>,
         csi "csi": Option<CsiSource>,
         aws "awsElasticBlockStore": Option<Arc<DiskSource>>,
         gce "gcePersistentDisk": Option<Arc<DiskSource>>,
@@ -142,6 +143,12 @@ kubernetes! {
 }
 
 impl PersistentVolumeClaim {
+    /// It was made for a pod's ephemeral volume, and ends with that pod.
+    pub fn is_ephemeral(&self) -> bool {
+        let pod = self.metadata.controller().filter(|owner| owner.kind == "Pod");
+        pod.and_then(|pod| self.metadata.name.strip_prefix(pod.name.as_str())).is_some_and(|rest| rest.starts_with('-'))
+    }
+
     /// `None` asks for the default class, and an empty name for no class.
     pub fn class_name(&self) -> Option<&Text> {
         self.metadata.annotations.get(BETA_STORAGE_CLASS).or(self.spec.storage_class.as_ref())

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::fmt::temporal::Pieces;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
@@ -47,8 +48,11 @@ impl FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // jiff's range ends on 9999-12-30, a day before the date that people write for "never".
+        let is_beyond_range = || Pieces::parse(text).is_ok_and(|it| it.date().year() == 9999 && it.offset().is_some());
         match text.parse::<jiff::Timestamp>() {
             Ok(instant) => Ok(Self(instant.as_millisecond())),
+            Err(_) if is_beyond_range() => Ok(Self(jiff::Timestamp::MAX.as_second() * 1000)),
             Err(_) => Err(format!("{text:.60} is not a time with an offset; write it like 2026-01-05T10:00:00Z")),
         }
     }

@@ -34,6 +34,9 @@ pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kuber
 /// The taint on a node that is being drained. Load balancer controllers know it by this name.
 pub const DRAINING: &str = "ToBeDeletedByClusterAutoscaler";
 
+/// The scheme of an ID that stands in for a provider ID which the cloud has not given yet.
+pub const PLACEHOLDER_SCHEME: &str = "machine";
+
 /// The only annotations that are read. Others can hold secrets, as `last-applied-configuration` does.
 pub fn is_read_annotation(key: &str) -> bool {
     let of_storage = [BIND_COMPLETED, SELECTED_NODE, BETA_STORAGE_CLASS, DEFAULT_STORAGE_CLASS];

@@ -17,6 +17,8 @@ pub enum Access {
     Doubtful,
     /// The template accepts the pod, but the nodes that came lately do not.
     Refuted,
+    /// A node of the group came for the pod and could not take it.
+    InVain,
     /// The cloud has been passing over this zone.
     Skipped,
     Refused,

@@ -210,7 +210,10 @@ impl<'a> Draft<'a> {
             Kind::Starting(group) => {
                 // It has a name and a zone of its own, so only what is known against the whole group carries over.
                 let verdicts = &access[problem.world.offers_of[group].clone()];
-                [Access::Refuted, Access::Doubtful].into_iter().find(|it| verdicts.contains(it)).map(|it| (group, it))
+                [Access::Refuted, Access::InVain, Access::Doubtful]
+                    .into_iter()
+                    .find(|it| verdicts.contains(it))
+                    .map(|it| (group, it))
             }
             Kind::Shut | Kind::Existing => None,
         }

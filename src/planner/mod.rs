@@ -10,6 +10,7 @@ mod explain;
 mod fill;
 mod hedge;
 mod improve;
+mod in_vain;
 mod outlook;
 mod pack;
 mod palette;

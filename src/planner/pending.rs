@@ -49,7 +49,7 @@ pub fn triage<'a>(snapshot: &'a Snapshot, now: Time, catalog: &mut Catalog) -> (
         match reason_to_ignore(pod, &snapshot.options, now).filter(|_| !pod.is_bound()) {
             Some(code) => ignored.extend(pod.keys().map(|pod| Ignored { pod, code })),
             None => {
-                let shape = catalog.add_pod(pod);
+                let shape = if pod.is_bound() { catalog.add_successor(pod) } else { catalog.add_pod(pod) };
                 waiting.extend(pod.keys().map(|key| PendingPod { key, pod, shape }));
             }
         }

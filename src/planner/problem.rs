@@ -1,6 +1,7 @@
 //! The packing problem: pods that need a place, and what each group can offer at what price.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,6 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::access::{Access, Judge};
 use super::draft::{Draft, Kind};
 use super::existing;
+use super::in_vain::{self, Finding};
 use super::quota::{Quota, quotas};
 use super::world::{GroupId, OfferId, World};
 use crate::fit::{Amounts, NodeId, Shape, ShapeId};
@@ -87,6 +89,7 @@ pub struct Problem<'a> {
     pub doubt_rank: Rank,
     /// Waiting pods that have room on a real node now.
     pub placed_now: Vec<(usize, NodeId)>,
+    pub in_vain: BTreeMap<(GroupId, DemandId), Finding>,
 }
 
 /// Even a free node counts for something, or there would be no reason to add few.
@@ -114,6 +117,7 @@ impl<'a> Problem<'a> {
             doubt_rank: pools.iter().map(|pool| pool.rank).max().unwrap_or(0),
             pools,
             placed_now: Vec::new(),
+            in_vain: BTreeMap::new(),
         };
         let mut cluster = existing::cluster(&mut problem);
         let mut unplaced = IndexMap::<_, Vec<_>, RandomState>::default();
@@ -128,6 +132,8 @@ impl<'a> Problem<'a> {
         }
         problem.demands = unplaced.into_iter().map(|(shape, pods)| problem.demand(shape, pods)).collect();
         existing::place(&mut problem, &mut cluster);
+        problem.in_vain = in_vain::find(&problem, &mut cluster);
+        problem.bar_groups_tried_in_vain();
         problem.find_followers();
         let draft = Draft::new(&problem, cluster);
         Ok((problem, draft))
@@ -135,11 +141,36 @@ impl<'a> Problem<'a> {
 
     pub fn demand(&mut self, shape_id: ShapeId, pods: Vec<usize>) -> Demand<'a> {
         let shape = self.world.rules.shape(shape_id);
-        let requests = &shape.traits.requests;
         let access = self.judge.access(shape, self.world.waiting[pods[0]].pod.metadata.created());
-        let (vector, followers) = (vector(requests), Vec::new());
-        let mut demand =
-            Demand { shape_id, shape, pods, access, vector, worth: 0.0, best_rank: None, choices: 0, followers };
+        let (vector, followers) = (vector(&shape.traits.requests), Vec::new());
+        self.priced(Demand {
+            shape_id,
+            shape,
+            pods,
+            access,
+            vector,
+            worth: 0.0,
+            best_rank: None,
+            choices: 0,
+            followers,
+        })
+    }
+
+    fn bar_groups_tried_in_vain(&mut self) {
+        if self.in_vain.is_empty() {
+            return;
+        }
+        for &(group, demand) in self.in_vain.keys() {
+            let offers = &mut Arc::make_mut(&mut self.demands[demand].access)[self.world.offers_of[group].clone()];
+            offers.iter_mut().filter(|access| access.is_usable()).for_each(|access| *access = Access::InVain);
+        }
+        self.demands = std::mem::take(&mut self.demands).into_iter().map(|demand| self.priced(demand)).collect();
+    }
+
+    /// Sets what follows from the demand's access to the groups.
+    fn priced(&self, mut demand: Demand<'a>) -> Demand<'a> {
+        let requests = &demand.shape.traits.requests;
+        demand.choices = 0;
         let mut best: Option<(Rank, f64)> = None;
         for class in self.classes.iter().filter(|class| requests.fits_in(&class.room)) {
             let ranks = class.groups.iter().filter(|group| self.pools[**group].most > 0);
@@ -225,13 +256,12 @@ fn pools(world: &World) -> Vec<Pool> {
         };
         let expected = if group.invalid.is_some() { 0 } else { group.health.expected as usize };
         let upcoming = coming.len().saturating_add(expected);
-        let headroom = if group.can_launch() { group.spec.max_size.saturating_sub(group.target).max(0) } else { 0 };
         Pool {
             rank: 1 + standings.partition_point(|other| *other < standing(group)) as Rank,
             cost: group.template.as_ref().map_or(0.0, |template| template.hourly_cost).max(LEAST_COST),
             upcoming,
             upcoming_in_zone: if zones().count() == 1 { vec![0] } else { by_zone(&coming) },
-            most: upcoming.saturating_add(headroom as usize),
+            most: upcoming.saturating_add(group.headroom() as usize),
             settled: settled.len().saturating_add(group.full_nodes() as usize),
             settled_in_zone: by_zone(&settled),
             has_starting_node: settled.iter().any(|member| member.state == State::Starting),

@@ -4,7 +4,7 @@ use super::draft::{Draft, Kind};
 use super::problem::Problem;
 use super::search::Solution;
 use super::world::{GroupId, OfferId, World};
-use super::{refusal, removal, warnings};
+use super::{in_vain, refusal, removal, warnings};
 use crate::fit::NodeId;
 use crate::groups::{State, Template};
 use crate::model::{
@@ -66,6 +66,8 @@ pub fn write<'a>(problem: &Problem<'a>, solution: &mut Solution<'a>) -> (Plan, V
     plan.warnings = warnings::gather(problem, draft);
     plan.node_groups = (0..world.groups.len()).map(|group| group_report(world, group)).collect();
     plan.scale_down = ScaleDown { displaced: namer.displaced, ..removal::judge(problem, draft) };
+    removal::end_instances(problem, draft, &mut plan);
+    plan.bought_in_vain = in_vain::records(problem);
     (plan, namer.places)
 }
 
@@ -175,6 +177,8 @@ fn group_report(world: &World, id: GroupId) -> GroupReport {
             until: it.until,
         }),
         unregistered: unregistered.map(|member| member.name().into()).collect(),
+        terminations: Vec::new(),
+        join_failed_at: group.health.join_failed_at,
         template: group.template.as_ref().map(|template| template_report(world, id, template)),
     }
 }

@@ -1,5 +1,6 @@
 //! What the caller should know although a plan was made: above all, easy mistakes that would change it silently.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
@@ -8,7 +9,7 @@ use super::draft::Draft;
 use super::problem::Problem;
 use super::world::World;
 use crate::fit::{Amounts, Machine};
-use crate::groups::{Daemons, Group, State};
+use crate::groups::{Daemons, Group, State, UnmatchedNodes};
 use crate::model::WarningCode::{self, *};
 use crate::model::spelling::nearest;
 use crate::model::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
@@ -20,6 +21,7 @@ const MOST_OF_A_KIND: usize = 100;
 pub fn gather(problem: &Problem, draft: &Draft) -> Vec<Warning> {
     let world = problem.world;
     let mut warnings = world.warnings.clone();
+    let unmatched = LazyCell::new(|| UnmatchedNodes::new(world.snapshot, &world.groups));
     for (id, group) in world.groups.iter().enumerate() {
         let mut warn = |code, message: String| {
             warnings.push(Warning::of_group(code, group.name(), format!("Group {:?} {message}", group.name())));
@@ -27,6 +29,16 @@ pub fn gather(problem: &Problem, draft: &Draft) -> Vec<Warning> {
         of_declaration(group, &mut warn);
         if group.invalid.is_none() {
             of_size(world, group, &mut warn);
+            let mut stuck = group.members.iter().filter(|member| member.is_stuck());
+            if let Some(node) = stuck.find_map(|member| unmatched.possible_node(group, member)) {
+                let (name, id) = (node.name(), &node.spec.provider_id);
+                warn(
+                    UnregisteredInstance,
+                    format!(
+                        "keeps its instances without a Node: Node {name:?} matches no instance, and could be one of them. Check its providerID, {id:?}."
+                    ),
+                );
+            }
         }
         if let Some(offer) = world.offers_of[id].clone().next() {
             of_daemons(world, &world.offers[offer].blueprint.machine, &mut warn);
@@ -39,6 +51,7 @@ pub fn gather(problem: &Problem, draft: &Draft) -> Vec<Warning> {
         }
     }
     let mut warn = |code, message| warnings.push(Warning::new(code, message));
+    of_caller(world, &mut warn);
     of_nodes(world, &mut warn);
     of_prices(world, &mut warn);
     of_fields(world, &mut warn);
@@ -147,6 +160,20 @@ fn of_daemons(world: &World, machine: &Machine, warn: &mut impl FnMut(WarningCod
     if !left_out.is_empty() {
         let keys = listed(missing.iter().map(|(key, _)| key));
         warn(DaemonSetNotCounted, format!("is not charged for {left_out}, since its template lacks the label {keys}."));
+    }
+}
+
+/// What the caller could not find or read.
+fn of_caller(world: &World, warn: &mut impl FnMut(WarningCode, String)) {
+    for filter in &world.snapshot.missing_groups {
+        warn(NodeGroupNotFound, format!("No node group matches {filter}."));
+    }
+    for object in &world.snapshot.unreadable {
+        let place = if object.field.is_empty() { String::new() } else { format!(" at {:.200}", object.field) };
+        warn(
+            UnreadableObject,
+            format!("{} cannot be read{place}. Nodes that it might protect stay.", object.describe()),
+        );
     }
 }
 

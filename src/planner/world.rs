@@ -6,10 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::pending::{self, PendingPod};
-use crate::fit::{Amounts, Blueprint, Catalog, Machine, NEW_NODE, Rules, ShapeId};
+use crate::fit::{Amounts, Blueprint, Catalog, Machine, NEW_NODE, Rules, ShapeId, Traits};
 use crate::groups::{self, Daemon, Daemons, Group, State, Waiting, transient};
 use crate::model::well_known::HOSTNAME;
-use crate::model::{Ignored, InvalidSnapshot, Node, Pod, Snapshot, Text, Time, Warning, limits};
+use crate::model::{Ignored, InvalidSnapshot, Node, Object, Pod, Snapshot, Text, Time, Warning, limits};
 
 pub type GroupId = usize;
 pub type OfferId = usize;
@@ -54,6 +54,8 @@ pub struct World<'a> {
     pub waiting: Vec<PendingPod<'a>>,
     pub ignored: Vec<Ignored>,
     pub daemon_sets: Vec<Daemon>,
+    /// By namespace and name, for the bound pods whose successors would differ from them.
+    successors: HashMap<(&'a str, &'a str), ShapeId>,
     /// Named by bound pods, but not in the snapshot.
     pub unknown_nodes: Vec<&'a Text>,
     pub warnings: Vec<Warning>,
@@ -83,6 +85,8 @@ impl<'a> World<'a> {
         for pod in snapshot.pods.each().filter(|pod| pod.is_bound() && !pod.is_finished() && !displaced.includes(pod)) {
             bound.extend(std::iter::repeat_n((pod, catalog.add_pod(pod)), pod.copies()));
         }
+        let successors = bound.iter().filter(|(pod, _)| pod.has_ephemeral_volume());
+        let successors = successors.map(|(pod, _)| (pod.id(), catalog.add_successor(pod))).collect();
         let daemons = Daemons::new(snapshot, &bound, &mut catalog);
         let (mut next_nodes, mut offers_of) = (Vec::new(), Vec::new());
         for (id, group) in groups.iter().enumerate() {
@@ -113,6 +117,7 @@ impl<'a> World<'a> {
             waiting,
             ignored,
             daemon_sets,
+            successors,
             unknown_nodes: Vec::new(),
             warnings,
         };
@@ -127,7 +132,8 @@ impl<'a> World<'a> {
         }
         let members =
             self.groups.iter().enumerate().flat_map(|(id, group)| group.members.iter().map(move |it| (id, it)));
-        let states: HashMap<_, _> = members.filter_map(|(id, it)| Some((it.node?.name(), (id, it.state)))).collect();
+        let states: HashMap<_, _> =
+            members.filter_map(|(id, it)| Some((it.node?.name(), (id, it.state, it.is_late())))).collect();
         let csi_nodes: HashMap<_, _> = self.snapshot.csi_nodes.each().map(|it| (&it.metadata.name, it)).collect();
         let mut nodes: Vec<_> = self.snapshot.nodes.each().collect();
         nodes.sort_unstable_by_key(|node| node.name());
@@ -143,9 +149,9 @@ impl<'a> World<'a> {
             };
             let mut daemons = Vec::new();
             let standing = match states.get(node.name()) {
-                Some(&(group, State::Starting)) => {
+                Some(&(group, State::Starting, is_late)) => {
                     machine.taints = transient::lasting(node, &self.snapshot.options).cloned().collect();
-                    if let Some(offer) = self.offer_like(group, node) {
+                    if let Some(offer) = self.offer_like(group, node).map(|offer| &self.offers[offer]) {
                         let is_foreseen = |pod: &Pod| {
                             pod.is_node_bound() && {
                                 let name = Daemons::name_of(pod);
@@ -153,7 +159,8 @@ impl<'a> World<'a> {
                             }
                         };
                         pods.retain(|(pod, _)| !is_foreseen(pod));
-                        if pods.is_empty() && !names_matter {
+                        // A late arrival is judged for removal while it still starts.
+                        if pods.is_empty() && !names_matter && !is_late {
                             continue;
                         }
                         machine = fresh_copy(&offer.blueprint.machine, node);
@@ -161,7 +168,7 @@ impl<'a> World<'a> {
                     }
                     Standing::Starting(group)
                 }
-                Some((_, State::Leaving)) => Standing::Shut,
+                Some((_, State::Leaving, _)) => Standing::Shut,
                 _ if node.is_ready() && !transient::is_leaving_node(node) => Standing::Open,
                 _ => Standing::Shut,
             };
@@ -171,10 +178,27 @@ impl<'a> World<'a> {
     }
 
     /// The group's offer in the node's zone, or else its first.
-    fn offer_like(&self, group: GroupId, node: &Node) -> Option<&Offer> {
+    pub fn offer_like(&self, group: GroupId, node: &Node) -> Option<OfferId> {
         let zones = &self.groups[group].template.as_ref()?.zones;
         let zone = zones.iter().position(|zone| zone.name.as_ref() == node.zone()).unwrap_or(0);
-        self.offers.get(self.offers_of[group].start + zone)
+        Some(self.offers_of[group].start + zone)
+    }
+
+    /// Whether the offer would seem to take the pod if its group had no node to show what the real ones are like.
+    pub fn declaration_promises(&self, offer: OfferId, traits: &Traits) -> bool {
+        let Offer { group, zone, daemons, .. } = &self.offers[offer];
+        let group = &self.groups[*group];
+        let (Some(declared), Some(template)) = (&group.declared, &group.template) else { return false };
+        let zone = declared.zones.iter().find(|it| it.name == template.zones[*zone].name);
+        let machine = declared.machine(zone.unwrap_or(&declared.zones[0]));
+        let mut room = machine.allocatable.clone();
+        daemons.iter().for_each(|daemon| room.subtract(&daemon.template_requests));
+        !traits.is_hopeless() && traits.requests.fits_in(&room) && machine.suits(traits)
+    }
+
+    /// The shape of the pod that would replace a bound one of shape `own`.
+    pub fn successor(&self, pod: &Pod, own: ShapeId) -> ShapeId {
+        self.successors.get(&pod.id()).copied().unwrap_or(own)
     }
 
     pub fn node_named(&self, name: &str) -> Option<usize> {

@@ -8,10 +8,9 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use fastrand::Rng;
 use scaleplan::actuator::Planner;
-use scaleplan::cloud::{CloudGroup, Permit, Provider, Rights, WriteError, check_permit, check_resize, check_terminate};
-use scaleplan::cluster::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease};
+use scaleplan::cluster::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity};
 use scaleplan::model::well_known::DRAINING;
-use scaleplan::model::{Effect, Node, NodeGroup, Plan, Pod, Snapshot, Taint};
+use scaleplan::model::{Effect, Node, Plan, Pod, Snapshot, Taint};
 use serde_json::json;
 use tokio::sync::watch::Receiver;
 use tokio::time::sleep;
@@ -27,6 +26,16 @@ pub struct Faults {
     pub most_lag: usize,
     /// Out of 100 writes to the cloud, how many lose their request, and as many their reply.
     pub loss: u8,
+    /// Out of 100 lost requests, how many land after all, up to `WRITE_LIFETIME` later.
+    pub lateness: u8,
+    /// The next write to the cloud gets no answer, and lands after this many seconds.
+    pub next_write_lands_after: Option<i64>,
+    /// How many seconds a terminate's read of its group takes, and then the write.
+    pub terminate_seconds: (u64, u64),
+    /// How many of the next writes are throttled.
+    pub throttled_writes: u32,
+    /// Why the provider knows beforehand that it would not end an instance.
+    pub foreseen_refusal: Option<&'static str>,
     pub api_is_down: bool,
     pub cloud_is_down: bool,
     pub planner_is_down: bool,
@@ -43,6 +52,11 @@ impl Default for Faults {
             kills: 0,
             most_lag: 0,
             loss: 0,
+            lateness: 0,
+            next_write_lands_after: None,
+            terminate_seconds: (0, 0),
+            throttled_writes: 0,
+            foreseen_refusal: None,
             api_is_down: false,
             cloud_is_down: false,
             planner_is_down: false,
@@ -68,12 +82,12 @@ impl Link {
         self.dead.load(Relaxed)
     }
 
-    fn with<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
+    pub fn with<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
         act(&mut self.world.lock().unwrap())
     }
 
     /// A dead actuator's calls never return.
-    async fn step(&self) {
+    pub async fn step(&self) {
         self.with(|world| match &mut world.faults.steps_to_live {
             Some(0) if !self.dead.swap(true, Relaxed) => {
                 (world.faults.steps_to_live, world.faults.kills) = (None, world.faults.kills + 1)
@@ -84,7 +98,7 @@ impl Link {
         self.travel().await;
     }
 
-    async fn travel(&self) {
+    pub async fn travel(&self) {
         sleep(Duration::from_millis(20)).await;
         if self.is_dead() {
             std::future::pending::<()>().await;
@@ -104,37 +118,10 @@ impl Link {
         self.step().await;
         result
     }
-
-    async fn read_group(&self, name: &str) -> Result<NodeGroup, WriteError> {
-        let groups = self.groups(Duration::ZERO).await.map_err(|error| WriteError::Unavailable(error.to_string()))?;
-        Ok(groups.into_iter().find(|group| group.spec.name == name).unwrap().spec)
-    }
-
-    async fn cloud_write(
-        &self,
-        group: &str,
-        permit: Permit<'_>,
-        act: impl FnOnce(&mut World) -> Result<(), WriteError>,
-    ) -> Result<(), WriteError> {
-        self.step().await;
-        check_permit(permit)?;
-        let (roll, loss, hangs) =
-            self.with(|world| (world.faults.dice.u8(..100), world.faults.loss, world.faults.hanging_group == group));
-        if self.with(|world| world.faults.refusing_group == group) {
-            return Err(WriteError::Refused { code: "AccessDenied".into(), message: "not allowed".into() });
-        }
-        let result = if hangs || roll < loss { Ok(()) } else { self.with(act) };
-        self.step().await;
-        if hangs || roll < 2 * loss {
-            sleep(Duration::from_secs(10)).await;
-            return Err(WriteError::Unknown("timed out".into()));
-        }
-        result
-    }
 }
 
 impl World {
-    fn note(&mut self, write: String) {
+    pub fn note(&mut self, write: String) {
         self.writes.push((self.now(), write));
     }
 }
@@ -150,49 +137,6 @@ impl Planner for Link {
 }
 
 #[async_trait]
-impl Provider for Link {
-    async fn groups(&self, _: Duration) -> Result<Vec<CloudGroup>> {
-        self.travel().await;
-        self.with(|world| {
-            ensure!(!world.faults.cloud_is_down, "throttled");
-            let age = world.faults.dice.usize(..=world.faults.most_lag);
-            Ok(world.past_reads.get(age).cloned().unwrap_or_else(|| world.read_cloud()))
-        })
-    }
-
-    async fn resize(&self, group: &str, from: i64, to: i64, permit: Permit<'_>) -> Result<(), WriteError> {
-        check_resize(&self.read_group(group).await?, from, to)?;
-        let resize = |world: &mut World| {
-            world.note(format!("resize {group} to {to}"));
-            world.group(group).target = to;
-            Ok(())
-        };
-        self.cloud_write(group, permit, resize).await
-    }
-
-    async fn terminate(&self, group: &str, instance: &str, permit: Permit<'_>) -> Result<(), WriteError> {
-        if !check_terminate(&self.read_group(group).await?, instance)? {
-            return Ok(());
-        }
-        let terminate = |world: &mut World| {
-            if world.wrote(&format!("terminate {instance}")) > 0 {
-                world.harms.push(format!("{instance} was terminated twice"));
-            }
-            world.note(format!("terminate {instance}"));
-            world.group(group).target -= i64::from(world.machines.contains_key(instance));
-            let killed = world.lose(instance);
-            world.harms.extend(killed.iter().map(|pod| format!("{pod} was killed")));
-            Ok(())
-        };
-        self.cloud_write(group, permit, terminate).await
-    }
-
-    async fn rights(&self) -> Rights {
-        Rights::default()
-    }
-}
-
-#[async_trait]
 impl Kubernetes for Link {
     fn view(&self) -> Result<Snapshot> {
         self.with(|world| {
@@ -202,8 +146,9 @@ impl Kubernetes for Link {
                 let budget = json!({"metadata": {"name": app}, "spec": {"selector": {"matchLabels": {"app": app}}}, "status": status});
                 Some(Arc::new(serde_json::from_value(budget).unwrap()))
             });
-            let (pods, nodes) = (world.pods.values().map(|pod| pod.object.clone()).collect(), world.nodes().cloned().collect());
-            Ok(Snapshot { pods, nodes, budgets: budgets.collect(), ..Snapshot::default() })
+            let pods = world.pods.values().map(|pod| pod.object.clone()).collect();
+            let nodes = world.nodes().cloned().collect();
+            Ok(Snapshot { pods, nodes, budgets: budgets.collect(), ..world.other_objects.clone() })
         })
     }
 
@@ -221,6 +166,7 @@ impl Kubernetes for Link {
                 world.config_maps.get(name).and_then(|it| it.version.as_ref()) == config_map.version.as_ref(),
                 "conflict"
             );
+            ensure!(config_map.data.values().map(String::len).sum::<usize>() < 1 << 20, "too long");
             let version = world.id("version");
             world.config_maps.insert(name.into(), ConfigMap { version: Some(version.clone()), ..config_map.clone() });
             Ok(version)
@@ -260,6 +206,12 @@ impl Kubernetes for Link {
         self.api(|world| Ok(world.machines.get(name).and_then(|machine| machine.node.as_deref()).cloned())).await
     }
 
+    async fn node_identities(&self) -> Result<Vec<NodeIdentity>> {
+        let identity =
+            |node: &Arc<Node>| NodeIdentity { name: node.name().clone(), provider_id: node.spec.provider_id.clone() };
+        self.api(|world| Ok(world.nodes().map(identity).collect())).await
+    }
+
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>> {
         self.api(|world| {
             Ok(world.pods.values().map(|pod| &*pod.object).filter(|pod| pod.spec.node_name == node).cloned().collect())
@@ -286,7 +238,7 @@ impl Kubernetes for Link {
             if world.disruptions_allowed(app) == Some(0) {
                 return Ok(Eviction::Refused("it would violate the pod's disruption budget".into()));
             }
-            world.note(format!("evict {name}"));
+            world.note(format!("evict {name} with {grace_seconds} s"));
             let deadline = world.now().plus(grace_seconds);
             Arc::make_mut(&mut world.pods.get_mut(name).unwrap().object).metadata.deleted = Some(deadline);
             Ok(Eviction::Accepted)

@@ -2,11 +2,15 @@
 #![cfg(feature = "actuator")]
 #![allow(clippy::unwrap_used)]
 
+mod cloud;
+mod drains;
 mod fakes;
+mod idle_machines;
 mod scale_down;
 mod scale_up;
 mod simulation;
 mod world;
+mod writes;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -31,6 +35,12 @@ impl Rig {
         let mut rig = Self { world: Arc::new(Mutex::new(world)), flags: flags.into(), started: 0, actuator: None };
         rig.actuator = Some(rig.start());
         rig
+    }
+
+    /// As after a crash.
+    fn restart(&mut self) {
+        self.actuator.take().unwrap().1.abort();
+        self.actuator = Some(self.start());
     }
 
     fn world(&self) -> MutexGuard<'_, World> {

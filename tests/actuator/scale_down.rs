@@ -3,6 +3,7 @@ use std::sync::Arc;
 use scaleplan::model::well_known::SAFE_TO_EVICT;
 
 use crate::Rig;
+use crate::cloud::WRITE_LIFETIME;
 use crate::world::{Group, World, group};
 
 pub const QUICK: &str = "--scale-down-unneeded-time=30s";
@@ -15,7 +16,7 @@ pub fn sparse(nodes: i64) -> World {
     world
 }
 
-async fn draining(world: World) -> (Rig, String) {
+pub async fn draining(world: World) -> (Rig, String) {
     let mut rig = Rig::new(world, QUICK);
     rig.until(90, |world| world.draining().is_some()).await;
     let node = rig.world().draining().unwrap();
@@ -28,8 +29,7 @@ async fn a_node_goes_after_ten_minutes_even_if_the_actuator_restarts() {
     world.apps.get_mut("web").unwrap().max_unavailable = None;
     let mut rig = Rig::new(world, "");
     rig.pass(300).await;
-    rig.actuator.take().unwrap().1.abort();
-    rig.actuator = Some(rig.start());
+    rig.restart();
     assert!((300..340).contains(&rig.until(400, |world| world.targets() == [1]).await));
     let writes: Vec<_> =
         rig.world().writes.iter().map(|(_, write)| write.split(' ').next().unwrap().to_owned()).collect();
@@ -87,7 +87,7 @@ async fn a_terminate_without_an_answer_is_not_sent_again_blindly() {
     rig.world().faults.hanging_group = "g";
     rig.pass(30).await;
     rig.world().faults.hanging_group = "";
-    assert!(rig.until(120, |world| world.wrote("give back") == 1).await > 60);
+    assert!(rig.until(400, |world| world.wrote("give back") == 1).await > WRITE_LIFETIME as u64);
     assert!(rig.world().machines.contains_key(&node));
     rig.until(120, |world| world.targets() == [1]).await;
 }

@@ -7,7 +7,7 @@ use crate::Rig;
 use crate::fakes::Faults;
 use crate::world::{Group, World, group};
 
-async fn running(groups: Vec<Group>, flags: &str) -> Rig {
+pub async fn running(groups: Vec<Group>, flags: &str) -> Rig {
     let mut rig = Rig::new(World::new(groups), flags);
     rig.pass(4).await;
     rig
@@ -185,21 +185,30 @@ async fn a_journal_that_cannot_be_read_is_left_alone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn instances_that_never_join_are_ended_a_few_at_a_time() {
-    let groups = vec![Group { never_joins: true, ..group("broken", 1.0) }, Group { target: 6, ..group("sure", 2.0) }];
-    let mut rig = running(groups, "").await;
-    rig.world().deploy("web", 11, 3);
-    rig.pass(5 * 60).await;
-    assert_eq!(rig.world().told("WaitingForScheduling", "group broken that is on its way"), 5);
-    rig.pass(11 * 60).await;
-    assert_eq!(rig.world().wrote("terminate"), 3);
-    rig.until(240, |world| world.all_run() && world.targets() == [0, 11]).await;
+async fn scale_up_from_zero_is_about_the_cluster_and_not_about_a_group() {
+    for (first_nodes, targets) in [(0, [0, 0]), (1, [1, 1])] {
+        let groups = vec![group("empty", 1.0), Group { target: first_nodes, ..group("system", 9.0) }];
+        let mut rig = running(groups, "--scale-up-from-zero=false").await;
+        rig.world().deploy("web", 2, 3);
+        rig.pass(30).await;
+        assert_eq!(rig.world().targets(), targets);
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn when_most_instances_have_no_node_none_is_ended() {
-    let mut rig = running(vec![Group { never_joins: true, target: 3, ..group("unmatched", 1.0) }], "").await;
-    rig.pass(30 * 60).await;
-    assert_eq!(rig.world().writes, []);
-    assert!(rig.world().told("UnregisteredInstance", "3 instances") > 0);
+async fn a_flag_that_matches_no_group_is_reported() {
+    let mut rig = running(vec![group("g", 1.0)], "").await;
+    rig.world().missing_groups.push("--nodes=0:5:typo".into());
+    rig.until(15, |world| world.told("NodeGroupNotFound", "--nodes=0:5:typo") == 1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_with_an_absurd_target_stops_no_other() {
+    let mut rig = running(
+        vec![Group { is_dry: true, target: 1_000_000, min: 1_000_000, ..group("odd", 1.0) }, group("sure", 2.0)],
+        "",
+    )
+    .await;
+    rig.world().deploy("web", 1, 3);
+    rig.until(5, |world| world.targets()[1] == 1).await;
 }

@@ -1,4 +1,4 @@
-//! Seeded runs with crashes, lagging reads and lost replies. The world itself watches for harm.
+//! Seeded runs with crashes, lagging reads, lost replies, and writes that land late. The world itself watches for harm.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +20,7 @@ async fn with_a_kill_at_every_step(world: impl Fn() -> World, flags: &str, secon
             let faults = &mut world.faults;
             (faults.steps_to_live, faults.most_lag, faults.loss, faults.dice) =
                 (Some(step), most_lag, loss, Rng::with_seed(step as u64));
+            faults.lateness = 50;
             let mut rig = Rig::new(world, flags);
             rig.pass(seconds).await;
             rig.actuator.take().unwrap().1.abort();
@@ -40,7 +41,7 @@ async fn no_kill_makes_a_scale_up_happen_twice() {
         world
     };
     let check = |world: &World| assert!(world.all_run() && world.machines.len() == 5, "{}", world.describe());
-    with_a_kill_at_every_step(world, "", 300, check).await;
+    with_a_kill_at_every_step(world, "", 900, check).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,7 +49,31 @@ async fn no_kill_leaves_a_drain_half_done() {
     let check = |world: &World| {
         assert!(world.all_run() && world.targets() == [1] && world.draining().is_none(), "{}", world.describe())
     };
-    with_a_kill_at_every_step(|| sparse(3), QUICK, 900, check).await;
+    with_a_kill_at_every_step(|| sparse(3), QUICK, 2400, check).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn writes_that_land_late_and_out_of_order_do_no_harm() {
+    for seed in seeds(8) {
+        let mut dice = Rng::with_seed(seed);
+        let mut world = World::new(vec![group("spot", 1.0), group("sure", 3.0)]);
+        let faults = &mut world.faults;
+        (faults.most_lag, faults.loss, faults.lateness, faults.dice) = (15, 30, 90, dice.fork());
+        let mut rig =
+            Rig::new(world, &format!("{QUICK} --scale-down-delay-after-add=0s --write-status-configmap=false"));
+        // The load changes faster than a write may take, so that each late one meets the wish for another.
+        for _ in 0..60 {
+            rig.world().deploy("web", dice.usize(..9), 3);
+            rig.world().group("spot").is_dry = dice.u8(..5) == 0;
+            rig.world().faults.steps_to_live = Some(dice.usize(..60));
+            rig.pass(dice.u64(15..120)).await;
+        }
+        rig.world().faults.loss = 0;
+        rig.world().deploy("web", 4, 3);
+        rig.until(3600, |world| world.all_run() && world.machines.len() == 4).await;
+        rig.actuator.take().unwrap().1.abort();
+        assert!(rig.world().wrote("terminate") > 2, "seed {seed}: the run was too quiet");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -57,6 +82,7 @@ async fn a_day_of_rising_and_falling_load_does_no_harm() {
         let mut dice = Rng::with_seed(seed);
         let mut world = World::new(vec![group("spot", 1.0), Group { min: 1, target: 1, ..group("sure", 3.0) }]);
         (world.faults.most_lag, world.faults.loss, world.faults.dice) = (15, 5, dice.fork());
+        world.faults.lateness = 50;
         let mut rig = Rig::new(world, "--scan-interval=20s --write-status-configmap=false");
         for hour in 0..24usize {
             let load = 2 + 2 * hour.min(24 - hour).saturating_sub(3) + dice.usize(..3);

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use scaleplan::cloud::CloudGroup;
 use scaleplan::cluster::{Activity, ConfigMap, Event, Lease};
-use scaleplan::model::{self, Failure, Time};
+use scaleplan::model::{self, Failure, Snapshot, Text, Time};
 use serde_json::json;
 use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 
+use crate::cloud::InFlight;
 use crate::fakes::Faults;
 
 pub const NODE_CPUS: u32 = 4;
@@ -25,6 +26,13 @@ pub struct Group {
     pub is_dry: bool,
     pub never_joins: bool,
     pub is_paused: bool,
+    /// Its members have scale-in protection.
+    pub is_protected: bool,
+    pub cluster: &'static str,
+    /// Its nodes have this many CPUs fewer than it declares.
+    pub missing_cpus: u32,
+    /// Its machines go to these in turn, and the cloud evens them out.
+    pub zones: &'static [&'static str],
 }
 
 pub fn group(name: &'static str, cost: f64) -> Group {
@@ -44,6 +52,9 @@ pub struct App {
     pub cpus: u32,
     /// Its disruption budget.
     pub max_unavailable: Option<usize>,
+    /// Its template names this node, so its pods pass the scheduler by.
+    pub node: Option<String>,
+    pub grace_seconds: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -61,6 +72,9 @@ pub struct World {
     pub machines: BTreeMap<String, Machine>,
     pub apps: BTreeMap<&'static str, App>,
     pub pods: BTreeMap<String, Pod>,
+    /// What the watches show besides pods, nodes and budgets.
+    pub other_objects: Snapshot,
+    pub missing_groups: Vec<Text>,
     pub config_maps: BTreeMap<String, ConfigMap>,
     pub lease: Option<Lease>,
     pub foreign_lease: Option<Lease>,
@@ -69,6 +83,8 @@ pub struct World {
     /// What reads of the cloud showed in the last seconds, newest first.
     pub past_reads: VecDeque<Vec<CloudGroup>>,
     pub faults: Faults,
+    pub in_flight: Vec<InFlight>,
+    pub terminates_begun: usize,
     /// Every write to the cloud or a node, with its time.
     pub writes: Vec<(Time, String)>,
     /// What must never happen.
@@ -85,6 +101,8 @@ impl World {
             machines: BTreeMap::new(),
             apps: BTreeMap::new(),
             pods: BTreeMap::new(),
+            other_objects: Snapshot::default(),
+            missing_groups: Vec::new(),
             config_maps: BTreeMap::new(),
             lease: None,
             foreign_lease: None,
@@ -92,6 +110,8 @@ impl World {
             activity: Sender::default(),
             past_reads: VecDeque::new(),
             faults: Faults::default(),
+            in_flight: Vec::new(),
+            terminates_begun: 0,
             writes: Vec::new(),
             harms: Vec::new(),
         };
@@ -147,6 +167,10 @@ impl World {
         self.nodes().find(|node| node.is_draining()).map(|node| node.name().to_string())
     }
 
+    pub fn node_mut(&mut self, name: &str) -> &mut model::Node {
+        Arc::make_mut(self.machines.get_mut(name).unwrap().node.as_mut().unwrap())
+    }
+
     pub fn wrote(&self, words: &str) -> usize {
         self.writes.iter().filter(|(_, write)| write.contains(words)).count()
     }
@@ -166,13 +190,18 @@ impl World {
 
     pub fn step(&mut self) {
         let now = self.now();
+        self.land_writes();
         self.launch(now);
         for (name, machine) in &mut self.machines {
-            let joins = self.groups.iter().any(|group| group.name == machine.group && !group.never_joins);
-            if machine.node.is_none() && joins && now >= machine.launched.plus(BOOT_SECONDS) {
+            let group = self.groups.iter().find(|group| group.name == machine.group).unwrap();
+            if machine.node.is_none() && !group.never_joins && now >= machine.launched.plus(BOOT_SECONDS) {
+                // The first machines have long been up.
+                let joined = if self.began.elapsed().is_zero() { machine.launched } else { now };
+                let zone = name.split_once('/').map(|(zone, _)| json!({"topology.kubernetes.io/zone": zone}));
                 let node = json!({
-                    "metadata": {"name": name, "uid": name, "creationTimestamp": machine.launched.plus(BOOT_SECONDS)},
-                    "spec": {"providerID": name}, "status": {"allocatable": {"cpu": NODE_CPUS, "memory": "16Gi", "pods": 50}},
+                    "metadata": {"name": name, "uid": name, "labels": zone, "creationTimestamp": joined},
+                    "spec": {"providerID": name},
+                    "status": {"allocatable": {"cpu": NODE_CPUS - group.missing_cpus, "memory": "16Gi", "pods": 50}},
                 });
                 machine.node = Some(Arc::new(serde_json::from_value(node).unwrap()));
                 self.activity.send_modify(|activity| activity.arrivals += 1);
@@ -198,10 +227,11 @@ impl World {
         let owner = json!({"kind": "ReplicaSet", "name": app, "controller": true});
         let pod = json!({
             "metadata": {"name": name, "uid": name, "labels": {"app": app}, "ownerReferences": [owner], "creationTimestamp": self.now()},
-            "spec": {"terminationGracePeriodSeconds": 8, "containers": [{"resources": {"requests": {"cpu": self.apps[app].cpus}}}]},
+            "spec": {"terminationGracePeriodSeconds": self.apps[app].grace_seconds.unwrap_or(8), "containers": [{"resources": {"requests": {"cpu": self.apps[app].cpus}}}]},
         });
         self.pods
             .insert(name.clone(), Pod { app, object: Arc::new(serde_json::from_value(pod).unwrap()), bound_at: None });
+        self.apps[app].node.clone().iter().for_each(|node| self.bind(&name, node));
         name
     }
 
@@ -225,8 +255,8 @@ impl World {
             };
             let open = self
                 .nodes()
-                .filter(|node| !node.is_draining())
-                .map(|node| (used(node.name()), node.name().to_string()));
+                .filter(|node| !node.is_draining() && !node.spec.unschedulable)
+                .map(|node| (used(node.name()) + self.missing_cpus(node.name()), node.name().to_string()));
             match open.min().filter(|(used, _)| used + self.apps[self.pods[&name].app].cpus <= NODE_CPUS) {
                 Some((_, node)) => self.bind(&name, &node),
                 None if self.pods[&name].object.unschedulable().is_none() => {
@@ -241,7 +271,11 @@ impl World {
         }
     }
 
-    fn size(&self, group: &str) -> i64 {
+    fn missing_cpus(&self, machine: &str) -> u32 {
+        self.groups.iter().find(|group| group.name == self.machines[machine].group).unwrap().missing_cpus
+    }
+
+    pub fn size(&self, group: &str) -> i64 {
         self.machines.values().filter(|machine| machine.group == group).count() as i64
     }
 
@@ -257,7 +291,10 @@ impl World {
                 ));
             }
             while !group.is_dry && self.size(group.name) < group.target {
-                let name = self.id(group.name);
+                let in_zone =
+                    |zone: &&&str| self.machines.keys().filter(|name| name.starts_with(&format!("{zone}/"))).count();
+                let zone = group.zones.iter().min_by_key(in_zone).map(|zone| format!("{zone}/")).unwrap_or_default();
+                let name = zone + &self.id(group.name);
                 self.machines.insert(name, Machine { group: group.name, launched: at, node: None });
             }
         }
@@ -292,7 +329,15 @@ impl World {
             let room = [("cpu", NODE_CPUS.to_string()), ("memory", "16Gi".into())];
             spec.template.allocatable =
                 room.into_iter().map(|(name, it)| (name, model::DeclaredQuantity(it.into()))).collect();
-            CloudGroup { spec, paused: group.is_paused.then(|| "a tag".into()), failed: Vec::new() }
+            spec.zones = group.zones.iter().map(|zone| (*zone).into()).collect();
+            spec.scale_down.rebalances_zones = !group.zones.is_empty();
+            CloudGroup {
+                spec,
+                paused: group.is_paused.then(|| "a tag".into()),
+                members_are_protected: group.is_protected,
+                cluster: group.cluster.into(),
+                ..CloudGroup::default()
+            }
         };
         self.groups.iter().map(read).collect()
     }

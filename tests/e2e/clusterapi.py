@@ -31,6 +31,7 @@ class ClusterApi:
         self.cluster, self.version = cluster, version
         self.kinds, self.dry, self.node_taints, self.numbers = {}, set(), {}, itertools.count()
         self.unmarked_victims = []
+        self.makes_machines = self.machines_join = True
         for kind in [*SCALABLE, "Machine", "Cluster", "TestMachineTemplate"]:
             body = definition(self.group_of(kind), kind, version)
             cluster.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", body)
@@ -53,13 +54,23 @@ class ClusterApi:
         head = {"apiVersion": f"{self.group_of(kind)}/{self.version}", "kind": kind, "metadata": metadata}
         self.cluster.call("POST", self.path(kind), head | fields)
 
-    def add_group(self, name, size=0, least=0, cost=1, dry=False, kind="MachineDeployment", cluster="test"):
+    def add_group(
+        self,
+        name,
+        size=0,
+        least=0,
+        cost=1,
+        dry=False,
+        kind="MachineDeployment",
+        cluster="test",
+        infrastructure="TestMachineTemplate",
+    ):
         bound = f"{GROUP}/cluster-api-autoscaler-node-group"
         annotations = {f"{bound}-min-size": str(least), f"{bound}-max-size": "10", "scaleplan/hourly-cost": str(cost)}
         where = (
             {"apiGroup": INFRASTRUCTURE} if self.version == "v1beta2" else {"apiVersion": f"{INFRASTRUCTURE}/v1beta1"}
         )
-        template = {"spec": {"infrastructureRef": where | {"kind": "TestMachineTemplate", "name": "small"}}}
+        template = {"spec": {"infrastructureRef": where | {"kind": infrastructure, "name": "small"}}}
         spec = {"clusterName": cluster, "replicas": size, "template": template}
         self.dry |= {name} if dry else set()
         if kind == "MachineDeployment":
@@ -103,7 +114,7 @@ class ClusterApi:
             for victim in own[: max(0, len(own) - size)]:
                 self.unmarked_victims += [victim] if is_unmarked(victim) else []
                 self.cluster.call("DELETE", self.path("Machine", victim["metadata"]["name"]))
-            for _ in range(size - len(own)):
+            for _ in range(size - len(own) if self.makes_machines else 0):
                 self.launch(group)
         return {
             it["metadata"]["name"]: (it["spec"]["providerID"], self.node_taints.get(group_of(it), []))
@@ -118,6 +129,8 @@ class ClusterApi:
             failure = {"failureReason": "CreateError", "failureMessage": "There is no Spot capacity available."}
             status = {"deprecated": {"v1beta1": failure}} if self.version == "v1beta2" else failure
             self.create("Machine", name, owner=owner, spec={}, status=status)
+        elif not self.machines_join:
+            self.create("Machine", name, owner=owner, spec={})
         else:
             self.create(
                 "Machine", name, owner=owner, spec={"providerID": f"test:///{name}"}, status={"nodeRef": {"name": name}}

@@ -55,6 +55,10 @@ class World:
         objects = render(self.cloud.values | {"extraArgs": BRISK | (flags or {})} | values)
         (deployment,) = (it for it in objects if it["kind"] == "Deployment")
         self.cluster.kubectl("apply", "-f", "-", text=yaml.safe_dump_all(it for it in objects if it is not deployment))
+        self.use(deployment)
+
+    def use(self, deployment):
+        """Takes the Deployment's arguments, and a token of its ServiceAccount, as a new pod would."""
         pod = deployment["spec"]["template"]["spec"]
         token = self.cluster.kubectl("create", "token", pod["serviceAccountName"], "-n", "kube-system")
         self.arguments = [*pod["containers"][0]["args"], f"--kubeconfig={self.cluster.kubeconfig('actuator', token)}"]
@@ -85,8 +89,31 @@ class World:
     def await_sizes(self, seconds=90, **sizes):
         until(lambda: self.cloud.sizes() == sizes, seconds)
 
+    def is_healthy(self):
+        return session().get(f"http://{self.address}/health-check").ok
+
+    def latest_plan(self):
+        return session().get(f"http://{self.debug}/plans/latest/plan").json()
+
     def metrics(self):
         return session().get(f"http://{self.address}/metrics").text
+
+
+def uids(pods):
+    return {pod["metadata"]["uid"] for pod in pods}
+
+
+@pytest.fixture
+def sparse(world):
+    """Two nodes with two small pods each, which one node could hold."""
+    world.cloud.add_group("general", size=2)
+    until(lambda: len(world.kubelets.nodes) == 2)
+    spread = {"maxSkew": 2, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
+    world.cluster.deploy(
+        "web", 4, "300m", topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "web"}}}]
+    )
+    world.await_running(4)
+    return world
 
 
 @pytest.fixture(autouse=True)

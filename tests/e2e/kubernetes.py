@@ -113,10 +113,10 @@ class Kubelets:
     def __init__(self, cluster, cloud):
         self.cluster, self.cloud, self.nodes = cluster, cloud, set()
         self.killed = []  # pods that went down with their machine
-        self.starts_pods = self.stops_pods = True
+        self.starts_pods = self.stops_pods = self.registers = True
 
     def step(self):
-        machines = self.cloud.machines()
+        machines = {name: it for name, it in self.cloud.machines().items() if self.registers or name in self.nodes}
         for name in machines.keys() - self.nodes:
             self.register(name, *machines[name])
         gone, self.nodes = self.nodes - machines.keys(), set(machines)

@@ -21,6 +21,7 @@ FORMS = [
         "clusterAPIKubeconfigSecret": "workload",
     },
     {"mode": "service", "service": {"tlsSecret": "tls"}},
+    {"extraArgs": {"leader-elect": False}, "replicaCount": 1},
 ]
 
 
@@ -68,7 +69,8 @@ def test_it_takes_cluster_autoscalers_values():
         "force-ds": None,
         "leader-elect": False,
     }
-    objects = render({"extraArgs": flags, "rbac": {"serviceAccount": {"create": False, "name": "cluster-autoscaler"}}})
+    account = {"create": False, "name": "cluster-autoscaler"}
+    objects = render({"extraArgs": flags, "replicaCount": 1, "rbac": {"serviceAccount": account}})
     assert containers(objects)["actuator"]["args"][2:] == [
         "--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/test",
         *"--force-ds --leader-elect=false --max-nodes-total=2000000 --startup-taint=a --startup-taint=b".split(),
@@ -76,6 +78,26 @@ def test_it_takes_cluster_autoscalers_values():
     assert {it["subjects"][0]["name"] for it in objects if "subjects" in it} == {"cluster-autoscaler"}
     with pytest.raises(ValueError, match="dryrun"):
         render({"dryrun": True})
+
+
+@pytest.mark.parametrize(
+    "flags", [{"leader-elect": False}, {"leader-elect": "False"}, {"leader_elect_2": 0}, {"leader-elect=false": None}]
+)
+def test_without_leader_election_no_two_pods_ever_act(flags):
+    with pytest.raises(ValueError, match="every replica would scale"):
+        render({"extraArgs": flags})
+    (deployment,) = (it for it in render({"extraArgs": flags, "replicaCount": 1}) if it["kind"] == "Deployment")
+    assert deployment["spec"]["strategy"]["type"] == "Recreate"
+    assert "--dry-run" in containers(render({"extraArgs": flags, "dryRun": True}))["actuator"]["args"]
+
+
+def test_the_iam_policy_covers_the_groups_that_discovery_finds():
+    statements = json.loads((ROOT / "deploy/aws/iam-policy.json").read_text())["Statement"]
+    by_tag, by_name = (it for it in statements if "autoscaling:TerminateInstanceInAutoScalingGroup" in it["Action"])
+    arguments = containers(render({"autoDiscovery": {"clusterName": "CLUSTER_NAME"}}))["actuator"]["args"]
+    key = arguments[2].split(",")[-1]
+    assert by_tag["Condition"] == {"Null": {f"aws:ResourceTag/{key}": "false"}}, "any value of the tag must do"
+    assert "Condition" not in by_name and by_name["Resource"][0].endswith("autoScalingGroupName/GROUP_NAME")
 
 
 def test_the_plain_manifests_are_current(tmp_path):

@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from conftest import QUICK_REMOVAL
-from support import repeating, session, until
+from clusterapi import GROUP
+from conftest import QUICK_REMOVAL, uids
+from support import repeating, until
 
 pytestmark = pytest.mark.parametrize("world", ["v1beta2"], indirect=True)
 
@@ -40,8 +41,9 @@ def test_a_resize_gets_through_constant_conflicts(world):
 
 def test_sets_and_pools_shrink_only_where_the_victim_can_be_chosen(world):
     world.cloud.add_group("set", size=3, least=1, kind="MachineSet")
-    world.cloud.add_group("pool", size=2, kind="MachinePool")
-    world.cloud.add_group("blind", kind="MachinePool")
+    world.cloud.add_group("pool", size=2, kind="MachinePool", infrastructure="AzureMachinePool")
+    world.cloud.add_group("deaf", size=1, kind="MachinePool", infrastructure="AWSMachinePool")
+    world.cloud.add_group("blind", kind="MachinePool", infrastructure="AzureMachinePool")
     world.cloud.add_group("foreign", size=1, cluster="another")
     del world.cloud.kinds["blind"]
     world.cluster.call(
@@ -49,9 +51,62 @@ def test_sets_and_pools_shrink_only_where_the_victim_can_be_chosen(world):
     )
     world.kubelets.register("b", "test:///b", [])
     world.start(QUICK_REMOVAL)
-    world.await_sizes(set=1, pool=0, foreign=1)
-    kept = session().get(f"http://{world.debug}/plans/latest/plan").json()["scaleDown"]["kept"]
-    assert [it["code"] for it in kept if it["node"] == "b"] == ["GroupBlocked"]
+    world.await_sizes(set=1, pool=0, deaf=1, foreign=1)
+    kept = world.latest_plan()["scaleDown"]["kept"]
+    blocked = {it["nodeGroup"].split("/")[-1]: it["message"] for it in kept if it["code"] == "GroupBlocked"}
+    assert "has no Machines" in blocked["blind"] and "AWSMachinePool is not known to honour" in blocked["deaf"]
+
+
+@pytest.mark.parametrize("obstacle", ["do not match", "Forbidden"])
+def test_nothing_is_evicted_for_a_removal_that_would_be_refused(sparse, obstacle):
+    sparse.install(QUICK_REMOVAL)
+    if obstacle == "Forbidden":
+        role = json.loads(sparse.cluster.kubectl("get", "clusterrole", "kube-system-scaleplan-machines", "-o", "json"))
+        role["rules"] = [rule for rule in role["rules"] if "patch" not in rule["verbs"]]
+        sparse.cluster.kubectl("replace", "-f", "-", text=json.dumps(role))
+    else:
+        for name in sparse.kubelets.nodes:
+            marked = {"metadata": {"annotations": {f"{GROUP}/delete-machine": "by-hand"}}}
+            sparse.cluster.call("PATCH", sparse.cloud.path("Machine", name), marked)
+    before = uids(sparse.cluster.running_pods())
+    sparse.launch()
+    until(lambda: any(obstacle in message for message in sparse.cluster.events("ScaleDownFailed")))
+    assert uids(sparse.cluster.running_pods()) == before
+
+
+def test_an_odd_machine_only_keeps_its_groups_nodes(world):
+    world.cloud.add_group("general", size=1)
+    (name,) = until(lambda: world.kubelets.nodes)
+    world.cluster.call("PATCH", world.cloud.path("Machine", name), {"status": {"conditions": "hunter2"}})
+    world.start(QUICK_REMOVAL)
+    world.cluster.deploy("web", 2, "3")
+    world.await_running(2)
+    world.cluster.kubectl("scale", "deployment/web", "--replicas=0")
+    until(lambda: {it["code"] for it in world.latest_plan()["scaleDown"]["kept"]} == {"GroupBlocked"})
+    assert (
+        f"status of Machine {name} cannot be read" in world.log.read_text() and "hunter2" not in world.log.read_text()
+    )
+
+
+def test_a_size_that_brings_no_machine_is_taken_back(world):
+    world.cloud.add_group("general", size=1)
+    until(lambda: world.kubelets.nodes)
+    world.cloud.makes_machines = False
+    world.start({"max-node-provision-time": "5s"})
+    world.cluster.deploy("web", 3, "3")
+    world.await_sizes(general=3)
+    world.await_sizes(general=1)
+
+
+def test_stuck_machines_of_a_group_at_its_minimum_are_replaced(world):
+    world.cloud.machines_join = False
+    world.cloud.add_group("general", size=2, least=2)
+    until(lambda: len(world.cluster.items(world.cloud.path("Machine"))) == 2)
+    world.cloud.machines_join = True
+    world.start({"max-node-provision-time": "5s"})
+    world.cluster.deploy("web", 1, "3")
+    world.await_running(1)
+    assert world.cloud.sizes() == {"general": 2}
 
 
 def test_three_hundred_groups_cost_no_requests_in_the_loop(world):

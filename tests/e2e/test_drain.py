@@ -2,29 +2,13 @@ import json
 import threading
 
 import pytest
-from aws import TERMINATE
-from conftest import QUICK_REMOVAL
+from aws import TERMINATE, error, result
+from conftest import QUICK_REMOVAL, uids
 from kubernetes import PODS
 from support import until
 
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
-
-
-@pytest.fixture
-def sparse(world):
-    """Two nodes with two small pods each, which one node could hold."""
-    world.cloud.add_group("general", size=2)
-    until(lambda: len(world.kubelets.nodes) == 2)
-    spread = {"maxSkew": 2, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway"}
-    world.cluster.deploy(
-        "web", 4, "300m", topologySpreadConstraints=[spread | {"labelSelector": {"matchLabels": {"app": "web"}}}]
-    )
-    world.await_running(4)
-    return world
-
-
-def uids(pods):
-    return {pod["metadata"]["uid"] for pod in pods}
+JOURNAL = "/api/v1/namespaces/kube-system/configmaps/scaleplan-journal"
 
 
 def test_a_pod_that_lands_between_the_plan_and_the_taint_keeps_its_node(sparse):
@@ -59,6 +43,14 @@ def test_a_budget_that_runs_out_gives_the_node_back_as_it_was(sparse):
         assert ([taint["key"] for taint in node["spec"]["taints"]], owners) == (["mine"], ["kubectl-taint"])
 
 
+def backdate_terminates(cluster):
+    """As if their signatures had expired."""
+    journal = json.loads(cluster.call("GET", JOURNAL)["data"]["journal"])
+    for ending in journal["groups"]["general"]["ending"].values():
+        ending["at"] = "2020-01-01T00:00:00Z"
+    cluster.call("PATCH", JOURNAL, {"data": {"journal": json.dumps(journal)}})
+
+
 @pytest.mark.parametrize("step", ["tainted", "evicted", "terminate sent", "terminate applied"])
 def test_sigkill_in_a_drain_ends_exactly_one_machine(sparse, step):
     reached, applied = threading.Event(), []
@@ -84,6 +76,12 @@ def test_sigkill_in_a_drain_ends_exactly_one_machine(sparse, step):
     sparse.actuator.kill()
     sparse.kubelets.stops_pods = True
     sparse.launch()
+    if step == "terminate sent":
+        sparse.await_plans(5)
+        assert (applied, len(sparse.cluster.draining())) == ([], 1), "it could still land"
+        sparse.actuator.kill()
+        backdate_terminates(sparse.cluster)
+        sparse.launch()
     sparse.await_sizes(general=1, seconds=200)
     sparse.await_running(4)
     sparse.await_plans(2)
@@ -97,3 +95,32 @@ def test_a_terminate_whose_reply_is_lost_is_not_repeated(sparse):
     sparse.await_plans(5)
     assert (sparse.cloud.calls(TERMINATE), sparse.cloud.sizes()) == (1, {"general": 1})
     sparse.await_running(4)
+
+
+def test_nothing_is_evicted_once_the_destination_is_cordoned(sparse):
+    before = uids(sparse.cluster.running_pods())
+    sparse.start(QUICK_REMOVAL | {"node-delete-delay-after-taint": "8s", "scan-interval": "30s"})
+    (draining,) = until(sparse.cluster.draining)
+    sparse.cluster.kubectl("cordon", *sparse.kubelets.nodes - {draining})
+    until(lambda: any("no other node can take" in message for message in sparse.cluster.events("ScaleDownFailed")))
+    assert (uids(sparse.cluster.running_pods()), sparse.cloud.sizes()) == (before, {"general": 2})
+
+
+def test_nothing_is_evicted_if_the_policy_simulator_denies_the_terminate(sparse):
+    verdict = f"<EvalActionName>autoscaling:{TERMINATE}</EvalActionName><EvalDecision>implicitDeny</EvalDecision>"
+    denied = result("SimulatePrincipalPolicy", f"<EvaluationResults><member>{verdict}</member></EvaluationResults>")
+    sparse.cloud.faults["SimulatePrincipalPolicy"] = lambda *_: denied
+    before = uids(sparse.cluster.running_pods())
+    sparse.start(QUICK_REMOVAL)
+    until(lambda: any("simulator denies" in message for message in sparse.cluster.events("ScaleDownFailed")))
+    assert uids(sparse.cluster.running_pods()) == before
+
+
+def test_a_denied_terminate_is_tried_again_on_the_empty_node(sparse):
+    sparse.cloud.faults[TERMINATE] = lambda *_: error("AccessDenied", 403)
+    sparse.start(QUICK_REMOVAL | {"scale-down-delay-after-failure": "1s"})
+    until(lambda: sparse.cloud.calls(TERMINATE) >= 2)
+    until(lambda: any("only empty nodes" in message for message in sparse.cluster.events("ProviderWarning")))
+    del sparse.cloud.faults[TERMINATE]
+    sparse.await_sizes(general=1)
+    assert 'eviction_result="succeeded"} 2' in sparse.metrics()

@@ -59,6 +59,30 @@ def test_the_example_client_falls_back_and_then_rests(stack, tmp_path):
     assert subprocess.run([BINARIES / "scaleplan", "probe", address]).returncode == 0
 
 
+@pytest.mark.parametrize(
+    "name, value",
+    [
+        ("EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("EXPORTER_OTLP_TRACES_PROTOCOL", "carrier pigeon"),
+        ("EXPORTER_OTLP_ENDPOINT", "not a url"),
+        ("EXPORTER_OTLP_COMPRESSION", "gzip"),
+        ("EXPORTER_OTLP_COMPRESSION", "none"),
+        ("EXPORTER_OTLP_HEADERS", "a b=\n,,="),
+        ("EXPORTER_OTLP_TIMEOUT", "-1"),
+        ("RESOURCE_ATTRIBUTES", "=,x"),
+        ("TRACES_SAMPLER", "xray"),
+        ("BSP_MAX_QUEUE_SIZE", "0"),
+        ("BSP_MAX_QUEUE_SIZE", "9223372036854775807"),
+        ("BSP_MAX_EXPORT_BATCH_SIZE", "9223372036854775807"),
+        ("BSP_SCHEDULE_DELAY", "18446744073709551615"),
+    ],
+)
+def test_no_telemetry_setting_stops_the_start(stack, tmp_path, name, value):
+    address = serve(stack, tmp_path, env={"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:9", f"OTEL_{name}": value})
+    assert session().post(f"http://{address}/v1/plan", json={}).ok
+    assert value != "grpc" or "traces are off: the OTLP protocol grpc" in (tmp_path / "service.log").read_text()
+
+
 def test_one_trace_covers_both_processes(world, stack, tmp_path):
     receiver = stack.enter_context(Proxy(None))
     receiver.intercept = lambda *_: (200, b"{}")

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use scaleplan::model::{IgnoredCode, KeptCode, ReasonCode, WarningCode};
+use scaleplan::model::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, WarningCode};
 
 use crate::in_project;
 
@@ -29,7 +29,9 @@ fn every_code_is_documented() {
     let reasons = ReasonCode::ALL.iter().map(ToString::to_string);
     let others =
         IgnoredCode::ALL.iter().map(ToString::to_string).chain(WarningCode::ALL.iter().map(ToString::to_string));
-    for code in reasons.chain(others).chain(KeptCode::ALL.iter().map(ToString::to_string)) {
+    let removals =
+        KeptCode::ALL.iter().map(ToString::to_string).chain(TerminationCode::ALL.iter().map(ToString::to_string));
+    for code in reasons.chain(others).chain(removals) {
         assert!(docs.contains(&format!("`{code}`")), "{code} is not in the runbook");
     }
 }

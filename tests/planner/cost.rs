@@ -21,9 +21,12 @@ fn pods_that_were_stranded_once_get_slack() {
     let node = |index| {
         let metadata =
             json!({"name": format!("n{index}"), "labels": {"pool": "g"}, "creationTimestamp": "2026-01-05T09:52:00Z"});
-        json!({"metadata": metadata, "spec": {"taints": [{"key": "node.kubernetes.io/pid-pressure", "effect": "NoSchedule"}]}})
+        json!({"metadata": metadata})
     };
     again["nodes"] = (0..30).map(node).collect();
+    let occupant =
+        |index| json!({"metadata": {"name": format!("on-n{index}")}, "spec": {"nodeName": format!("n{index}")}});
+    again["pods"].as_array_mut().unwrap().extend((0..30).map(occupant));
     again["nodeGroups"][0]["selector"] = json!({"pool": "g"});
     let second = plan(&again);
     assert_eq!(second.summary.added_nodes, 3);

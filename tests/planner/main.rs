@@ -2,8 +2,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod caution;
 mod cost;
 mod fuzz;
+mod idle_machines;
 mod naive;
 mod properties;
 mod random;

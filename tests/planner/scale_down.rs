@@ -10,14 +10,14 @@ use crate::{NOW, plan, reversed};
 const LONG_AGO: &str = "2026-01-05T08:00:00Z";
 const SAFE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
-fn pod(name: &str, node: &str, cpu: u32) -> Value {
+pub fn pod(name: &str, node: &str, cpu: u32) -> Value {
     let owners = json!([{"kind": "ReplicaSet", "name": "web", "controller": true}]);
     let spec = json!({"nodeName": node, "containers": [{"resources": {"requests": {"cpu": cpu}}}]});
     json!({"metadata": {"name": name, "labels": {"app": "web"}, "ownerReferences": owners}, "spec": spec})
 }
 
 /// Nodes of 8 CPUs in one group, each with one pod of the given size, and all unneeded for two hours.
-fn cluster(loads: &[(&str, u32)]) -> Value {
+pub fn cluster(loads: &[(&str, u32)]) -> Value {
     let room = json!({"cpu": 8, "memory": "16Gi", "pods": 30});
     let nodes = loads
         .iter()
@@ -30,7 +30,7 @@ fn cluster(loads: &[(&str, u32)]) -> Value {
     })
 }
 
-fn with(mut snapshot: Value, changes: &[(&str, Value)]) -> Value {
+pub fn with(mut snapshot: Value, changes: &[(&str, Value)]) -> Value {
     for (path, value) in changes {
         let place = path.split('|').fold(&mut snapshot, |at, key| match key.parse::<usize>() {
             Ok(index) => &mut at[index],
@@ -41,12 +41,12 @@ fn with(mut snapshot: Value, changes: &[(&str, Value)]) -> Value {
     snapshot
 }
 
-fn push(snapshot: &mut Value, field: &str, item: Value) {
+pub fn push(snapshot: &mut Value, field: &str, item: Value) {
     snapshot[field].as_array_mut().unwrap().push(item);
 }
 
 /// `removed`, or the code for why the node stays.
-fn fate(snapshot: &Value, node: &str) -> String {
+pub fn fate(snapshot: &Value, node: &str) -> String {
     let down = plan(snapshot).scale_down;
     assert_eq!(down, plan(&reversed(snapshot)).scale_down);
     let removed = down.removals.iter().filter(|it| it.node == node).map(|_| "removed".to_owned());

@@ -25,7 +25,7 @@ autoDiscovery:
   labels: []
 # AWS groups by name: {name, minSize, maxSize}.
 autoscalingGroups: []
-# Flags of the actuator. A suffix such as `_2` lets one repeat.
+# Flags of the actuator. A suffix such as `_2` lets one repeat. `leader-elect: false` needs `replicaCount: 1`.
 extraArgs: {}
 # Used when extraArgs.expander names `priority`.
 expanderPriorities: {}

@@ -74,6 +74,7 @@ pub struct Flags {
     /// Raise a group that is below its minimum
     #[arg(long, default_value = "true", value_parser = parse_go_bool, help_heading = "Groups")]
     pub enforce_node_group_min_size: bool,
+    /// Scale although the cluster has no Ready node
     #[arg(long, default_value = "true", value_parser = parse_go_bool, help_heading = "Groups")]
     pub scale_up_from_zero: bool,
 

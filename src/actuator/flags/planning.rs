@@ -91,6 +91,7 @@ pub struct Removal {
     max_scale_down_parallelism: u32,
     #[arg(long, default_value_t = 1)]
     max_drain_parallelism: u32,
+    /// The longest grace period that an evicted pod gets. 0 is no limit
     #[arg(long, default_value_t = 600)]
     pub max_graceful_termination_sec: u32,
     /// How long an eviction may be refused

@@ -12,7 +12,7 @@ use super::machine::{self, Launch, Managed};
 use super::{Aws, CallError, group, tags};
 use crate::cloud::CloudGroup;
 use crate::model::well_known::{BETA_REGION, REGION};
-use crate::model::{Failure, NodeGroup};
+use crate::model::{Failure, NodeGroup, Text};
 
 pub const ACTIVITIES: &str = "autoscaling:DescribeScalingActivities";
 pub const CONFIGURATIONS: &str = "autoscaling:DescribeLaunchConfigurations";
@@ -31,13 +31,18 @@ pub struct Details {
 
 /// What went wrong while one group was read.
 #[derive(Default)]
-struct Trouble(Vec<CallError>);
+struct Trouble {
+    errors: Vec<CallError>,
+    /// A call that may yet work has left a detail unknown.
+    leaves_a_gap: bool,
+}
 
 impl Trouble {
-    /// An older answer still describes the nodes that are on their way.
+    /// The last answer stands in for a while, so that throttling changes nothing.
     fn settle<T>(&mut self, answer: Result<Arc<T>, Miss<T>>) -> Option<Arc<T>> {
         answer.map(Some).unwrap_or_else(|miss| {
-            self.0.push(miss.error);
+            self.leaves_a_gap |= miss.older.is_none() && !miss.error.is_final;
+            self.errors.push(miss.error);
             miss.older
         })
     }
@@ -46,22 +51,22 @@ impl Trouble {
 impl Aws {
     pub(super) async fn describe(&self, asg: AutoScalingGroup, patience: Duration) -> CloudGroup {
         let mut found = group::outline(&asg, self.discovery.bounds(asg.auto_scaling_group_name().unwrap_or_default()));
+        if self.discovery.names(&found.spec.name, &found.cluster) {
+            found.cluster = Text::default();
+        }
         let (spec, mut trouble) = (&mut found.spec, Trouble::default());
         let managed = self.managed_group(&asg, patience).await.transpose().and_then(|answer| trouble.settle(answer));
         let launches = self.launches(&asg, patience, &mut trouble).await;
         mark_outdated(&asg, launches.as_deref().unwrap_or_default(), spec);
+        let revision = revision(&asg, launches.as_deref().unwrap_or_default());
         let launches: Vec<_> = launches.into_iter().flatten().map(|(launch, _)| launch).collect();
         self.set_template(&asg, &launches, managed.as_deref(), spec);
+        (spec.template.revision, spec.template.incomplete) = (revision, trouble.leaves_a_gap);
 
-        if let Some(error) = trouble.0.iter().find(|error| !error.is_final) {
-            found
-                .paused
-                .get_or_insert_with(|| format!("its details cannot be read ({}: {})", error.action, error.code).into());
-        }
         if spec.unfilled() > 0 {
             spec.failure = trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
         }
-        spec.warnings.extend(trouble.0.iter().map(|error| match error.is_denial() {
+        spec.warnings.extend(trouble.errors.iter().map(|error| match error.is_denial() {
             true => format!("the IAM right {} is missing", error.action).into(),
             false => format!("{:.300}", error.to_string()).into(),
         }));
@@ -209,6 +214,15 @@ impl Aws {
         // A configuration never changes, but its name can be used again.
         self.details.configurations.get(CONFIGURATIONS, name, Duration::from_secs(600), fetch).await
     }
+}
+
+/// It changes with the launch template's version, and so with the user data and the image.
+fn revision(asg: &AutoScalingGroup, launches: &[(Launch, Option<Arc<TemplateVersion>>)]) -> Text {
+    let versions = launches.iter().filter_map(|(_, version)| version.as_ref());
+    let versions = versions.map(|it| format!("{} {}", it.launch_template_id, it.version_number));
+    let mut sources: Vec<_> = versions.chain(asg.launch_configuration_name.clone()).collect();
+    sources.dedup();
+    sources.join(", ").into()
 }
 
 fn mark_outdated(asg: &AutoScalingGroup, launches: &[(Launch, Option<Arc<TemplateVersion>>)], spec: &mut NodeGroup) {

@@ -7,6 +7,7 @@ use aws_sdk_autoscaling::Client;
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter};
 
 use super::{CallError, tags};
+use crate::model::Text;
 
 const NAMES_PER_CALL: usize = 50;
 const MOST_FILTERS: usize = 5;
@@ -52,11 +53,36 @@ impl Discovery {
     }
 
     fn includes(&self, asg: &AutoScalingGroup) -> bool {
+        self.named.contains_key(asg.auto_scaling_group_name().unwrap_or_default()) || self.has_tags(asg)
+    }
+
+    /// Whether the flags name the group or its cluster, rather than a tag that other clusters' groups have too.
+    pub(super) fn names(&self, group: &str, cluster: &str) -> bool {
+        let is_named = |(key, value): (&String, &String)| key.rsplit('/').next() == Some(cluster) || value == cluster;
+        self.named.contains_key(group) || self.tags.iter().any(is_named)
+    }
+
+    fn has_tags(&self, asg: &AutoScalingGroup) -> bool {
         let has = |(key, wanted): (&String, &String)| {
             tags::get(asg, key).is_some_and(|value| wanted.is_empty() || value == wanted)
         };
-        self.named.contains_key(asg.auto_scaling_group_name().unwrap_or_default())
-            || (!self.tags.is_empty() && self.tags.iter().all(has))
+        !self.tags.is_empty() && self.tags.iter().all(has)
+    }
+
+    /// The flags that match none of these groups.
+    pub(super) fn missing(&self, found: &[AutoScalingGroup]) -> Vec<Text> {
+        let is_absent = |name: &str| !found.iter().any(|asg| asg.auto_scaling_group_name() == Some(name));
+        let absent = self.named.iter().filter(|(name, _)| is_absent(name));
+        let mut missing: Vec<Text> =
+            absent.map(|(name, (min, max))| format!("--nodes={min}:{max}:{name}").into()).collect();
+        if !self.tags.is_empty() && !found.iter().any(|asg| self.has_tags(asg)) {
+            let tag = |(key, value): (&String, &String)| {
+                if value.is_empty() { key.clone() } else { format!("{key}={value}") }
+            };
+            let tags: Vec<_> = self.tags.iter().map(tag).collect();
+            missing.push(format!("--node-group-auto-discovery=asg:tag={}", tags.join(",")).into());
+        }
+        missing
     }
 
     /// With neither names nor filters AWS lists every group of the region, so no such call is ever made.

@@ -40,8 +40,17 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         ..NodeGroup::default()
     };
     let is_paused = tags::get(asg, PAUSED).is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
+    // Scale-in protection holds only once an instance is in service.
+    let is_protected = |it: &aws_sdk_autoscaling::types::Instance| match instance(it).map(|member| member.state) {
+        Some(InstanceState::Running) => it.protected_from_scale_in == Some(true),
+        Some(InstanceState::Pending) => false,
+        Some(InstanceState::Terminating) | None => true,
+    };
+    let owner = tags::all(asg).find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"));
     CloudGroup {
         spec,
+        members_are_protected: asg.instances().iter().all(is_protected),
+        cluster: tags::get(asg, "eks:cluster-name").or(owner).unwrap_or_default().into(),
         paused: is_paused.then(|| format!("the tag {PAUSED} pauses the group").into()),
         failed: Vec::new(),
     }
@@ -188,6 +197,24 @@ mod tests {
         .spec;
         assert_eq!((spec.instances.len(), spec.unfilled(), spec.suspended), (4, 1, true));
         assert_eq!((spec.min_size, spec.max_size), (1, 5));
+    }
+
+    #[test]
+    fn a_target_is_lowered_only_while_every_member_is_protected() {
+        let lowest = |members: &[(&str, bool)]| {
+            let member = |(state, is_protected): &(&str, bool)| {
+                types::Instance::builder()
+                    .lifecycle_state((*state).into())
+                    .protected_from_scale_in(*is_protected)
+                    .build()
+            };
+            let asg = AutoScalingGroup::builder().max_size(9).desired_capacity(5);
+            outline(&asg.set_instances(Some(members.iter().map(member).collect())).build(), None).lowest_safe_target()
+        };
+        assert_eq!(lowest(&[("Terminating", false)]), 0);
+        assert_eq!(lowest(&[("InService", true), ("InService", true), ("Standby", false)]), 2);
+        assert_eq!(lowest(&[("InService", true), ("InService", false)]), 5);
+        assert_eq!(lowest(&[("InService", true), ("Pending:Wait", true)]), 5);
     }
 
     #[test]

@@ -57,6 +57,7 @@ pub fn template(launches: &[Launch], managed: Option<&Managed>) -> DeclaredTempl
         capacity: declared(least.capacity),
         volume_limits: least.volumes.map(|limit| ("ebs.csi.aws.com", limit)).into_iter().collect(),
         taints: None,
+        ..DeclaredTemplate::default()
     }
 }
 

@@ -1,14 +1,53 @@
 //! Finds missing IAM rights without writing: reads are tried, and writes are put to the policy simulator.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use serde::Deserialize;
 
+use super::cache::Cache;
 use super::{Aws, CallError, ec2, tags};
 use crate::cloud::Rights;
 
-const WRITES: [&str; 2] = ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"];
+pub const TERMINATE: &str = "autoscaling:TerminateInstanceInAutoScalingGroup";
+const WRITES: [&str; 2] = ["autoscaling:SetDesiredCapacity", TERMINATE];
+const SIMULATE: &str = "iam:SimulatePrincipalPolicy";
+const VERDICT_AGE: Duration = Duration::from_secs(60);
+
+/// Asks the policy simulator before a drain, if the role may use it.
+#[derive(Default)]
+pub struct Simulator {
+    verdicts: Cache<bool>,
+    /// Once refused, it is not asked again: every denied call shows in the account's audit log.
+    is_forbidden: AtomicBool,
+}
+
+impl Simulator {
+    /// True only if the simulator is sure.
+    pub async fn denies_terminate(&self, aws: &Aws, asg: &AutoScalingGroup) -> bool {
+        if self.is_forbidden.load(Relaxed) {
+            return false;
+        }
+        let ask = async {
+            let results = simulate(aws, &principal(aws).await?, asg).await?;
+            // A condition on anything but the group's tags, such as the caller's network, cannot be judged from here.
+            let is_sure =
+                |result: &&Answer| result.missing_context_values.member.iter().all(|key| key.contains(":ResourceTag/"));
+            Ok(results
+                .iter()
+                .filter(is_sure)
+                .any(|it| it.eval_action_name == TERMINATE && it.eval_decision != "allowed"))
+        };
+        match self.verdicts.get(SIMULATE, asg.auto_scaling_group_name().unwrap_or_default(), VERDICT_AGE, ask).await {
+            Ok(denies) => *denies,
+            Err(miss) => {
+                self.is_forbidden.fetch_or(miss.error.is_denial(), Relaxed);
+                false
+            }
+        }
+    }
+}
 
 pub async fn check(aws: &Aws) -> Rights {
     let mut rights = Rights::default();
@@ -50,6 +89,13 @@ struct Answer {
     arn: String,
     eval_action_name: String,
     eval_decision: String,
+    missing_context_values: ContextKeys,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContextKeys {
+    member: Vec<String>,
 }
 
 impl Answer {
@@ -62,38 +108,45 @@ impl Answer {
 }
 
 async fn denied_writes(aws: &Aws, groups: &[AutoScalingGroup]) -> Result<Vec<String>, CallError> {
+    let (principal, mut denied) = (principal(aws).await?, Vec::new());
+    for asg in groups {
+        let (results, name) =
+            (simulate(aws, &principal, asg).await?, asg.auto_scaling_group_name().unwrap_or_default());
+        let refused = results.iter().filter(|result| result.eval_decision != "allowed");
+        denied.extend(refused.map(|result| format!("{} on {name}", result.eval_action_name)));
+    }
+    Ok(denied)
+}
+
+/// The ARN of the role or user that the calls are made as.
+async fn principal(aws: &Aws) -> Result<String, CallError> {
     let caller = aws.query.call::<Answer>("sts:GetCallerIdentity", &[]).await?.innermost().arn;
-    let principal = match caller.split_once(":assumed-role/") {
+    Ok(match caller.split_once(":assumed-role/") {
         Some((account, session)) => {
             format!("{}:role/{}", account.replace(":sts:", ":iam:"), session.split('/').next().unwrap_or_default())
         }
         None => caller,
-    };
-    let mut denied = Vec::new();
-    for asg in groups {
-        let fixed = [
-            ("PolicySourceArn", principal.as_str()),
-            ("ResourceArns.member.1", asg.auto_scaling_group_arn().unwrap_or("*")),
-            ("ActionNames.member.1", WRITES[0]),
-            ("ActionNames.member.2", WRITES[1]),
-        ];
-        // The simulator does not look up a resource's tags, on which such policies usually rest.
-        let context = tags::all(asg)
-            .flat_map(|(key, value)| ["aws", "autoscaling"].map(|it| (format!("{it}:ResourceTag/{key}"), value)));
-        let context: Vec<_> = (context.zip(1..))
-            .flat_map(|((key, value), index)| {
-                let fields = [("Name", key), ("Type", "string".into()), ("Values.member.1", value.into())];
-                fields.map(|(field, value)| (format!("ContextEntries.member.{index}.ContextKey{field}"), value))
-            })
-            .collect();
-        let parameters: Vec<_> =
-            fixed.into_iter().chain(context.iter().map(|(key, value)| (key.as_str(), value.as_str()))).collect();
-        let results = aws.query.call::<Answer>("iam:SimulatePrincipalPolicy", &parameters).await?.innermost().members;
-        let refused = results.iter().filter(|result| result.eval_decision != "allowed");
-        denied.extend(
-            refused
-                .map(|it| format!("{} on {}", it.eval_action_name, asg.auto_scaling_group_name().unwrap_or_default())),
-        );
-    }
-    Ok(denied)
+    })
+}
+
+/// The simulator's result for each of the writes on one group.
+async fn simulate(aws: &Aws, principal: &str, asg: &AutoScalingGroup) -> Result<Vec<Answer>, CallError> {
+    let fixed = [
+        ("PolicySourceArn", principal),
+        ("ResourceArns.member.1", asg.auto_scaling_group_arn().unwrap_or("*")),
+        ("ActionNames.member.1", WRITES[0]),
+        ("ActionNames.member.2", WRITES[1]),
+    ];
+    // The simulator does not look up a resource's tags, on which such policies usually rest.
+    let context = tags::all(asg)
+        .flat_map(|(key, value)| ["aws", "autoscaling"].map(|it| (format!("{it}:ResourceTag/{key}"), value)));
+    let context: Vec<_> = (context.zip(1..))
+        .flat_map(|((key, value), index)| {
+            let fields = [("Name", key), ("Type", "string".into()), ("Values.member.1", value.into())];
+            fields.map(|(field, value)| (format!("ContextEntries.member.{index}.ContextKey{field}"), value))
+        })
+        .collect();
+    let parameters: Vec<_> =
+        fixed.into_iter().chain(context.iter().map(|(key, value)| (key.as_str(), value.as_str()))).collect();
+    Ok(aws.query.call::<Answer>(SIMULATE, &parameters).await?.innermost().members)
 }

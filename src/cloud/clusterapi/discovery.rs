@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::objects::Object;
+use crate::model::Text;
 
 /// An object must match one of the filters, if there are any.
 #[derive(Clone, Debug, Default)]
@@ -33,11 +34,24 @@ impl Discovery {
     }
 
     pub(super) fn includes(&self, object: &Object) -> bool {
-        let has = |(key, value): (&String, &String)| match key.as_str() {
-            "namespace" => object.metadata.namespace == *value,
-            "clusterName" => object.spec.cluster_name == *value,
-            _ => object.metadata.labels.get(key) == Some(value),
-        };
-        self.0.is_empty() || self.0.iter().any(|filter| filter.iter().all(has))
+        self.0.is_empty() || self.0.iter().any(|filter| matches(filter, object))
     }
+
+    /// The flags that match none of these groups.
+    pub(super) fn missing(&self, groups: &[&Object]) -> Vec<Text> {
+        let unmatched = self.0.iter().filter(|filter| !groups.iter().any(|group| matches(filter, group)));
+        let flags = unmatched.map(|filter| {
+            let pairs: Vec<_> = filter.iter().map(|(key, value)| format!("{key}={value}")).collect();
+            format!("--node-group-auto-discovery=clusterapi:{}", pairs.join(",")).into()
+        });
+        flags.collect()
+    }
+}
+
+fn matches(filter: &BTreeMap<String, String>, object: &Object) -> bool {
+    filter.iter().all(|(key, value)| match key.as_str() {
+        "namespace" => object.metadata.namespace == *value,
+        "clusterName" => object.spec.cluster_name == *value,
+        _ => object.metadata.labels.get(key) == Some(value),
+    })
 }

@@ -12,6 +12,8 @@ const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
 /// Providers retry by themselves, so an error counts only once it has lasted this many seconds.
 const ERROR_PATIENCE: i64 = 120;
+/// A pool's infrastructure provider picks the machine that goes, and only these are known to heed `delete-machine`.
+const POOLS_THAT_HONOUR_MARKS: [&str; 3] = ["AzureMachinePool", "DockerMachinePool", "DevMachinePool"];
 
 pub struct Inventory {
     api_group: String,
@@ -82,6 +84,7 @@ impl Inventory {
         };
         match bound(MIN_SIZE).and_then(|least| Ok((least, bound(MAX_SIZE)?))) {
             _ if object.metadata.deletion_timestamp.is_some() => spec.unusable = "it is being deleted".into(),
+            _ if object.unreadable == Some("spec") => spec.unusable = "its spec cannot be read".into(),
             _ if object.spec.replicas.is_none() => spec.unusable = "it has no spec.replicas".into(),
             Ok(bounds) => (spec.min_size, spec.max_size) = bounds,
             Err(problem) => spec.unusable = problem.into(),
@@ -109,14 +112,54 @@ impl Inventory {
                 .iter()
                 .map(|id| Instance { provider_id: Text::new(id), ..Instance::default() })
                 .collect();
-            spec.scale_down.blocked = "the pool has no Machines, so its provider would pick which node goes".into();
         }
+        spec.scale_down.blocked = self.obstacle_to_shrinking(object, &machines).unwrap_or_default().into();
+        spec.warnings.extend(self.read_problem(object, &machines).map(Text::from));
+        // A set deletes a Machine without a Node before any healthy one, so a lower size could reach only a new one.
+        let members_are_protected =
+            object.kind != "MachinePool" && machines.iter().all(|(machine, _)| self.is_deleted_last(machine));
+        CloudGroup {
+            spec,
+            paused: self.paused(object).map(Text::from),
+            failed,
+            members_are_protected,
+            cluster: Text::default(),
+        }
+    }
+
+    /// Why a lower size might end another Machine than the marked one.
+    fn obstacle_to_shrinking(&self, object: &Object, machines: &[(&Object, bool)]) -> Option<String> {
+        let infrastructure = object.spec.template.spec.infrastructure_ref.kind.as_str();
         let has_machines =
             |set: &&Object| set.kind == "MachineSet" && (set.spec.replicas > Some(0) || set.status.replicas > 0);
-        if self.owned_by(object).filter(has_machines).count() > 1 {
-            spec.scale_down.blocked = "a rollout is under way, so a lower size could reach another MachineSet".into();
+        if let Some(problem) = self.read_problem(object, machines) {
+            Some(problem)
+        } else if object.kind == "MachinePool" && !POOLS_THAT_HONOUR_MARKS.contains(&infrastructure) {
+            Some(format!(
+                "{infrastructure} is not known to honour delete-machine, so its provider might end another node"
+            ))
+        } else if machines.is_empty() && !object.spec.provider_ids.is_empty() {
+            Some("the pool has no Machines, so its provider would pick which node goes".into())
+        } else if self.owned_by(object).filter(has_machines).count() > 1 {
+            Some("a rollout is under way, so a lower size could reach another MachineSet".into())
+        } else {
+            None
         }
-        CloudGroup { spec, paused: self.paused(object).map(Text::from), failed }
+    }
+
+    fn read_problem(&self, object: &Object, machines: &[(&Object, bool)]) -> Option<String> {
+        let parts = self.owned_by(object).chain(machines.iter().map(|(machine, _)| *machine));
+        parts.chain([object]).find_map(Object::read_problem)
+    }
+
+    /// Whether nothing moves the Machine up in its set's order of deletion.
+    fn is_deleted_last(&self, machine: &Object) -> bool {
+        let health = ["NodeHealthy", "HealthCheckSucceeded"];
+        let is_healthy = machine.status.node_ref.is_some()
+            && machine.status.conditions.iter().all(|it| !health.contains(&it.kind.as_str()) || it.status == "True");
+        let is_singled_out = machine.annotation(&self.api_group, "delete-machine").is_some()
+            || machine.metadata.annotations.keys().any(|key| key.ends_with("/update-in-progress"));
+        is_healthy && !is_singled_out && machine.metadata.deletion_timestamp.is_none()
     }
 
     fn paused(&self, object: &Object) -> Option<String> {

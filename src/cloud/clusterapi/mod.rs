@@ -16,11 +16,14 @@ use kube::Client;
 
 pub use discovery::Discovery;
 
-use super::{CloudGroup, Permit, Provider, Rights, WriteError};
+use super::{Discovered, Permit, Provider, Rights, Target, WriteError};
 use crate::model::{Right, listed};
 use group::Inventory;
 use objects::{GROUP_KINDS, Object};
 use watch::Watches;
+
+/// An API server gives up on a request after this many seconds.
+const REQUEST_LIFETIME: i64 = 60;
 
 pub struct ClusterApi {
     /// `cluster.x-k8s.io`, unless a distribution has renamed it. Annotations carry it as their prefix.
@@ -60,9 +63,10 @@ impl ClusterApi {
 
 #[async_trait]
 impl Provider for ClusterApi {
-    async fn groups(&self, _: Duration) -> Result<Vec<CloudGroup>> {
+    async fn groups(&self, _: Duration) -> Result<Discovered> {
         let inventory = self.inventory().await?;
-        let ours: Vec<_> = inventory.owners.iter().filter(|object| self.is_ours(object, &inventory)).collect();
+        let ours: Vec<_> =
+            inventory.owners.iter().map(|it| &**it).filter(|object| self.is_ours(object, &inventory)).collect();
         // Another cluster's machines would be added for our pods, and then ended for having no Node here.
         let clusters: BTreeSet<_> =
             ours.iter().map(|it| format!("{}/{}", it.metadata.namespace, it.spec.cluster_name)).collect();
@@ -72,7 +76,7 @@ impl Provider for ClusterApi {
                 listed(clusters)
             );
         }
-        let mut groups = Vec::new();
+        let (mut groups, missing) = (Vec::new(), self.discovery.missing(&ours));
         for object in ours {
             let mut group = inventory.outline(object);
             let infrastructure = self.watches.referenced(object).await;
@@ -80,15 +84,32 @@ impl Provider for ClusterApi {
             groups.push(group);
         }
         groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
-        Ok(groups)
+        Ok(Discovered { groups, missing })
     }
 
-    async fn resize(&self, group: &str, from: i64, to: i64, permit: Permit<'_>) -> Result<(), WriteError> {
+    async fn resize(&self, group: &str, from: i64, to: i64, permit: &dyn Permit) -> Result<(), WriteError> {
         self.set_replicas(group, from, to, permit).await
     }
 
-    async fn terminate(&self, group: &str, instance: &str, permit: Permit<'_>) -> Result<(), WriteError> {
-        self.remove_machine(group, instance, permit).await
+    async fn can_terminate(&self, group: &str, instance: &str) -> Result<(), WriteError> {
+        self.rehearse_removal(group, instance).await
+    }
+
+    async fn terminate(
+        &self,
+        group: &str,
+        instance: &str,
+        target: Target,
+        permit: &dyn Permit,
+    ) -> Result<(), WriteError> {
+        match target {
+            Target::Decrement => self.remove_machine(group, instance, permit).await,
+            Target::Keep => self.delete_machine(group, instance, permit).await,
+        }
+    }
+
+    fn write_lifetime(&self) -> i64 {
+        REQUEST_LIFETIME
     }
 
     /// Providers and kubelets differ in what they put before the machine's own ID. In an Azure scale set that is a
@@ -101,7 +122,7 @@ impl Provider for ClusterApi {
         let namespace = self.discovery.only_namespace().unwrap_or_default();
         let right = |resource: &str, verbs| Right::new(&self.api_group, resource, verbs).within(&namespace, "");
         let mut kubernetes =
-            vec![right("machines", &["list", "watch", "patch"]), right("clusters", &["list", "watch"])];
+            vec![right("machines", &["list", "watch", "patch", "delete"]), right("clusters", &["list", "watch"])];
         for plural in GROUP_KINDS.map(|kind| format!("{}s", kind.to_lowercase())) {
             kubernetes
                 .extend([right(&plural, &["get", "list", "watch"]), right(&format!("{plural}/scale"), &["patch"])]);

@@ -1,26 +1,39 @@
 //! The fields that are read of Cluster API's objects, in one type for all kinds and for v1beta1 and v1beta2.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use kube::api::DynamicObject;
+use kube::Resource;
+use kube::api::{ApiResource, ObjectMeta};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::model::Time;
+use crate::model::well_known::PLACEHOLDER_SCHEME;
 
 pub const GROUP_KINDS: [&str; 3] = ["MachineDeployment", "MachineSet", "MachinePool"];
 
 type Strings = BTreeMap<String, String>;
 
+#[derive(Clone, Debug, Default)]
+pub struct Object {
+    pub kind: String,
+    pub metadata: Metadata,
+    pub spec: Spec,
+    pub status: Status,
+    /// `spec` or `status`, if it could not be read. It is then empty.
+    pub unreadable: Option<&'static str>,
+    /// The resource version again, in the form that kube's watcher asks for.
+    watch_metadata: ObjectMeta,
+}
+
 replies! {
-    struct Object {
-        kind: String,
-        metadata: Metadata,
-        spec: Spec,
-        status: Status,
-    }
     struct Metadata {
         name: String,
         namespace: String,
+        uid: String,
         resource_version: String,
         labels: Strings,
         annotations: Strings,
@@ -89,16 +102,77 @@ replies! {
     }
 }
 
-impl Object {
-    pub fn read(kind: &str, object: DynamicObject) -> serde_json::Result<Self> {
-        let mut object = serde_json::to_value(object)?;
-        // Infrastructure templates are each provider's own, and only their status has an agreed shape.
-        if !GROUP_KINDS.contains(&kind) && !["Machine", "Cluster"].contains(&kind) {
-            object["spec"] = Value::Object(Default::default());
+/// One odd object must not fail the list that it is in, so only its metadata, which the API server checks, must be sound.
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Parts<'a> {
+            kind: String,
+            metadata: Metadata,
+            #[serde(borrow)]
+            spec: Option<&'a RawValue>,
+            #[serde(borrow)]
+            status: Option<&'a RawValue>,
         }
-        let mut object = Self { kind: kind.into(), ..serde_json::from_value(object)? };
-        object.metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-        Ok(object)
+        fn read<T: DeserializeOwned + Default>(part: Option<&RawValue>) -> Option<T> {
+            part.map_or(Some(T::default()), |json| serde_json::from_str(json.get()).ok())
+        }
+
+        let Parts { kind, mut metadata, spec, status } = Parts::deserialize(deserializer)?;
+        metadata.annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        // Infrastructure templates are each provider's own, and only their status has an agreed shape.
+        let has_known_spec = GROUP_KINDS.contains(&kind.as_str()) || ["Machine", "Cluster"].contains(&kind.as_str());
+        let spec: Option<Spec> = read(spec.filter(|_| has_known_spec));
+        let status: Option<Status> = read(status.filter(|_| kind != "Cluster"));
+        let unreadable = if spec.is_none() { Some("spec") } else { status.is_none().then_some("status") };
+        let cluster_name = metadata.labels.get("cluster.x-k8s.io/cluster-name").cloned().unwrap_or_default();
+        Ok(Self {
+            watch_metadata: ObjectMeta {
+                resource_version: Some(metadata.resource_version.clone()),
+                ..ObjectMeta::default()
+            },
+            spec: spec.unwrap_or(Spec { cluster_name, ..Spec::default() }),
+            status: status.unwrap_or_default(),
+            unreadable,
+            kind,
+            metadata,
+        })
+    }
+}
+
+impl Resource for Object {
+    type DynamicType = ApiResource;
+    type Scope = kube::core::DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.watch_metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.watch_metadata
+    }
+}
+
+impl Object {
+    /// Names the part that could not be read, without quoting it.
+    pub fn read_problem(&self) -> Option<String> {
+        Some(format!("the {} of {} {} cannot be read", self.unreadable?, self.kind, self.metadata.name))
     }
 
     /// Cluster Autoscaler's ID for a group, which patterns of the priority expander match.
@@ -119,7 +193,7 @@ impl Object {
     /// A Machine that has no provider ID yet goes by its name.
     pub fn instance_id(&self) -> String {
         match self.spec.provider_id.as_str() {
-            "" => format!("machine://{}/{}", self.metadata.namespace, self.metadata.name),
+            "" => format!("{PLACEHOLDER_SCHEME}://{}/{}", self.metadata.namespace, self.metadata.name),
             id => id.into(),
         }
     }

@@ -32,6 +32,7 @@ pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Obj
             .into(),
     };
     spec.template = inherited(object, infrastructure.as_deref().ok());
+    spec.template.revision = object.spec.template.spec.infrastructure_ref.name.as_str().into();
     for (key, value) in &object.metadata.annotations {
         let option = key.strip_prefix(api_group).and_then(|rest| rest.strip_prefix("/autoscaling-options-"));
         let applied = match (key.split_once('/'), option) {
@@ -152,6 +153,7 @@ mod tests {
     #[test]
     fn annotations_beat_what_is_inherited() {
         let object = json!({
+            "kind": "MachineDeployment",
             "metadata": {"annotations": {
                 format!("{CAPACITY}/memory"): "15Gi", format!("{CAPACITY}/gpu-count"): "2", format!("{CAPACITY}/gpu-type"): "nvidia.com/gpu",
                 format!("{CAPACITY}/taints"): "a=new:NoSchedule, b:NoExecute", format!("{CAPACITY}/csi-driver"): "x=3,y=0",
@@ -164,11 +166,10 @@ mod tests {
                 ]},
             }},
         });
-        let infrastructure =
-            json!({"status": {"capacity": {"cpu": 4, "memory": "16Gi"}, "nodeInfo": {"architecture": "arm64"}}});
+        let infrastructure = json!({"kind": "Template", "metadata": {}, "status": {"capacity": {"cpu": 4, "memory": "16Gi"}, "nodeInfo": {"architecture": "arm64"}}});
         let mut spec = NodeGroup::default();
-        let infrastructure = Ok(Arc::new(serde_json::from_value(infrastructure).unwrap()));
-        describe("cluster.x-k8s.io", &serde_json::from_value(object).unwrap(), infrastructure, &mut spec);
+        let infrastructure = Ok(Arc::new(serde_json::from_str(&infrastructure.to_string()).unwrap()));
+        describe("cluster.x-k8s.io", &serde_json::from_str(&object.to_string()).unwrap(), infrastructure, &mut spec);
         let expected = json!({
             "labels": {OS: "linux", ARCH: "arm64", "x.node.cluster.x-k8s.io/pool": "b"},
             "taints": [{"key": "a", "value": "new", "effect": "NoSchedule"}, {"key": "b", "effect": "NoExecute"}],

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures::StreamExt;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::ApiResource;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout};
@@ -63,10 +63,11 @@ impl Watches {
         let missing = || format!("{} {} does not exist", reference.kind, reference.name);
         let watch = self.watch(api_group, &reference.kind).await?.with_context(missing)?;
         let key = (group.metadata.namespace.clone(), reference.name.clone());
-        watch.read(|items| items.get(&key).cloned()).await?.with_context(missing)
+        let template = watch.read(|items| items.get(&key).cloned()).await?.with_context(missing)?;
+        template.read_problem().map_or(Ok(template), |problem| Err(anyhow!(problem)))
     }
 
-    pub async fn api(&self, group: &str, kind: &str, namespace: &str) -> Result<Api<DynamicObject>> {
+    pub async fn api(&self, group: &str, kind: &str, namespace: &str) -> Result<Api<Object>> {
         let watch = self.watch(group, kind).await?.with_context(|| format!("{kind} is not served"))?;
         Ok(Api::namespaced_with(self.client.clone(), namespace, &watch.resource))
     }
@@ -129,37 +130,29 @@ impl Watch {
         }
     }
 
-    async fn follow(self: Arc<Self>, api: Api<DynamicObject>) {
-        loop {
-            let (mut events, mut listing) = (watcher::watcher(api.clone(), Default::default()).boxed(), Items::new());
-            while let Some(event) = events.next().await {
-                let result = event.map_err(anyhow::Error::from).and_then(|event| self.apply(event, &mut listing));
-                self.state().failure = result.as_ref().err().map(|error| (Instant::now(), error.to_string()));
-                if let Err(error) = result {
+    async fn follow(self: Arc<Self>, api: Api<Object>) {
+        let (mut events, mut listing) = (watcher::watcher(api, Default::default()).boxed(), Items::new());
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(event) => self.apply(event, &mut listing),
+                Err(error) => {
+                    self.state().failure = Some((Instant::now(), error.to_string()));
                     sleep(Duration::from_secs(1)).await;
-                    // With an object missed, only a new list makes the picture whole again.
-                    if error.is::<serde_json::Error>() {
-                        self.state().items = None;
-                        break;
-                    }
                 }
             }
         }
     }
 
-    fn apply(&self, event: Event<DynamicObject>, listing: &mut Items) -> Result<()> {
-        let entry = |object| {
-            let object = Object::read(&self.resource.kind, object)?;
-            anyhow::Ok(((object.metadata.namespace.clone(), object.metadata.name.clone()), Arc::new(object)))
-        };
-        let items = &mut self.state().items;
+    fn apply(&self, event: Event<Object>, listing: &mut Items) {
+        let key = |object: &Object| (object.metadata.namespace.clone(), object.metadata.name.clone());
+        let State { items, failure } = &mut *self.state();
+        *failure = None;
         match event {
             Event::Init => (*items, *listing) = (None, Items::new()),
-            Event::InitApply(object) => listing.extend([entry(object)?]),
+            Event::InitApply(object) => drop(listing.insert(key(&object), Arc::new(object))),
             Event::InitDone => *items = Some(std::mem::take(listing)),
-            Event::Apply(object) => items.get_or_insert_default().extend([entry(object)?]),
-            Event::Delete(object) => drop(items.get_or_insert_default().remove(&entry(object)?.0)),
+            Event::Apply(object) => drop(items.get_or_insert_default().insert(key(&object), Arc::new(object))),
+            Event::Delete(object) => drop(items.get_or_insert_default().remove(&key(&object))),
         }
-        Ok(())
     }
 }

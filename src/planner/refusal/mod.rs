@@ -33,6 +33,8 @@ enum Cause {
     Quota(usize, usize),
     Refuted(OfferId),
     Doubted(OfferId),
+    InVain(DemandId),
+    OneAtATime(&'static str),
     /// A zone that would do.
     ZoneSkipped(OfferId),
     ZoneOutOfReach(OfferId),
@@ -146,6 +148,7 @@ fn causes(problem: &Problem, draft: &Draft, id: DemandId, group: GroupId, mut mi
             causes.extend(misses.into_iter().map(|miss| Cause::Filter(offer, miss)));
             match demand.access[offer] {
                 Access::Refuted => causes.push(Cause::Refuted(offer)),
+                Access::InVain if would_fit => causes.push(Cause::InVain(id)),
                 Access::Skipped if would_fit => causes.push(Cause::ZoneSkipped(offer)),
                 Access::Doubtful if would_fit && !draft.can_probe(problem, group) => causes.push(Cause::Doubted(offer)),
                 _ if would_fit && (route.is_none() || draft.unsure.contains(&(id, group))) => {
@@ -159,6 +162,9 @@ fn causes(problem: &Problem, draft: &Draft, id: DemandId, group: GroupId, mut mi
     causes.extend(state.health.in_backoff.then_some(Cause::Backoff));
     if size_after(problem, draft, group).saturating_add(needed as i64) > state.spec.max_size {
         causes.push(Cause::MaxSize(needed));
+    }
+    if state.can_launch() && draft.groups[group].planned + needed > problem.pools[group].most {
+        causes.extend(state.one_at_a_time().map(Cause::OneAtATime));
     }
     causes.extend(draft.exceeded_quotas(problem, group, needed).map(|quota| Cause::Quota(quota, needed)));
     if causes.is_empty() {

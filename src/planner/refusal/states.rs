@@ -4,6 +4,7 @@ use super::filters::shown;
 use super::{Case, Cause, reason, size_after};
 use crate::fit::Miss;
 use crate::model::{DeclareWith, Reason, ReasonCode, Text, counted, listed, rough_duration};
+use crate::planner::in_vain::Finding;
 use crate::planner::world::OfferId;
 
 impl Case<'_, '_> {
@@ -67,6 +68,20 @@ impl Case<'_, '_> {
                 format!("{}, so it gets one node at a time", self.contradiction(*offer)),
                 "Wait for the node that is coming: it settles the matter.",
             ),
+            (Cause::InVain(demand), _) => {
+                let Finding { node, problem, .. } = &self.problem.in_vain[&(self.group, *demand)];
+                reason(
+                    ReasonCode::TemplateMismatch,
+                    format!("node {node:?} of group {name:?} came while the pod waited, but {problem}"),
+                    "Fix that, or lower what the pod needs. The group is tried again when its launch specification or a \
+                     daemon set changes, or for a new pod.",
+                )
+            }
+            (Cause::OneAtATime(why), _) => reason(
+                ReasonCode::OneAtATime,
+                format!("group {name:?} {why}, so it gets one node at a time"),
+                "Wait for that node: once it works, the group grows as usual.",
+            ),
             (Cause::ZoneSkipped(offer), _) => reason(
                 ReasonCode::ZoneNotGuaranteed,
                 format!(
@@ -117,12 +132,13 @@ impl Case<'_, '_> {
         let mut message = format!("group {name:?} is in backoff");
         if let Some(setback) = &health.setback {
             message += &match health.unfilled - health.expected {
+                0 if health.has_stuck_instances => " until its stuck instances are gone".into(),
                 0 => format!(" until {}", setback.until),
                 missing => format!(" while {missing} of its target stay unfilled"),
             };
             message += &format!(" ({}: {:.300})", setback.code, setback.message);
         }
-        reason(ReasonCode::Backoff, message, "Mend the cause, or add a group that can take the pod meanwhile.")
+        reason(ReasonCode::Backoff, message, "Fix the cause, or add a group that can take the pod meanwhile.")
     }
 
     /// Both sides: what the template promises, and what the newest node shows.

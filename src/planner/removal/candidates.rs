@@ -4,15 +4,17 @@ use foldhash::HashSet;
 
 use super::Stay;
 use super::budgets::{BudgetId, Budgets};
+use super::local_volumes::LocalVolumes;
 use super::pods::{Fate, fate, utilization};
+use super::unreadable::Unreadable;
 use crate::fit::{NodeId, ShapeId};
-use crate::groups::{Member, State, transient};
+use crate::groups::{Group, Member, State, transient};
 use crate::model::well_known::SCALE_DOWN_DISABLED;
 use crate::model::{HOUR, Kept, KeptCode, MINUTE, Object, Pod, Time, listed};
 use crate::planner::access::Access;
 use crate::planner::draft::Draft;
 use crate::planner::problem::Problem;
-use crate::planner::world::GroupId;
+use crate::planner::world::{GroupId, RealNode};
 
 pub struct Candidate<'a> {
     pub node: NodeId,
@@ -34,6 +36,8 @@ struct Judge<'j, 'a> {
     budgets: &'j Budgets<'a>,
     /// Real nodes that this plan gives pods to.
     receivers: HashSet<NodeId>,
+    local_volumes: LocalVolumes<'a>,
+    unreadable: Unreadable<'a>,
 }
 
 /// Members that stay for reasons of their own go to `kept`.
@@ -45,7 +49,14 @@ pub fn find<'a>(
 ) -> Vec<Candidate<'a>> {
     let receivers =
         problem.placed_now.iter().map(|(_, node)| *node).chain(draft.nodes_where(|slot| !slot.pods.is_empty()));
-    let judge = Judge { problem, draft, budgets, receivers: receivers.collect() };
+    let judge = Judge {
+        problem,
+        draft,
+        budgets,
+        receivers: receivers.collect(),
+        local_volumes: LocalVolumes::new(problem.world.snapshot),
+        unreadable: Unreadable::new(problem.world.snapshot),
+    };
     let mut candidates = Vec::new();
     for (id, group) in problem.world.groups.iter().enumerate() {
         let evidence = judge.evidence(id);
@@ -69,15 +80,17 @@ impl<'a> Judge<'_, 'a> {
     fn member(&self, id: GroupId, member: &Member, is_evidence: bool) -> Result<Candidate<'a>, Stay> {
         let (world, group) = (self.problem.world, &self.problem.world.groups[id]);
         let (options, own) = (&world.snapshot.options.scale_down, &group.spec.scale_down);
-        stay_if(
-            member.terminating || member.node.is_some_and(|it| it.is_draining()),
-            KeptCode::Leaving,
-            "it is on its way out",
-        )?;
-        stay_if(member.state == State::Starting, KeptCode::Starting, "it is still starting")?;
+        stay_if(member.terminating, KeptCode::Leaving, "it is on its way out")?;
         let index = member.node.and_then(|node| world.node_named(node.name()));
+        // A late arrival goes before the scheduler can give it pods.
+        let is_empty = |node: NodeId| world.nodes[node].pods.iter().all(|(pod, _)| pod.is_node_bound());
+        let is_unwanted = member.is_late() && index.is_some_and(is_empty);
+        stay_if(member.state == State::Starting && !is_unwanted, KeptCode::Starting, "it is still starting")?;
         let index = index.ok_or_else(|| (KeptCode::Unregistered, "it has no Node".into()))?;
         let (real, node) = (&world.nodes[index], world.nodes[index].node);
+        // This also holds for a node that is draining already, and tells the caller to give it back.
+        self.check_data(real, group)?;
+        stay_if(node.is_draining(), KeptCode::Leaving, "it is on its way out")?;
         let is_pinned = node.metadata.annotations.is(SCALE_DOWN_DISABLED, "true");
         stay_if(is_pinned, KeptCode::ScaleDownDisabledAnnotation, "it has scale-down-disabled: \"true\"")?;
         let blocked = group.invalid.as_deref().unwrap_or(&own.blocked);
@@ -117,9 +130,11 @@ impl<'a> Judge<'_, 'a> {
             budgets: Vec::new(),
             since: timer.unwrap_or(world.now),
             wait_seconds,
-            is_late: member.instance.is_some_and(|instance| instance.late),
+            is_late: member.is_late(),
         };
         self.add_pods(&mut candidate)?;
+        let evicts = real.pods.iter().any(|(pod, _)| !pod.is_node_bound() && pod.metadata.deleted.is_none());
+        stay_if(evicts && !own.empty_only.is_empty(), KeptCode::GroupBlocked, &own.empty_only)?;
         // Another node's drain empties a budget for a while, which must not reset this node's timer.
         if timer.is_none_or(|since| world.now.seconds_since(since) > wait_seconds + HOUR) {
             self.budgets.check(&candidate.budgets)?;
@@ -127,12 +142,21 @@ impl<'a> Judge<'_, 'a> {
         Ok(candidate)
     }
 
+    fn check_data(&self, real: &RealNode<'a>, group: &Group) -> Result<(), Stay> {
+        if let Some(claim) = self.local_volumes.claim_on(real, group) {
+            return Err((KeptCode::LocalVolume, format!("it holds the volume of claim {claim}")));
+        }
+        self.unreadable.protecting(real).map_or(Ok(()), |object| {
+            Err((KeptCode::UnreadableObject, format!("{} cannot be read, and might protect it", object.describe())))
+        })
+    }
+
     fn add_pods(&self, candidate: &mut Candidate<'a>) -> Result<(), Stay> {
         let world = self.problem.world;
         let mut holders = Vec::new();
         for &(pod, shape) in &world.nodes[candidate.node].pods {
             let budgets = self.budgets.of(pod);
-            match fate(world, pod, !budgets.is_empty()) {
+            match fate(world, world.nodes[candidate.node].node, pod, !budgets.is_empty()) {
                 Fate::Ends => continue,
                 Fate::Holds(why) => holders.push((pod.id(), why)),
                 _ if budgets.len() > 1 => {
@@ -183,21 +207,15 @@ impl<'a> Judge<'_, 'a> {
                     .any(|it| it.repels() && !promised.taints.contains(it)));
 
         let offers = world.offers_of[id].clone();
-        let refused = self.problem.demands.iter().zip(&self.draft.left).filter(|(_, left)| **left > 0).map(|it| it.0);
-        let would_restart = refused.into_iter().any(|demand| {
+        let is_remembered = |demand| self.problem.in_vain.get(&(id, demand)).is_some_and(|it| it.is_remembered);
+        let refused = (0..self.problem.demands.len()).filter(|it| self.draft.left[*it] > 0 && !is_remembered(*it));
+        let would_restart = refused.map(|it| &self.problem.demands[it]).any(|demand| {
             let (traits, access) = (&demand.shape.traits, &demand.access[offers.clone()]);
             let is_offered = |offer: usize| {
                 demand.access[offer] == Access::Open && traits.requests.fits_in(&world.offers[offer].blueprint.room)
             };
-            let is_promised = || {
-                let mut room = promised.allocatable.clone();
-                let is_set = |it: &&crate::groups::Daemon| world.daemon_sets.iter().any(|set| set.name == it.name);
-                let sets = offers.clone().take(1).flat_map(|offer| &world.offers[offer].daemons).filter(is_set);
-                sets.for_each(|daemon| room.subtract(&world.rules.shape(daemon.shape).traits.requests));
-                traits.requests.fits_in(&room) && declared.zones.iter().any(|zone| declared.machine(zone).suits(traits))
-            };
-            access.iter().any(|it| matches!(it, Access::Refuted | Access::Doubtful))
-                || (!traits.is_hopeless() && !offers.clone().any(is_offered) && is_promised())
+            access.iter().any(|it| matches!(it, Access::Refuted | Access::InVain | Access::Doubtful))
+                || (!offers.clone().any(is_offered) && offers.clone().any(|it| world.declaration_promises(it, traits)))
         });
         (would_restart || (is_false && is_recent(&group.members[witness]))).then_some(witness)
     }

@@ -2,8 +2,11 @@
 
 mod budgets;
 mod candidates;
+mod instances;
+mod local_volumes;
 mod pods;
 mod simulation;
+mod unreadable;
 
 use std::cmp::Reverse;
 
@@ -13,6 +16,7 @@ use super::world::{GroupId, World};
 use crate::model::{Kept, KeptCode, MINUTE, Move, Removal, ScaleDown, Text, Time, Unneeded, counted, rough_duration};
 use budgets::Budgets;
 use candidates::Candidate;
+pub use instances::end_instances;
 use simulation::Simulation;
 
 /// Why a node stays.

@@ -1,8 +1,8 @@
 //! Which pods hold their node, and how much of a node is in use.
 
-use crate::fit::Amounts;
-use crate::model::well_known::{SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
-use crate::model::{GroupScaleDown, HOUR, Pod, Volume};
+use crate::fit::{Amounts, FirstMiss, taints};
+use crate::model::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
+use crate::model::{Effect, GroupScaleDown, HOUR, Node, Object, Pod, Taint, Volume};
 use crate::planner::quota::gpus;
 use crate::planner::world::{RealNode, World};
 
@@ -18,20 +18,23 @@ pub enum Fate {
     Holds(String),
 }
 
-pub fn fate(world: &World, pod: &Pod, has_budget: bool) -> Fate {
+pub fn fate(world: &World, node: &Node, pod: &Pod, has_budget: bool) -> Fate {
     let (options, annotations) = (&world.snapshot.options.scale_down, &pod.metadata.annotations);
     let holds = |why: &str| Fate::Holds(why.into());
     if pod.is_long_terminating(world.now) {
         return Fate::Ends;
     }
-    if pod.forbids_eviction() {
-        return holds("has safe-to-evict: \"false\"");
-    }
-    if annotations.is(SAFE_TO_EVICT, "on-completion") {
-        return holds("has safe-to-evict: \"on-completion\", and still runs");
+    if let Some(value) = annotations.get(SAFE_TO_EVICT).filter(|_| pod.holds_its_node()) {
+        return Fate::Holds(format!("has safe-to-evict: {value:?}"));
     }
     if pod.is_node_bound() || pod.metadata.deleted.is_some() {
         return Fate::Ends;
+    }
+    if pod.metadata.controller().is_some() && tolerates_drain(node, pod) {
+        return Fate::Holds(format!("tolerates the taint {DRAINING}, so its replacement could come back to the node"));
+    }
+    if world.snapshot.returned_pods.iter().any(|key| key.split_once('/') == Some(pod.id())) {
+        return holds("came back to the node when that was drained; its controller may set nodeName");
     }
     if world.snapshot.options.is_expendable(pod.spec.priority()) {
         return Fate::Evicted;
@@ -57,6 +60,17 @@ pub fn fate(world: &World, pod: &Pod, has_budget: bool) -> Fate {
         }
         _ => Fate::Moves,
     }
+}
+
+/// Whether nothing would keep the pod off the node while that is drained.
+fn tolerates_drain(node: &Node, pod: &Pod) -> bool {
+    let tolerates = |all: &[Taint]| taints::check(&pod.spec.tolerations, all, &mut FirstMiss).is_continue();
+    // The real taint's value is the time, which no toleration can foresee.
+    let taint = |key: &str| [Taint { key: key.into(), value: "(time)".into(), effect: Effect::NoSchedule }];
+    !pod.spec.tolerations.is_empty()
+        && tolerates(&taint(DRAINING))
+        && tolerates(&node.spec.taints)
+        && (!node.spec.unschedulable || tolerates(&taint("node.kubernetes.io/unschedulable")))
 }
 
 pub struct Utilization {

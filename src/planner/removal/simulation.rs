@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::Stay;
 use super::candidates::Candidate;
 use crate::fit::{Amounts, Cluster, NodeId, Outlook, ShapeId};
-use crate::model::{KeptCode, Labels, Object, Text};
+use crate::model::{KeptCode, Labels, Node, Object, Text};
 use crate::planner::draft::Draft;
 use crate::planner::problem::Problem;
 use crate::planner::quota::{cores, gpus_of_kind};
@@ -61,12 +61,8 @@ impl<'a> Simulation<'a> {
             (0..world.nodes.len()).filter(|node| !is_candidate[*node]).chain(candidates.iter().rev().map(|it| it.node));
         let (mut spare, mut zone_sizes) = (Vec::new(), Vec::new());
         for group in &world.groups {
-            let alive = group.members.iter().filter(|member| !member.terminating);
-            let (draining, staying): (Vec<_>, Vec<_>) =
-                alive.partition(|it| it.node.is_some_and(|node| node.is_draining()));
-            spare.push(
-                group.size.min(group.target).saturating_sub(group.spec.min_size).saturating_sub(draining.len() as i64),
-            );
+            let staying = group.members.iter().filter(|it| !it.terminating && !it.node.is_some_and(Node::is_draining));
+            spare.push(group.surplus());
             let mut sizes = HashMap::default();
             for member in staying {
                 let mut zones = group.template.iter().flat_map(|it| &it.zones).filter_map(|zone| zone.name.as_ref());
@@ -149,10 +145,11 @@ impl<'a> Simulation<'a> {
     fn move_pods(&mut self, candidate: &Candidate<'a>) -> Result<Vec<NodeId>, Stay> {
         self.roles[candidate.node] = Role::Removed;
         candidate.pods.iter().for_each(|(_, shape)| self.cluster.unplace(candidate.node, *shape));
+        let successors: Vec<_> = candidate.pods.iter().map(|(pod, shape)| self.world.successor(pod, *shape)).collect();
         let (mut places, mut undo) = (vec![None; candidate.pods.len()], Vec::new());
         // The second turn is for pods whose affinity or spread needed the others to go first.
         for turn in 0..2 {
-            for ((_, shape), place) in candidate.pods.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
+            for (shape, place) in successors.iter().zip(&mut places).filter(|(_, place)| place.is_none()) {
                 if turn == 0 || self.world.rules.shape(*shape).depends_on_order() {
                     *place = self.find_place(*shape, &mut undo);
                     place.iter().for_each(|node| self.cluster.place(*node, *shape));
@@ -162,7 +159,7 @@ impl<'a> Simulation<'a> {
         let Some(stuck) = places.iter().position(Option::is_none) else {
             return Ok(places.into_iter().flatten().collect());
         };
-        for ((_, shape), place) in candidate.pods.iter().zip(places) {
+        for (shape, place) in successors.iter().zip(places) {
             place.iter().for_each(|node| self.cluster.unplace(*node, *shape));
         }
         candidate.pods.iter().for_each(|(_, shape)| self.cluster.place(candidate.node, *shape));

@@ -35,6 +35,11 @@ labels:
 {{- end }}
 {{- end -}}
 
+{{/* Not empty if extraArgs switch leader election off, in any spelling that the actuator reads so. */}}
+{{- define "scaleplan.unelected" -}}
+{{- if regexMatch "(?i)\"-+leader[-_]elect=(0|f|false)\"" (include "scaleplan.flags" .Values.extraArgs) }}true{{ end -}}
+{{- end -}}
+
 {{- define "scaleplan.discovery" -}}
 {{- $discovery := .Values.autoDiscovery -}}
 {{- if eq .Values.cloudProvider "clusterapi" }}

@@ -1,5 +1,9 @@
 {{- $sidecar := eq .Values.mode "sidecar" -}}
 {{- $tls := and (not $sidecar) .Values.service.tlsSecret -}}
+{{- $unelected := and $sidecar (not .Values.dryRun) (include "scaleplan.unelected" .) -}}
+{{- if and $unelected (gt (int .Values.replicaCount) 1) }}
+{{- fail "with leader-elect: false every replica would scale the cluster; remove it from extraArgs, or set replicaCount: 1" }}
+{{- end }}
 {{- $secrets := dict -}}
 {{- if $sidecar }}
 {{- with .Values.clusterAPIKubeconfigSecret }}{{ $_ := set $secrets "workload" . }}{{ end }}
@@ -14,6 +18,10 @@ metadata:
   {{- include "scaleplan.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  {{- if $unelected }}
+  # Without a Lease, a new pod must not start beside the old one.
+  strategy: {type: Recreate, rollingUpdate: null}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "scaleplan.labels" . | nindent 6 }}
@@ -21,7 +29,10 @@ spec:
     metadata:
       labels:
         {{- include "scaleplan.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- /* A pod keeps the token and the cloud role of the account that it started with, so a new account needs new pods. */}}
+      {{- if $sidecar }}{{ $_ := set $annotations "checksum/service-account" (toJson .Values.rbac.serviceAccount | sha256sum) }}{{ end }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}

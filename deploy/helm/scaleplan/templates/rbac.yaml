@@ -48,6 +48,7 @@ metadata:
   - apiGroups: [{{ $group }}]
     resources: [machines, machinedeployments/scale, machinesets/scale, machinepools/scale]
     verbs: [patch]
+  - {apiGroups: [{{ $group }}], resources: [machines], verbs: [delete]}
   {{- end }}
 {{- end }}
 {{- end }}

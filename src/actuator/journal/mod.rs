@@ -1,16 +1,16 @@
 //! What the actuator must remember across a crash, kept in a ConfigMap. See `docs/actuator.md` for the format.
 
+mod digest;
+mod store;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{ConfigMap, Kubernetes};
-use crate::model::{Text, Time};
+pub use digest::{Digest, Timers};
+pub use store::{NAME, Store};
 
-pub const NAME: &str = "scaleplan-journal";
-const KEY: &str = "journal";
-const VERSION: u32 = 1;
+use crate::model::{BoughtInVain, Text, Time};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -30,8 +30,12 @@ records! {
         version: u32,
         groups: BTreeMap<Text, GroupRecord>,
         /// By node.
-        unneeded_since: BTreeMap<Text, Time>,
+        unneeded_since: Timers,
         removals_paused_until: Option<Time>,
+        /// The last plan's.
+        bought_in_vain: Vec<BoughtInVain>,
+        /// By `namespace/name`: when each pod came back to the node that it had been evicted from.
+        returned_pods: BTreeMap<Text, Time>,
     }
 
     /// Instances are named by their provider IDs.
@@ -40,16 +44,24 @@ records! {
         target: i64,
         /// The last resize, for as long as reads may lag behind it.
         write: Option<Write>,
+        /// A resize that may still land.
+        unanswered: Option<Unanswered>,
         /// Since when the target has been unfilled.
         resized_at: Option<Time>,
         scaled_up_at: Option<Time>,
         failure: Option<FailureRecord>,
         /// When the unfilled target was first taken for lost.
         given_up_at: Option<Time>,
+        /// The last plan's.
+        join_failed_at: Option<Time>,
+        /// The cloud's words when it refused to end an instance, until it ends one.
+        denial: Option<Text>,
         /// When each instance without a Node was first seen.
-        booting: BTreeMap<Text, Time>,
+        booting: Timers,
         /// Instances that came after `given_up_at`.
-        late: BTreeSet<Text>,
+        late: BTreeSet<Digest>,
+        /// By instance: the Node that it has lost, while a bound volume names that Node.
+        former_nodes: BTreeMap<Text, Text>,
         ending: BTreeMap<Text, Ending>,
     }
 
@@ -59,6 +71,19 @@ records! {
         at: Time,
         /// A read has shown it.
         seen: bool,
+        /// The cloud is known to have taken it.
+        accepted: bool,
+        /// The cloud answered a try with an error of its own, so that try may have been applied.
+        failed: bool,
+    }
+
+    /// It is noted before a resize is sent, and dropped when the answer comes.
+    struct Unanswered {
+        size: i64,
+        /// When the last try without an answer was about to be sent.
+        at: Time,
+        /// Another try asked for the same size, so a read that shows it does not tell that this one has landed.
+        repeated: bool,
     }
 
     struct FailureRecord {
@@ -75,10 +100,20 @@ records! {
         at: Time,
         /// The cloud is known to have taken it.
         accepted: bool,
+        /// The cloud answered with an error of its own. It may have been applied, but cannot land later.
+        failed: bool,
+        /// It leaves the target as it is.
+        replaces: bool,
     }
 }
 
 impl GroupRecord {
+    /// When the oldest write was sent of which it is not known whether it was, or will be, applied.
+    pub fn write_in_doubt_since(&self) -> Option<Time> {
+        let terminates = self.ending.values().filter(|ending| !ending.accepted).map(|ending| ending.at);
+        terminates.chain(self.unanswered.as_ref().map(|resize| resize.at)).min()
+    }
+
     /// The count rises once for each resize, however often the cloud retries it.
     pub fn fail(&mut self, code: &str, message: &str, at: Time) {
         let failure = self.failure.get_or_insert_default();
@@ -90,63 +125,9 @@ impl GroupRecord {
     }
 }
 
-/// The journal, and what the ConfigMap held when it was last read or written.
-pub struct Store {
-    pub journal: Journal,
-    saved: Journal,
-    version: Option<String>,
-}
-
-impl Store {
-    /// A journal that cannot be read is left as it is: acting without it could repeat a write.
-    pub async fn load(cluster: &dyn Kubernetes) -> Result<Self> {
-        let ConfigMap { version, data, .. } =
-            cluster.config_map(NAME).await.context("cannot read the journal")?.unwrap_or_default();
-        let journal = match data.get(KEY) {
-            Some(text) => parse(text).with_context(|| format!("cannot use the journal in ConfigMap {NAME}"))?,
-            None => Journal { version: VERSION, ..Journal::default() },
-        };
-        Ok(Self { saved: journal.clone(), journal, version })
-    }
-
-    /// Fails if anyone else has written it since. After a failure the store must be loaded again.
-    pub async fn save(&mut self, cluster: &dyn Kubernetes) -> Result<()> {
-        if self.journal != self.saved {
-            let data = BTreeMap::from([(KEY.to_owned(), serde_json::to_string(&self.journal)?)]);
-            let config_map = ConfigMap { version: self.version.clone(), data, ..ConfigMap::default() };
-            self.version = Some(cluster.save_config_map(NAME, &config_map).await.context("cannot write the journal")?);
-            self.saved.clone_from(&self.journal);
-        }
-        Ok(())
-    }
-}
-
-fn parse(text: &str) -> Result<Journal> {
-    #[derive(Deserialize)]
-    struct Header {
-        version: u32,
-    }
-    match serde_json::from_str::<Header>(text)?.version {
-        VERSION => Ok(serde_json::from_str(text)?),
-        other => bail!("it has format {other}, and this release reads only {VERSION}; upgrade scaleplan"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn format_1_opens_whole() {
-        let text = include_str!("../../tests/fixtures/formats/journal-1.json");
-        let written = serde_json::to_value(parse(text).unwrap()).unwrap();
-        assert_eq!(written, serde_json::from_str::<serde_json::Value>(text).unwrap());
-    }
-
-    #[test]
-    fn a_newer_format_is_not_guessed_at() {
-        assert!(parse(r#"{"version": 2, "groups": []}"#).unwrap_err().to_string().contains("format 2"));
-    }
 
     #[test]
     fn failures_count_resizes_not_retries() {

@@ -1,0 +1,159 @@
+//! The world's cloud, as a provider. Its writes can be lost, throttled, slow, or land late and out of order.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use scaleplan::cloud::{
+    CloudGroup, Discovered, Permit, Provider, Rights, Target, WriteError, check_resize, check_terminate,
+};
+use scaleplan::model::Time;
+use tokio::time::sleep;
+
+use crate::fakes::Link;
+use crate::world::World;
+
+pub const WRITE_LIFETIME: i64 = 240;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Resize(i64),
+    Terminate(String, Target),
+}
+
+/// A write that has been sent and has not landed yet.
+#[derive(Debug)]
+pub struct InFlight {
+    group: String,
+    change: Change,
+    lands_at: Time,
+}
+
+impl World {
+    fn send(&mut self, group: &str, change: Change, seconds: i64) {
+        let is_another = |other: &&InFlight| {
+            other.group == group && (other.change != change || matches!(change, Change::Terminate(..)))
+        };
+        if let Some(other) = self.in_flight.iter().find(is_another) {
+            self.harms.push(format!("{change:?} was sent during {other:?}"));
+        }
+        self.in_flight.push(InFlight { group: group.into(), change, lands_at: self.now().plus(seconds) });
+        self.land_writes();
+    }
+
+    pub fn land_writes(&mut self) {
+        let now = self.now();
+        for InFlight { group, change, .. } in self.in_flight.extract_if(.., |it| it.lands_at <= now).collect::<Vec<_>>()
+        {
+            match change {
+                Change::Resize(size) => {
+                    self.note(format!("resize {group} to {size}"));
+                    self.group(&group).target = size;
+                }
+                Change::Terminate(instance, target) => self.terminate(&group, &instance, target),
+            }
+        }
+    }
+
+    fn terminate(&mut self, group: &str, instance: &str, target: Target) {
+        if self.wrote(&format!("terminate {instance}")) > 0 {
+            self.harms.push(format!("{instance} was terminated twice"));
+        }
+        self.note(format!("terminate {instance}"));
+        self.group(group).target -= i64::from(target == Target::Decrement && self.machines.contains_key(instance));
+        let killed = self.lose(instance);
+        self.harms.extend(killed.iter().map(|pod| format!("{pod} was killed")));
+    }
+
+    /// What becomes of a write: after how many seconds it lands, if at all, and whether it is answered.
+    fn fate(&mut self, group: &str, latency: i64) -> (Option<i64>, bool) {
+        let faults = &mut self.faults;
+        let roll = faults.dice.u8(..100);
+        if let Some(seconds) = faults.next_write_lands_after.take() {
+            (Some(seconds), false)
+        } else if faults.hanging_group == group {
+            (None, false)
+        } else if roll < faults.loss {
+            ((faults.dice.u8(..100) < faults.lateness).then(|| faults.dice.i64(1..=WRITE_LIFETIME)), false)
+        } else {
+            (Some(latency), roll >= 2 * faults.loss)
+        }
+    }
+}
+
+impl Link {
+    async fn read_group(&self, name: &str) -> Result<CloudGroup, WriteError> {
+        let found = self.groups(Duration::ZERO).await.map_err(|error| WriteError::Unavailable(error.to_string()))?;
+        Ok(found.groups.into_iter().find(|group| group.spec.name == name).unwrap())
+    }
+
+    async fn write(&self, group: &str, change: Change, latency: u64, permit: &dyn Permit) -> Result<(), WriteError> {
+        self.step().await;
+        permit.check().await?;
+        let is_answered = self.with(|world| {
+            if world.faults.refusing_group == group {
+                return Err(WriteError::Refused { code: "AccessDenied".into(), message: "not allowed".into() });
+            }
+            if let Some(fewer) = world.faults.throttled_writes.checked_sub(1) {
+                world.faults.throttled_writes = fewer;
+                return Err(WriteError::Unavailable("throttled".into()));
+            }
+            let (delay, is_answered) = world.fate(group, latency as i64);
+            delay.into_iter().for_each(|seconds| world.send(group, change.clone(), seconds));
+            Ok(is_answered)
+        })?;
+        self.step().await;
+        sleep(Duration::from_secs(if is_answered { latency } else { 10 })).await;
+        self.with(World::land_writes);
+        if is_answered { Ok(()) } else { Err(WriteError::Unknown("timed out".into())) }
+    }
+}
+
+#[async_trait]
+impl Provider for Link {
+    async fn groups(&self, _: Duration) -> Result<Discovered> {
+        self.travel().await;
+        self.with(|world| {
+            ensure!(!world.faults.cloud_is_down, "throttled");
+            let age = world.faults.dice.usize(..=world.faults.most_lag);
+            let groups = world.past_reads.get(age).cloned().unwrap_or_else(|| world.read_cloud());
+            Ok(Discovered { groups, missing: world.missing_groups.clone() })
+        })
+    }
+
+    async fn resize(&self, group: &str, from: i64, to: i64, permit: &dyn Permit) -> Result<(), WriteError> {
+        check_resize(&self.read_group(group).await?, from, to)?;
+        self.write(group, Change::Resize(to), 0, permit).await
+    }
+
+    async fn can_terminate(&self, group: &str, instance: &str) -> Result<(), WriteError> {
+        check_terminate(&self.read_group(group).await?.spec, instance, Target::Decrement)?;
+        self.with(|world| world.faults.foreseen_refusal).map_or(Ok(()), |why| Err(WriteError::Stale(why.into())))
+    }
+
+    async fn terminate(
+        &self,
+        group: &str,
+        instance: &str,
+        target: Target,
+        permit: &dyn Permit,
+    ) -> Result<(), WriteError> {
+        let (read_seconds, write_seconds) = self.with(|world| {
+            world.terminates_begun += 1;
+            world.faults.terminate_seconds
+        });
+        sleep(Duration::from_secs(read_seconds)).await;
+        if !check_terminate(&self.read_group(group).await?.spec, instance, target)? {
+            return Ok(());
+        }
+        self.write(group, Change::Terminate(instance.into(), target), write_seconds, permit).await
+    }
+
+    fn write_lifetime(&self) -> i64 {
+        WRITE_LIFETIME
+    }
+
+    async fn rights(&self) -> Rights {
+        Rights::default()
+    }
+}
