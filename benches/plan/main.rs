@@ -1,9 +1,7 @@
-//! Times whole HTTP requests against the built service, reads its peak memory, and simulates bursts. Linux only.
+//! Times whole HTTP requests against the built service, and reads its peak memory. Linux only.
 //!
 //! `cargo bench` runs all workloads; `cargo bench -- WORD` those whose name has the word.
 
-mod burst;
-mod scheduler;
 mod workloads;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -12,9 +10,6 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use burst::{Boots, Outcome};
-use scaleplan::Snapshot;
-use scaleplan::model::Time;
 use workloads::{Rules, Workload};
 
 struct Service {
@@ -101,29 +96,6 @@ fn together(name: &str, body: &str, clients: usize) -> Result<()> {
     })
 }
 
-/// Prints means over 8 workloads and 4 timings of each. Costs are relative to the plan for all pods at once.
-fn simulate(name: &str, workload: Workload, boots: Boots, in_waves: bool) -> Result<()> {
-    let mut outcomes = Vec::new();
-    for seed in 0..8 {
-        let mut snapshot = Snapshot::from_json(&Workload { seed, ..workload }.snapshot())?;
-        snapshot.now = Some(Time::UNIX_EPOCH);
-        let planned = scaleplan::plan(&snapshot)?.summary.added_hourly_cost;
-        snapshot.options.stage_scale_ups = in_waves;
-        for timing in 0..4 {
-            let outcome = burst::play(&snapshot, boots, 4 * seed + timing)?;
-            outcomes.push(Outcome { hourly_cost: outcome.hourly_cost / planned, ..outcome });
-        }
-    }
-    let mean = |of: fn(&Outcome) -> f64| outcomes.iter().map(of).sum::<f64>() / outcomes.len() as f64;
-    let (cost, wait, last) = (mean(|it| it.hourly_cost), mean(|it| it.mean_wait), mean(|it| it.last_bound));
-    let third_rounds = outcomes.iter().filter(|it| it.rounds > 2).count();
-    println!(
-        "| {name} | {boots:?} | {in_waves} | {cost:.3} | {wait:.0} | {last:.0} | {third_rounds} of {} |",
-        outcomes.len()
-    );
-    Ok(())
-}
-
 fn main() -> Result<()> {
     let cluster = |nodes| Workload { nodes, pods_per_node: 30, pending: 2 * nodes, groups: 108, ..Workload::default() };
     let burst = Workload { pending: 10_000, groups: 27, all_differ: true, ..Workload::default() };
@@ -135,16 +107,12 @@ fn main() -> Result<()> {
         ("2,000 nodes", cluster(2000)),
         ("2,000 nodes, as kubectl prints them", Workload { verbose: true, ..cluster(2000) }),
         ("5,000 nodes", cluster(5000)),
-        ("The same in waves", Workload { in_waves: true, ..cluster(5000) }),
         ("5,000 nodes a third full", idle),
         ("The same without scale-down", Workload { skip_scale_down: true, ..idle }),
         ("1,000 pods that all differ", Workload { pending: 1000, ..burst }),
         ("10,000 pods that all differ", burst),
-        ("The same in waves", Workload { in_waves: true, ..burst }),
         ("The 10,000 with one zone spread", Workload { rules: Rules::AllSpread, ..burst }),
-        ("The same in waves", Workload { rules: Rules::AllSpread, in_waves: true, ..burst }),
         ("The 10,000, all avoiding each other", Workload { rules: Rules::AllApart, ..burst }),
-        ("The same in waves", Workload { rules: Rules::AllApart, in_waves: true, ..burst }),
         ("The 10,000 on 500 groups", Workload { groups: 500, ..burst }),
         ("The 10,000, refused by 500 groups", Workload { groups: 500, too_large: true, ..burst }),
     ];
@@ -156,19 +124,6 @@ fn main() -> Result<()> {
     for (name, nodes, clients) in [("100 nodes at once", 100, 50), ("5,000 nodes at once", 5000, 10)] {
         if name.contains(&word) {
             together(name, &cluster(nodes).snapshot(), clients)?;
-        }
-    }
-    let bursts = [
-        (
-            "Burst of 2,000 pods, 9 groups",
-            Workload { pending: 2000, groups: 9, rules: Rules::None, ..Workload::default() },
-        ),
-        ("Burst of 1,000 pods with rules, 27 groups", Workload { pending: 1000, groups: 27, ..Workload::default() }),
-    ];
-    println!("| Burst | Boots | Waves | Cost | Mean wait, s | All bound, s | Third round |");
-    for (name, workload) in bursts.into_iter().filter(|(name, _)| name.contains(&word)) {
-        for boots in [Boots::Together, Boots::Scattered] {
-            [false, true].into_iter().try_for_each(|in_waves| simulate(name, workload, boots, in_waves))?;
         }
     }
     Ok(())

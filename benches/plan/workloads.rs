@@ -20,7 +20,6 @@ pub struct Workload {
     pub verbose: bool,
     pub too_large: bool,
     pub skip_scale_down: bool,
-    pub in_waves: bool,
     pub seed: u64,
 }
 
@@ -132,7 +131,7 @@ impl Workload {
                 pods.push(self.pod(format!("{app}-{index}"), &app, (size(group).0 / 30, 128), &extra));
             }
         }
-        let options = json!({"scaleDown": {"enabled": !self.skip_scale_down}, "stageScaleUps": self.in_waves});
+        let options = json!({"scaleDown": {"enabled": !self.skip_scale_down}});
         format!(
             r#"{{"options":{options},"nodeGroups":{groups},"nodes":{},"pods":[{}]}}"#,
             Value::from(nodes),

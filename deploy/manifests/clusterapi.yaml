@@ -35,6 +35,7 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, update]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["cluster-autoscaler"], verbs: [list]}
 ---
 # Source: scaleplan/templates/rbac.yaml

@@ -98,7 +98,8 @@ async fn check(flags: &Flags, connections: &Connections) -> Result<Exit> {
     config_maps.extend(flags.write_status_configmap.then_some((flags.status_config_map_name.as_str(), true)));
     config_maps.extend(flags.uses_priorities().then_some((PRIORITIES, false)));
     let lease = Some(flags.election.leader_elect_resource_name.as_str()).filter(|_| flags.election.leader_elect);
-    let needed = rights::needed(&flags.namespace, &config_maps, lease, !flags.election.ignore_other_autoscalers);
+    let mut needed = rights::needed(&flags.namespace, &config_maps, lease, !flags.election.ignore_other_autoscalers);
+    needed.extend(flags.steer.then(rights::to_steer));
     let (mut in_cluster, in_cloud) =
         (rights::missing(&connections.client, &needed).await?, connections.provider.rights().await);
 

@@ -10,6 +10,7 @@ use super::events::Events;
 use super::history::History;
 use super::lease::Leadership;
 use super::metrics::Metrics;
+use super::steering::Steering;
 use super::{Flags, Planner};
 use crate::cloud::Provider;
 use crate::cluster::{Kubernetes, Subject};
@@ -27,6 +28,7 @@ pub struct Context {
     pub events: Events,
     pub metrics: Metrics,
     pub clearances: Clearances,
+    pub steering: Steering,
     pub pulse: Mutex<Pulse>,
     pub history: Mutex<History>,
 }

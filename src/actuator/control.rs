@@ -15,6 +15,7 @@ use super::history::Decision;
 use super::observe::Observed;
 use super::resize::Resize;
 use super::status::{self, Status};
+use super::steering::{Basis, Turn};
 use super::term::{Done, Term};
 use super::wake::Alarm;
 use super::{Context, narrate};
@@ -44,6 +45,13 @@ struct CloudRead {
     discovered: Arc<Discovered>,
     began: (Instant, Time),
     patience: Duration,
+}
+
+struct Gathered<'c> {
+    controls: Controls,
+    snapshot: Snapshot,
+    observed: Vec<Observed>,
+    turn: Turn<'c>,
 }
 
 /// What the last plan rested on.
@@ -165,6 +173,7 @@ impl Control {
         match self.decide(&mut term, changes).await {
             Ok((controls, resizes)) => {
                 term.commit(resizes).instrument(info_span!("apply")).await.map_err(of_api)?;
+                self.alarm.guards_new_nodes = term.could_lose_a_machine();
                 self.term = Some(term);
                 Ok(controls
                     .paused
@@ -180,7 +189,8 @@ impl Control {
 
     async fn decide(&mut self, term: &mut Term, changes: u64) -> Result<(Controls, Vec<Resize>), Stall> {
         let (context, gathered_at) = (self.context.clone(), Instant::now());
-        let (controls, snapshot, observed) = self.gather(term).instrument(info_span!("gather")).await?;
+        let Gathered { controls, snapshot, observed, mut turn } =
+            self.gather(&context, term).instrument(info_span!("gather")).await?;
         context.metrics.record_standing(true, controls.paused);
         context.pulse().paused_groups =
             observed.iter().filter(|it| it.paused.is_some()).map(|it| it.spec.name.clone()).collect();
@@ -209,6 +219,8 @@ impl Control {
         let clearance = Arc::new(Clearance::new(gathered_at, &term.removing, &snapshot, &plan));
         context.clearances.publish(clearance.clone());
         let (resizes, held) = term.choose_resizes(&context, &observed, &snapshot, &plan, &clearance.needless_growth);
+        turn.adopt(&snapshot, &plan, context.flags.steer && !controls.paused);
+        turn.set_basis(Basis::new(term.number, &snapshot, &resizes, (context.clock)()));
         term.remember(&plan);
         let draining = term.removing.len();
         term.start_drains(&context, &observed, &snapshot, &plan);
@@ -225,8 +237,8 @@ impl Control {
         Ok((controls, resizes))
     }
 
-    async fn gather(&mut self, term: &mut Term) -> Result<(Controls, Snapshot, Vec<Observed>), Stall> {
-        let (context, began) = (self.context.clone(), Instant::now());
+    async fn gather<'c>(&mut self, context: &'c Context, term: &mut Term) -> Result<Gathered<'c>, Stall> {
+        let began = Instant::now();
         let could_act = context.cluster.view().map_err(of_api)?.pods.each().any(|pod| pod.is_pending())
             || !term.store.journal.unneeded_since.is_empty();
         let patience = if could_act { BUSY_PATIENCE } else { IDLE_PATIENCE };
@@ -243,6 +255,7 @@ impl Control {
         let (discovered, read_at) = (read.discovered.clone(), read.began.1);
         self.cloud = Some(read);
         let controls = Controls::read(&*context.cluster, &context.flags).await.map_err(of_api)?;
+        let turn = context.steering.turn(term.number).await;
         // Taken after the cloud's read, so that an instance which has a Node is never seen without it.
         let view = context.cluster.view().map_err(of_api)?;
 
@@ -257,14 +270,15 @@ impl Control {
             now: (context.clock)(),
             is_draining: &|node| term.removing.contains(node),
         };
-        let (snapshot, observed) = gather(view, &mut term.store.journal, &sources);
+        let (mut snapshot, observed) = gather(view, &mut term.store.journal, &sources);
+        turn.recall(&mut snapshot);
         term.report_progress(&before, &snapshot);
         // A launch that fails mostly does so within seconds.
         if term.store.journal.groups.values().filter_map(|it| it.write.as_ref()).any(|it| read_at < it.at.plus(10)) {
             self.alarm.ring_within(CLOUD_READ_REUSE);
         }
         context.metrics.record_duration("updateClusterState", began.elapsed());
-        Ok((controls, snapshot, observed))
+        Ok(Gathered { controls, snapshot, observed, turn })
     }
 
     fn publish(&self, snapshot: &Snapshot, plan: &Plan, held: &HashMap<&str, String>) {

@@ -34,11 +34,8 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
     let mut options = flags.planning.options(&flags.removal);
     options.scale_down.paused_until = journal.removals_paused_until;
 
-    let mut nodes: Vec<&Node> = snapshot.nodes.each().filter(|node| !node.spec.provider_id.is_empty()).collect();
-    nodes.sort_unstable_by_key(|node| node.created());
-    let nodes: HashMap<_, _> =
-        nodes.into_iter().map(|node| (provider.machine_id(&node.spec.provider_id), node)).collect();
-    let node_of = |instance: &Instance| nodes.get(provider.machine_id(&instance.provider_id)).copied();
+    let nodes = NodesByMachine::new(&snapshot, provider);
+    let node_of = |instance: &Instance| nodes.of(instance);
     let observer = Observer {
         options: &options,
         read_at: sources.read_at,
@@ -56,10 +53,7 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
         adjust(group, sources);
     }
 
-    let is_untried = |pod: &Pod| {
-        pod.is_pending() && pod.unschedulable().is_none() && now < pod.metadata.created().plus(SCHEDULERS_TURN)
-    };
-    snapshot.pods.retain(|pod| !is_untried(pod));
+    drop_untried_pods(&mut snapshot, now);
     for node in snapshot.nodes.iter_mut().filter(|node| (sources.is_draining)(node.name()) && !node.is_draining()) {
         Arc::make_mut(node).spec.taints.push(Taint {
             key: DRAINING.into(),
@@ -71,6 +65,31 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
     snapshot.missing_groups.clone_from(&sources.cloud.missing);
     recall(&mut snapshot, journal, now);
     (Snapshot { now: Some(now), options, ..snapshot }, observed)
+}
+
+pub struct NodesByMachine<'a> {
+    provider: &'a dyn Provider,
+    nodes: HashMap<&'a str, &'a Node>,
+}
+
+impl<'a> NodesByMachine<'a> {
+    /// Of two Nodes for one machine, the newer counts.
+    pub fn new(snapshot: &'a Snapshot, provider: &'a dyn Provider) -> Self {
+        let mut nodes: Vec<&Node> = snapshot.nodes.each().filter(|node| !node.spec.provider_id.is_empty()).collect();
+        nodes.sort_unstable_by_key(|node| node.created());
+        Self { provider, nodes: nodes.into_iter().map(|it| (provider.machine_id(&it.spec.provider_id), it)).collect() }
+    }
+
+    pub fn of(&self, instance: &Instance) -> Option<&'a Node> {
+        self.nodes.get(self.provider.machine_id(&instance.provider_id)).copied()
+    }
+}
+
+pub fn drop_untried_pods(snapshot: &mut Snapshot, now: Time) {
+    let is_untried = |pod: &Pod| {
+        pod.is_pending() && pod.unschedulable().is_none() && now < pod.metadata.created().plus(SCHEDULERS_TURN)
+    };
+    snapshot.pods.retain(|pod| !is_untried(pod));
 }
 
 /// Adds what earlier plans and drains found out.

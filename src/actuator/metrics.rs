@@ -69,6 +69,8 @@ metrics! {
     refused: Labelled<1, Gauge> = "scaleplan_refused_pods" "Refused pods by the nearest group's first reason";
     warnings: Labelled<1, Gauge> = "scaleplan_warnings" "The last plan's warnings by code";
     cost: Labelled<1, Float> = "scaleplan_hourly_cost" "Each group's target at its price";
+    nominations: Labelled<1, Counter> = "scaleplan_nominations" "Writes to a pod's nominatedNodeName, by result";
+    steered: Labelled<1, Counter> = "scaleplan_steered_pods" "Steered pods by where the scheduler bound them";
     planned_nodes: Labelled<1, Gauge> = "scaleplan_planned_nodes" "Nodes that the last plan would add or remove";
 }
 
@@ -112,6 +114,8 @@ impl Metrics {
         zero(&metrics.failed_scale_ups, "reason", &["cloudProviderError", "timeout"]);
         zero(&metrics.scaled_down, "reason", &["empty", "underutilized", "unready"]);
         zero(&metrics.evicted, "eviction_result", &["succeeded", "failed"]);
+        zero(&metrics.nominations, "result", &["written", "cleared", "outdated", "forbidden", "failed"]);
+        zero(&metrics.steered, "bound", &["as_planned", "elsewhere"]);
         metrics
     }
 
@@ -229,6 +233,14 @@ impl Metrics {
             Some(reason) => count(&self.scaled_down, "reason", reason),
             None => _ = self.unregistered_removed.inc(),
         }
+    }
+
+    pub fn count_nomination(&self, result: &str) {
+        count(&self.nominations, "result", result);
+    }
+
+    pub fn count_steered_pod(&self, is_as_planned: bool) {
+        count(&self.steered, "bound", if is_as_planned { "as_planned" } else { "elsewhere" });
     }
 
     pub fn count_eviction(&self, succeeded: bool) {

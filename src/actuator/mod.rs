@@ -23,6 +23,7 @@ mod progress;
 mod remove;
 mod resize;
 mod status;
+mod steering;
 mod term;
 mod terminate;
 mod unregistered;
@@ -78,6 +79,7 @@ impl Actuator {
                 events,
                 metrics,
                 clearances: Default::default(),
+                steering: Default::default(),
                 pulse,
                 history: Mutex::default(),
             }),
@@ -96,6 +98,7 @@ impl Actuator {
             () = shutdown => {}
             () = candidate.campaign(), if flags.holds_a_lease() => {}
             () = control.run() => {}
+            () = steering::run(&context), if !flags.dry_run => {}
             () = queues.deliver((!flags.dry_run).then_some(&*context.cluster)) => {}
             () = status::publish(&context, statuses), if flags.write_status_configmap && !flags.dry_run => {}
         }

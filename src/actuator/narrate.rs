@@ -63,7 +63,10 @@ pub fn narrate(context: &Context, snapshot: &Snapshot, plan: &Plan, held: &HashM
         }
     };
     for it in &plan.fits_upcoming {
-        waits(&it.pod, "upcoming", &|| format!("waiting for a node of group {} that is on its way", it.node_group));
+        waits(&it.pod, "upcoming", &|| match &it.node {
+            Some(node) => format!("waiting for node {node} to start, or for a pod on it to end"),
+            None => format!("waiting for a node of group {} that is on its way", it.node_group),
+        });
     }
     for it in &plan.fits_existing {
         waits(&it.pod, "existing", &|| {

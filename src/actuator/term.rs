@@ -105,6 +105,10 @@ impl Term {
         !self.writing.contains(group) && record.is_some_and(|record| record.write_in_doubt_since().is_some())
     }
 
+    pub fn could_lose_a_machine(&self) -> bool {
+        self.store.journal.groups.values().any(|record| record.unanswered.is_some() || !record.ending.is_empty())
+    }
+
     pub fn note_failure(&mut self, subject: &Text) {
         self.failures.retain(|_, at| at.elapsed() < PAUSE_AFTER_FAILURE);
         self.failures.insert(subject.clone(), Instant::now());

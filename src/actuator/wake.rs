@@ -19,17 +19,28 @@ pub struct Alarm {
     seen: Activity,
     earliest: Instant,
     scheduled: Instant,
-    /// When the first and the last refusal came that no plan has seen.
+    /// When the first and the last refusal or guarded Node came that no plan has seen.
     burst: Option<(Instant, Instant)>,
     last_arrival: Option<Instant>,
     /// Arrivals matter only while pods wait.
     pub pods_wait: bool,
+    /// A write may yet end a machine that is booting. Its Node must be tainted before it is Ready.
+    pub guards_new_nodes: bool,
 }
 
 impl Alarm {
     pub fn new(activity: Receiver<Activity>) -> Self {
         let (seen, now) = (*activity.borrow(), Instant::now());
-        Self { activity, seen, earliest: now, scheduled: now, burst: None, last_arrival: None, pods_wait: false }
+        Self {
+            activity,
+            seen,
+            earliest: now,
+            scheduled: now,
+            burst: None,
+            last_arrival: None,
+            pods_wait: false,
+            guards_new_nodes: false,
+        }
     }
 
     /// Call as a cycle begins. Returns the count of changes so far.
@@ -61,7 +72,9 @@ impl Alarm {
 
     fn note(&mut self) {
         let (activity, now) = (*self.activity.borrow_and_update(), Instant::now());
-        if activity.refusals != self.seen.refusals {
+        if activity.refusals != self.seen.refusals
+            || (self.guards_new_nodes && activity.new_nodes != self.seen.new_nodes)
+        {
             self.burst = Some((self.burst.map_or(now, |(first, _)| first), now));
         }
         if activity.arrivals != self.seen.arrivals {

@@ -15,7 +15,7 @@ use super::prune::{UNFINISHED, Watchable};
 use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
 use super::watch::Store;
-use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity};
+use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, Nomination, nomination};
 use crate::model::well_known::DRAINING;
 use crate::model::{
     CsiNode, DaemonSet, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget, Snapshot,
@@ -90,8 +90,10 @@ impl ApiServer {
                 activity.refusals += u64::from(!was_refused && after.unschedulable().is_some() && !after.is_daemon());
                 activity.arrivals += u64::from(was_refused && after.is_bound());
             }),
-            nodes: Store::start(&client, &activity, |before, _, activity| {
-                activity.arrivals += u64::from(before.is_none())
+            nodes: Store::start(&client, &activity, |before, after, activity| {
+                activity.arrivals += u64::from(before.is_none());
+                activity.new_nodes +=
+                    u64::from(after.spec.provider_id != before.map_or("", |node| &node.spec.provider_id));
             }),
             daemon_sets: quiet(&client, &activity),
             namespaces: quiet(&client, &activity),
@@ -252,6 +254,10 @@ impl Kubernetes for ApiServer {
             }
         }
         bail!("node {} keeps changing", node.name())
+    }
+
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<Nomination> {
+        nomination::write(&self.client, pod, node).await
     }
 
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction> {

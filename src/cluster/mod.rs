@@ -2,6 +2,7 @@
 
 mod api;
 mod connect;
+mod nomination;
 mod prune;
 mod request;
 pub mod rights;
@@ -15,6 +16,7 @@ use async_trait::async_trait;
 
 pub use api::ApiServer;
 pub use connect::connect;
+pub use nomination::Nomination;
 pub use watch::Syncing;
 
 use crate::model::{Node, Pod, Snapshot, Text, Time};
@@ -88,6 +90,8 @@ pub struct Activity {
     pub refusals: u64,
     /// Nodes that came, and refused pods that were bound after all.
     pub arrivals: u64,
+    /// Nodes that have got their provider ID, and so can be matched to a group.
+    pub new_nodes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -131,6 +135,10 @@ pub trait Kubernetes: Send + Sync {
 
     /// Adds or removes the draining taint. A node that is gone, or is another of the same name, is left alone.
     async fn set_draining(&self, node: &Node, draining: bool) -> Result<()>;
+
+    /// Sets or clears `status.nominatedNodeName`, unless the pod has been bound or has got another nomination since it
+    /// was seen. In a view, a pod with a nomination that was set this way has it as its `steered_to` too.
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<Nomination>;
 
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction>;
 }

@@ -1,5 +1,6 @@
 //! Drops what the slim types hold but no rule needs, so that it neither fills memory nor counts as a change.
 
+use super::nomination;
 use crate::model::{
     CsiNode, DaemonSet, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
     PodSpec, StorageClass, Text, Volume,
@@ -13,10 +14,13 @@ pub trait Watchable: Object + std::fmt::Debug + Send + Sync + 'static {
 
     /// Returns the `resourceVersion`, which it removes.
     fn prune(&mut self) -> Text;
+
+    /// Notes which values are ours. Only the object's JSON has the field managers that tell.
+    fn mark_own_fields(&mut self, _json: &str) {}
 }
 
 macro_rules! watchable {
-    ($($type:ident: $group:literal $plural:literal $(where $fields:ident)?, $prune:expr;)*) => {$(
+    ($($type:ident: $group:literal $plural:literal $(where $fields:ident)?, $prune:expr $(, $mark:path)?;)*) => {$(
         impl Watchable for $type {
             const GROUP: &str = $group;
             const PLURAL: &str = $plural;
@@ -28,6 +32,10 @@ macro_rules! watchable {
                 self.kind = Text::default();
                 std::mem::take(&mut self.metadata.version)
             }
+
+            $(fn mark_own_fields(&mut self, json: &str) {
+                $mark(self, json);
+            })?
         }
     )*};
 }
@@ -35,7 +43,7 @@ macro_rules! watchable {
 pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 watchable! {
-    Pod: "" "pods" where UNFINISHED, prune_pod;
+    Pod: "" "pods" where UNFINISHED, prune_pod, nomination::mark_if_ours;
     Node: "" "nodes", prune_node;
     DaemonSet: "apps" "daemonsets", |set| prune_spec(&mut set.spec.template.spec);
     Namespace: "" "namespaces", |_| {};

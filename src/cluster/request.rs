@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use axum::http::{Method, Request};
 use kube::Client;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,8 +38,23 @@ impl Refusal {
 }
 
 pub async fn call<T: DeserializeOwned>(client: &Client, method: Method, path: &str, body: Option<&Value>) -> Result<T> {
+    send(client, method, path, "application/json", body).await
+}
+
+/// `operations` are a JSON Patch.
+pub async fn patch(client: &Client, path: &str, operations: &Value) -> Result<()> {
+    send::<IgnoredAny>(client, Method::PATCH, path, "application/json-patch+json", Some(operations)).await.map(drop)
+}
+
+async fn send<T: DeserializeOwned>(
+    client: &Client,
+    method: Method,
+    path: &str,
+    content_type: &str,
+    body: Option<&Value>,
+) -> Result<T> {
     let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
-    let request = Request::builder().method(&method).uri(path).header("content-type", "application/json").body(body)?;
+    let request = Request::builder().method(&method).uri(path).header("content-type", content_type).body(body)?;
     let answer = async {
         let text = tokio::time::timeout(TIMEOUT, client.request_text(request)).await?.map_err(|error| match error {
             kube::Error::Api(status) => anyhow!(Refusal::from_status(*status)),

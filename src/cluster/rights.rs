@@ -46,6 +46,10 @@ pub fn needed(
     rights
 }
 
+pub fn to_steer() -> Right {
+    Right::new("", "pods/status", &["patch"])
+}
+
 /// Each missing right, in words. An access review changes nothing.
 pub async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>> {
     let (reviews, mut missing) = (Api::<SelfSubjectAccessReview>::all(client.clone()), Vec::new());

@@ -41,6 +41,10 @@ struct Machine {
 }
 
 impl<T: Object> Salvaged<T> {
+    pub fn from_raw<E: Error>(json: &RawValue) -> Result<Self, E> {
+        Self::read(json.get()).ok_or_else(|| E::custom(format!("not a {}", T::KIND)))
+    }
+
     fn read(json: &str) -> Option<Self> {
         let error = match from_json(json) {
             Ok((object, _)) => return Some(Self { object, unreadable_field: None }),
@@ -69,8 +73,7 @@ impl<T: Object> Salvaged<T> {
 
 impl<'de, T: Object> Deserialize<'de> for Salvaged<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = <&RawValue>::deserialize(deserializer)?;
-        Self::read(json.get()).ok_or_else(|| D::Error::custom(format!("not a {}", T::KIND)))
+        Self::from_raw(<&RawValue>::deserialize(deserializer)?)
     }
 }
 

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use kube::api::ObjectMeta;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
+use serde_json::value::RawValue;
 use tokio::sync::watch::Sender;
 use tokio::time::{Instant, sleep};
 
@@ -131,9 +132,11 @@ struct Watched<T> {
 
 impl<'de, T: Watchable> serde::Deserialize<'de> for Watched<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let salvaged = Salvaged::<T>::deserialize(deserializer)?;
+        let json = <&RawValue>::deserialize(deserializer)?;
+        let salvaged = Salvaged::<T>::from_raw::<D::Error>(json)?;
         let (problem, mut object) = (salvaged.problem().map(Box::new), salvaged.object);
         let resource_version = Some(object.prune().to_string());
+        object.mark_own_fields(json.get());
         Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, object, problem })
     }
 }

@@ -1,12 +1,13 @@
 //! Sorts pods into shapes: those that no rule can tell apart share one.
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::node_affinity::NodeRules;
 use super::pod_affinity::{PodMatcher, merge_label_keys};
 use super::ports::HostPort;
+use super::selected_labels::SelectedLabels;
 use super::volume_claims::Storage;
 use super::volume_needs::VolumeNeeds;
 use super::{Amounts, Rules, ShapeId, requests};
@@ -42,26 +43,28 @@ pub struct Traits {
 pub struct Catalog<'a> {
     snapshot: &'a Snapshot,
     storage: Storage<'a>,
-    selected_keys: HashSet<&'a str>,
+    selected: SelectedLabels<'a>,
     shapes: IndexSet<Traits, RandomState>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let daemons = snapshot.daemon_sets.each().map(|set| &set.spec.template.spec);
-        let specs = snapshot.pods.each().map(|pod| &pod.spec).chain(daemons);
-        let mut selected_keys = HashSet::default();
-        for spec in specs {
+        let daemons =
+            snapshot.daemon_sets.each().map(|set| (&set.spec.template.metadata.labels, &set.spec.template.spec));
+        let mut selected = SelectedLabels::default();
+        for (labels, spec) in snapshot.pods.each().map(|pod| (&pod.metadata.labels, &pod.spec)).chain(daemons) {
             for term in spec.affinity.iter().flat_map(|it| it.pod.required.iter().chain(&it.pod_anti.required)) {
-                selected_keys.extend(term.selector.iter().flat_map(|selector| selector.keys()));
-                selected_keys.extend(term.match_label_keys.iter().chain(&term.mismatch_label_keys).map(Text::as_str));
+                selected.add(
+                    term.selector.as_ref(),
+                    term.match_label_keys.iter().chain(&term.mismatch_label_keys),
+                    labels,
+                );
             }
             for constraint in hard_spread(spec) {
-                selected_keys.extend(constraint.selector.iter().flat_map(|selector| selector.keys()));
-                selected_keys.extend(constraint.match_label_keys.iter().map(Text::as_str));
+                selected.add(constraint.selector.as_ref(), constraint.match_label_keys.iter(), labels);
             }
         }
-        Self { snapshot, storage: Storage::new(snapshot), selected_keys, shapes: IndexSet::default() }
+        Self { snapshot, storage: Storage::new(snapshot), selected, shapes: IndexSet::default() }
     }
 
     pub fn add_pod(&mut self, pod: &Pod) -> ShapeId {
@@ -98,10 +101,9 @@ impl<'a> Catalog<'a> {
             }
             constraint
         };
-        let selected = labels.iter().filter(|(key, _)| self.selected_keys.contains(key.as_str()));
         let expendable = self.snapshot.options.is_expendable(spec.priority());
         Traits {
-            labels: selected.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            labels: self.selected.among(labels),
             requests,
             priority: spec.priority(),
             expendable,

@@ -83,6 +83,12 @@ impl Rules {
         Arc::new(Blueprint { machine, daemons, room, domains, scopes })
     }
 
+    /// Whether a copy of `blueprint` would be, or be in, one of the counter's domains.
+    pub fn has_domain(&self, blueprint: &Blueprint, counter: CounterId) -> bool {
+        let counter = self.counter(counter);
+        blueprint.domains[counter.key] != NO_DOMAIN && blueprint.feeds(counter.scope)
+    }
+
     /// The domain that a copy of `blueprint` would share with other nodes, if it would be counted at all.
     pub fn shared_domain(&self, blueprint: &Blueprint, counter: CounterId) -> Option<Domain> {
         let counter = self.counter(counter);
@@ -233,7 +239,7 @@ impl<'a> Cluster<'a> {
     #[inline]
     fn update_tallies(&mut self, node: NodeId, shape: ShapeId, update: impl Fn(&mut Tally, Domain)) {
         let (node, shape) = (&self.nodes[node], self.rules.shape(shape));
-        for &id in self.rules.peer(shape).counted_by.iter().chain(&shape.holds) {
+        for id in self.rules.counters_raised_by(shape) {
             let counter = self.rules.counter(id);
             let counted = counter.scope.is_none() || (!shape.traits.terminating && node.blueprint.feeds(counter.scope));
             if let Some(domain) = node.domain(counter.key).filter(|_| counted) {

@@ -9,6 +9,7 @@ mod pod_affinity;
 mod ports;
 pub mod requests;
 mod rules;
+mod selected_labels;
 mod spread;
 pub mod taints;
 mod tally;

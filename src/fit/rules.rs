@@ -53,6 +53,12 @@ pub struct Counter {
     pub of_holders: bool,
 }
 
+impl Counter {
+    pub fn is_of_spread(&self) -> bool {
+        self.scope.is_some()
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Rules {
     shapes: Vec<Shape>,
@@ -167,6 +173,17 @@ impl Rules {
     #[inline]
     pub fn peer(&self, shape: &Shape) -> &Peer {
         &self.peers[shape.peer]
+    }
+
+    /// The counters that the filters read for a pod of this shape.
+    pub fn counters_read_by<'r>(&'r self, shape: &'r Shape) -> impl Iterator<Item = CounterId> + 'r {
+        let own = shape.affinity.iter().chain(&shape.avoids).chain(shape.spread.iter().map(|spread| &spread.counter));
+        own.chain(&self.peer(shape).repelled_by).copied()
+    }
+
+    /// The counters that such a pod raises where it is placed.
+    pub fn counters_raised_by<'r>(&'r self, shape: &'r Shape) -> impl Iterator<Item = CounterId> + 'r {
+        self.peer(shape).counted_by.iter().chain(&shape.holds).copied()
     }
 
     #[inline]

@@ -24,6 +24,11 @@ pub struct VolumeNeeds {
 }
 
 impl VolumeNeeds {
+    /// Whether a pod on another node can take a volume away from it.
+    pub fn is_contested(&self) -> bool {
+        !self.exclusive.is_empty() || !self.delayed.is_empty()
+    }
+
     pub fn label_keys(&self) -> impl Iterator<Item = &Text> {
         self.places.iter().flat_map(|place| {
             let (selector, requirement) = match place {

@@ -17,8 +17,7 @@ strict! {
         max_gpus_by_type "maxGpusByType": Counts,
         /// A limit on the nodes that are on their way at once: new and upcoming ones.
         max_nodes_per_scale_up "maxNodesPerScaleUp": Option<u32>,
-        /// Add a large scale-up's nodes in waves, where the scheduler would otherwise strand pods. Pods whose wave is
-        /// still to come are ignored as `Deferred`. Only for callers that plan again every few seconds.
+        /// It has no effect. Snapshots that were stored with it still open.
         stage_scale_ups "stageScaleUps": bool,
         /// Younger pods cause no scale-up. Default 0.
         new_pod_delay_seconds "newPodDelaySeconds": u32,

@@ -15,7 +15,7 @@ pub struct Plan {
     pub scale_ups: Vec<ScaleUp>,
     /// Pods that have room on a node now.
     pub fits_existing: Vec<FitsExisting>,
-    /// Pods that have room on a node that is already on its way.
+    /// Pods that have room on a node that is already on its way, or whose room is about to be freed.
     pub fits_upcoming: Vec<FitsUpcoming>,
     /// Pods that no group takes. Pods with the same reasons share an entry.
     pub rejections: Vec<Rejection>,
@@ -58,9 +58,13 @@ pub struct ScaleUp {
     pub nodes: Vec<NewNode>,
 }
 
-/// A forecast: the scheduler decides where pods go, and the cloud decides the zone.
+/// The scheduler decides where pods go, unless they are steered, and the cloud decides the zone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct NewNode {
+    /// An opaque name for the node until it has a Node. Send it back as its pods' `steeredTo`.
+    #[serde(default)]
+    pub planned_node: Text,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Text>,
     pub pods: Vec<String>,
@@ -79,7 +83,14 @@ pub struct FitsExisting {
 #[serde(rename_all = "camelCase")]
 pub struct FitsUpcoming {
     pub pod: String,
+    /// Empty if the node is in no group.
     pub node_group: Text,
+    /// Once the Node exists. It is starting, or the pod's room there is held by a pod that is about to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Text>,
+    /// Until then, as in a scale-up's nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_node: Option<Text>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -291,7 +302,7 @@ codes! {
     }
     TerminationCode { NeverJoined, LateArrival }
     VerdictCode { Chosen, NotNeeded, NoBetter, LowerPriority, LastResort, Refused }
-    IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler, Deferred }
+    IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler }
     WarningCode {
         InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
@@ -308,7 +319,6 @@ impl IgnoredCode {
             Self::DaemonSetPod => "it belongs to a daemon set, and waits for room on its own node",
             Self::TooNew => "it waits out the scale-up delay",
             Self::OtherScheduler => "it waits for its own scheduler to mark it Unschedulable",
-            Self::Deferred => "it would lose its room on the nodes that come first, so its node is asked for later",
             Self::Unknown => "the planner does not consider it",
         }
     }

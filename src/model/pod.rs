@@ -23,6 +23,9 @@ kubernetes! {
         status "status": PodStatus,
         /// Not a Kubernetes field: stands for this many copies, named `NAME-0`, `NAME-1` and so on.
         replicas "replicas": Option<u32>,
+        /// Not a Kubernetes field: the `node` or `plannedNode` that the last plan gave this pending pod. It is kept if it
+        /// still holds. A `status.nominatedNodeName` with the same value is the caller's, and any other the scheduler's.
+        steered_to "steeredTo": Text,
     }
 
     struct PodSpec misplaced ["requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "replicas"] {
@@ -135,6 +138,15 @@ impl Pod {
 
     pub fn is_pending(&self) -> bool {
         !self.is_bound() && !self.is_finished() && self.metadata.deleted.is_none()
+    }
+
+    pub fn has_default_scheduler(&self) -> bool {
+        matches!(self.spec.scheduler_name.as_str(), "" | "default-scheduler")
+    }
+
+    /// The node on which the scheduler is making room for it.
+    pub fn schedulers_nomination(&self) -> Option<&Text> {
+        Some(&self.status.nominated_node).filter(|node| !node.is_empty() && **node != self.steered_to)
     }
 
     pub fn copies(&self) -> usize {

@@ -99,10 +99,6 @@ impl LabelSelector {
         self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.expressions.iter().all(|expression| expression.matches(labels))
     }
-
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.labels.keys().chain(self.expressions.iter().map(|expression| expression.key.as_str()))
-    }
 }
 
 impl fmt::Display for LabelSelector {

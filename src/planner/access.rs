@@ -41,14 +41,13 @@ pub struct Judge<'a> {
     evidence: Vec<OnceCell<Evidence<'a>>>,
     columns: HashMap<Traits, Column>,
     /// For each zone that the cloud passed over: when a member last joined a zone with two more.
-    skipped: Vec<(OfferId, Time)>,
+    skipped: OnceCell<Vec<(OfferId, Time)>>,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(world: &'a World<'a>) -> Self {
         let evidence = world.offers.iter().map(|_| OnceCell::new()).collect();
-        let skipped = (0..world.groups.len()).flat_map(|group| skipped_zones(world, group)).collect();
-        Self { world, evidence, columns: HashMap::default(), skipped }
+        Self { world, evidence, columns: HashMap::default(), skipped: OnceCell::new() }
     }
 
     pub fn evidence(&self, offer: OfferId) -> Option<&Evidence<'a>> {
@@ -73,7 +72,10 @@ impl<'a> Judge<'a> {
                 Trust::Refuted => Arc::make_mut(&mut access)[offer] = Access::Refuted,
             }
         }
-        for &(offer, _) in self.skipped.iter().filter(|(_, joined)| *joined > since) {
+        let skipped = self
+            .skipped
+            .get_or_init(|| (0..world.groups.len()).flat_map(|group| skipped_zones(world, group)).collect());
+        for &(offer, _) in skipped.iter().filter(|(_, joined)| *joined > since) {
             let zones = &column.access[world.offers_of[world.offers[offer].group].clone()];
             let needs_a_zone = zones.contains(&Access::Refused) || minds_zones(world, shape, offer);
             if needs_a_zone && access[offer].is_usable() {

@@ -1,9 +1,10 @@
 //! A settled draft, with its score and the strategy that made it.
 
-use super::draft::{Draft, Score};
+use super::draft::{Draft, Kind, Score};
 use super::improve::improve;
 use super::pack::{Strategy, pack};
 use super::problem::Problem;
+use super::repair::{has_movable_pods, repair};
 use super::settle::settle;
 
 #[derive(Clone)]
@@ -28,8 +29,25 @@ impl<'a> Candidate<'a> {
         if other.score < self.score { other } else { self }
     }
 
-    pub fn serves_as_well_as(&self, other: &Self) -> bool {
-        (&self.score.unplaced, self.score.detours) <= (&other.score.unplaced, other.score.detours)
+    /// Tries to do without the new nodes, by moving pods among those that are paid for.
+    pub fn repaired(self, problem: &Problem<'a>) -> Self {
+        if self.is_complete_and_free(problem) || !has_movable_pods(&self.draft) {
+            return self;
+        }
+        let mut draft = self.draft.clone();
+        for node in draft.nodes_where(|slot| matches!(slot.kind, Kind::New(_))) {
+            draft.close(problem, node);
+        }
+        if !repair(problem, &mut draft, &self.strategy.outlook) {
+            return self;
+        }
+        let repaired = Self::packed(problem, draft, self.strategy.clone());
+        self.or_better(repaired)
+    }
+
+    /// It adds no node, and leaves out no pod that a group could take.
+    pub fn is_complete_and_free(&self, problem: &Problem) -> bool {
+        self.score.cost_in_billionths == 0 && !self.shortages(problem).contains(&true)
     }
 
     pub fn improved(self, problem: &Problem<'a>) -> Self {
@@ -48,7 +66,7 @@ impl<'a> Candidate<'a> {
             .demands
             .iter()
             .zip(&self.draft.left)
-            .map(|(demand, left)| *left > 0 && demand.best_rank.is_some())
+            .map(|(demand, left)| *left > 0 && (demand.best_rank.is_some() || demand.is_steered))
             .collect()
     }
 }

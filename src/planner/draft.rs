@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::access::Access;
 use super::problem::{DemandId, Problem, Rank};
+use super::wishes::WishId;
 use super::world::{GroupId, OfferId, Standing};
 use crate::fit::{Cluster, FirstMiss, NodeId, Outlook};
 use crate::model::limits;
@@ -33,6 +34,15 @@ impl Kind {
 pub struct Slot {
     pub kind: Kind,
     pub pods: Vec<DemandId>,
+    /// The place that pods are steered to which this node stands for.
+    pub wish: Option<WishId>,
+}
+
+impl Slot {
+    /// A planned node that no pod is steered to.
+    pub fn may_be_repacked(&self) -> bool {
+        self.kind.offer().is_some() && self.wish.is_none()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -51,8 +61,6 @@ pub struct Draft<'a> {
     pub slots: Vec<Slot>,
     /// By demand: its pods without a place.
     pub left: Vec<usize>,
-    /// By demand: pods that are held back for a later plan. They are not among `left`.
-    pub deferred: Vec<usize>,
     pub groups: Vec<GroupState>,
     pub planned_total: usize,
     /// By offer.
@@ -89,9 +97,8 @@ impl<'a> Draft<'a> {
         }
         Self {
             cluster,
-            slots: slots.map(|kind| Slot { kind, pods: Vec::new() }).collect(),
+            slots: slots.map(|kind| Slot { kind, ..Slot::default() }).collect(),
             left: problem.demands.iter().map(|demand| demand.pods.len()).collect(),
-            deferred: vec![0; problem.demands.len()],
             groups: vec![GroupState::default(); world.groups.len()],
             planned_total: 0,
             planned_in_zone: vec![0; world.offers.len()],
@@ -237,10 +244,20 @@ impl<'a> Draft<'a> {
 
     #[inline]
     pub fn admits_apart_from_order(&self, problem: &Problem, node: NodeId, demand: DemandId) -> bool {
+        self.slots[node].kind != Kind::Shut
+            && self.cluster.has_room(node, &problem.demands[demand].shape.traits)
+            && self.suits(problem, node, demand)
+    }
+
+    pub fn admits_apart_from_room(&self, problem: &Problem, node: NodeId, demand: DemandId, outlook: &Outlook) -> bool {
+        self.suits(problem, node, demand)
+            && self.cluster.check_order(node, problem.demands[demand].shape, outlook, &mut FirstMiss).is_continue()
+    }
+
+    /// The node itself and the pods on it, apart from room and order.
+    #[inline]
+    fn suits(&self, problem: &Problem, node: NodeId, demand: DemandId) -> bool {
         let (shape, kind) = (problem.demands[demand].shape, self.slots[node].kind);
-        if kind == Kind::Shut || !self.cluster.has_room(node, &shape.traits) {
-            return false;
-        }
         let machine = &self.cluster.blueprint(node).machine;
         let suits = match self.access(problem, node, demand) {
             None => !shape.traits.is_hopeless() && machine.suits(&shape.traits),
@@ -290,10 +307,6 @@ impl<'a> Draft<'a> {
 
     pub fn nodes_where(&self, keep: impl Fn(&Slot) -> bool) -> Vec<NodeId> {
         (0..self.slots.len()).filter(|node| keep(&self.slots[*node])).collect()
-    }
-
-    pub fn planned_nodes(&self) -> Vec<Kind> {
-        self.slots.iter().map(|slot| slot.kind).filter(|kind| kind.offer().is_some()).collect()
     }
 
     pub fn sizes(&self) -> Vec<usize> {

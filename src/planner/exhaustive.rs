@@ -1,6 +1,6 @@
 //! For a handful of pods, tries every packing that could be cheaper than the one in hand.
 
-use super::draft::{Draft, Kind};
+use super::draft::{Draft, Kind, Slot};
 use super::problem::{DemandId, Problem};
 use crate::fit::{NodeId, Outlook};
 
@@ -19,7 +19,7 @@ struct Search<'p, 'a> {
 }
 
 pub fn cheapen<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>, outlook: &Outlook) {
-    let planned = draft.nodes_where(|slot| slot.kind.offer().is_some());
+    let planned = draft.nodes_where(Slot::may_be_repacked);
     let placed = planned.iter().flat_map(|node| draft.slots[*node].pods.iter().map(|demand| (*node, *demand)));
     let mut pods: Vec<_> = placed.map(|(node, demand)| (demand, draft.rank(problem, node, demand))).collect();
     if pods.len() > MOST_PODS || planned.len() > 2 * MOST_PODS {

@@ -58,6 +58,9 @@ fn of_waiting<'a>(
     let is_upcoming = plan.fits_upcoming.iter().any(|it| it.pod == pending.key);
     let (outcome, message) = match (place, home.map(|group| world.groups[group].name())) {
         (None, _) => ("rejected", "No node group can take it.".into()),
+        (Some(node), None) if is_upcoming => {
+            ("fitsUpcoming", format!("It fits node {:?} once a pod there has ended.", world.nodes[node].node.name()))
+        }
         (Some(node), None) => ("fitsExisting", format!("It fits node {:?} as it is.", world.nodes[node].node.name())),
         (_, Some(group)) if is_upcoming => {
             ("fitsUpcoming", format!("It fits a node of group {group:?} that is on its way."))

@@ -1,7 +1,7 @@
 //! Local search: empty a few nodes, pack their pods again with some luck, and keep the result if it is cheaper.
 
 use super::dice::Dice;
-use super::draft::{Draft, Kind};
+use super::draft::{Draft, Kind, Slot};
 use super::exhaustive;
 use super::pack::{Packer, Strategy};
 use super::problem::{DemandId, Problem};
@@ -15,7 +15,7 @@ const MOST_RUINED: usize = 5;
 
 pub fn improve<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>, strategy: &Strategy) {
     let strategy = Strategy { outlook: strategy.outlook.clone(), ..Strategy::default() };
-    let mut nodes = draft.nodes_where(|slot| slot.kind.offer().is_some());
+    let mut nodes = draft.nodes_where(Slot::may_be_repacked);
     let pods: usize = nodes.iter().map(|node| draft.slots[*node].pods.len()).sum();
     let (mut dice, mut steps) = (Dice::default(), 0);
     let is_new = |draft: &Draft, node: NodeId| matches!(draft.slots[node].kind, Kind::New(_));

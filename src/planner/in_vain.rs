@@ -28,7 +28,7 @@ pub struct Finding {
 
 pub fn find(problem: &Problem, cluster: &mut Cluster) -> BTreeMap<(GroupId, DemandId), Finding> {
     let world = problem.world;
-    let receivers: HashSet<_> = problem.placed_now.iter().map(|(_, node)| *node).collect();
+    let receivers = problem.receivers();
     let daemon_sets = LazyCell::new(|| {
         let mut sets: Vec<_> = world.snapshot.daemon_sets.each().map(|set| (set.id(), &set.spec)).collect();
         sets.sort_unstable_by_key(|(id, _)| *id);

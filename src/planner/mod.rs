@@ -8,24 +8,23 @@ mod exhaustive;
 mod existing;
 mod explain;
 mod fill;
-mod hedge;
 mod improve;
 mod in_vain;
+mod naming;
 mod outlook;
 mod pack;
-mod palette;
+mod parts;
 mod pending;
 mod problem;
 mod quota;
 mod refusal;
 mod removal;
-mod replay;
+mod repair;
 mod report;
 mod search;
 mod settle;
-mod stage;
 mod warnings;
-mod waves;
+mod wishes;
 mod world;
 mod zones;
 
@@ -51,12 +50,11 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
     let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
     let world = World::new(snapshot, now)?;
     let (mut problem, start) = Problem::new(&world)?;
-    let mut solution = search::solve(&problem, &start);
-    if solution.whole.planned_total > limits::PLANNED_NODES {
+    let mut draft = parts::solve(&problem, &start);
+    if draft.planned_total > limits::PLANNED_NODES {
         return Err(too_many_nodes());
     }
-    let (plan, places) = report::write(&problem, &mut solution);
-    let draft = solution.stage.unwrap_or(solution.whole);
+    let (plan, places) = report::write(&problem, &mut draft);
     Ok(Plan { explanations: explain::explain(&mut problem, &draft, &plan, &places)?, ..plan })
 }
 

@@ -22,8 +22,6 @@ pub struct Strategy {
     /// By demand, or empty: nodes are scarce for it, so it goes first, and counts pods rather than money.
     pub squeezed: Vec<bool>,
     pub small_first: bool,
-    /// By class, or empty: new nodes come from these classes, unless none of them can take the pod.
-    pub palette: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,7 +69,11 @@ pub fn pack<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>, strategy: &Strateg
     let has_starting_nodes = problem.pools.iter().any(|pool| pool.has_starting_node);
     let has_hope = |id: &DemandId| {
         let demand = &problem.demands[*id];
-        draft.left[*id] > 0 && (demand.best_rank.is_some() || has_starting_nodes || demand.shape.depends_on_order())
+        draft.left[*id] > 0
+            && (demand.best_rank.is_some()
+                || has_starting_nodes
+                || demand.is_steered
+                || demand.shape.depends_on_order())
     };
     let mut packer = Packer::new(problem, draft, (0..problem.demands.len()).filter(has_hope).collect(), strategy);
     let usable = draft
@@ -209,15 +211,8 @@ impl<'p, 'a> Packer<'p, 'a> {
     /// Tier 0 is the idle nodes.
     fn start_best_node(&mut self, draft: &mut Draft<'a>, seed: DemandId, tier: Rank) -> bool {
         let requests = &self.problem.demands[seed].shape.traits.requests;
-        let classes: Vec<_> =
+        let mut classes: Vec<_> =
             self.classes_at(tier).filter(|it| requests.fits_in(&self.problem.classes[*it].room)).collect();
-        let is_favoured = |class: &usize| self.strategy.palette.get(*class).is_some_and(|favoured| *favoured);
-        let favoured: Vec<_> = classes.iter().copied().filter(is_favoured).collect();
-        (tier > 0 && !favoured.is_empty() && self.start_best_of(draft, seed, tier, favoured))
-            || self.start_best_of(draft, seed, tier, classes)
-    }
-
-    fn start_best_of(&mut self, draft: &mut Draft<'a>, seed: DemandId, tier: Rank, mut classes: Vec<usize>) -> bool {
         if classes.len() > MOST_TRIALS {
             // The cheapest is always tried, and one other in turn, in case it has become good.
             self.trials_made += 1;

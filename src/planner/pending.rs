@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::wishes::WishId;
 use crate::fit::{Catalog, ShapeId};
 use crate::model::well_known::SCALE_UP_DELAY;
 use crate::model::{Ignored, IgnoredCode, Options, Owner, Pod, Snapshot, Text, Time, parse_go_duration};
@@ -11,6 +12,8 @@ pub struct PendingPod<'a> {
     pub key: String,
     pub pod: &'a Pod,
     pub shape: ShapeId,
+    /// Where the caller steers it, if that place still exists.
+    pub wish: Option<WishId>,
 }
 
 impl PendingPod<'_> {
@@ -50,7 +53,7 @@ pub fn triage<'a>(snapshot: &'a Snapshot, now: Time, catalog: &mut Catalog) -> (
             Some(code) => ignored.extend(pod.keys().map(|pod| Ignored { pod, code })),
             None => {
                 let shape = if pod.is_bound() { catalog.add_successor(pod) } else { catalog.add_pod(pod) };
-                waiting.extend(pod.keys().map(|key| PendingPod { key, pod, shape }));
+                waiting.extend(pod.keys().map(|key| PendingPod { key, pod, shape, wish: None }));
             }
         }
     }
@@ -68,7 +71,7 @@ fn reason_to_ignore(pod: &Pod, options: &Options, now: Time) -> Option<IgnoredCo
         Some(IgnoredCode::DaemonSetPod)
     } else if options.is_expendable(pod.spec.priority()) {
         Some(IgnoredCode::Expendable)
-    } else if !matches!(pod.spec.scheduler_name.as_str(), "" | "default-scheduler") && pod.unschedulable().is_none() {
+    } else if !pod.has_default_scheduler() && pod.unschedulable().is_none() {
         Some(IgnoredCode::OtherScheduler)
     } else if delay > 0 && now.seconds_since(pod.metadata.created()) < delay {
         Some(IgnoredCode::TooNew)

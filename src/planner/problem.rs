@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::access::{Access, Judge};
-use super::draft::{Draft, Kind};
+use super::draft::Draft;
 use super::existing;
 use super::in_vain::{self, Finding};
+use super::parts::Part;
 use super::quota::{Quota, quotas};
 use super::world::{GroupId, OfferId, World};
 use crate::fit::{Amounts, NodeId, Shape, ShapeId};
@@ -32,6 +33,7 @@ pub fn vector(amounts: &Amounts) -> Vector {
 }
 
 /// The pending pods of one shape.
+#[derive(Clone)]
 pub struct Demand<'a> {
     pub shape_id: ShapeId,
     pub shape: &'a Shape,
@@ -48,9 +50,12 @@ pub struct Demand<'a> {
     pub choices: usize,
     /// Demands that must share a node with this one.
     pub followers: Vec<DemandId>,
+    /// Some of its pods have a wish.
+    pub is_steered: bool,
 }
 
 /// What the search needs to know of a group.
+#[derive(Clone, Default)]
 pub struct Pool {
     pub rank: Rank,
     pub cost: f64,
@@ -89,6 +94,8 @@ pub struct Problem<'a> {
     pub doubt_rank: Rank,
     /// Waiting pods that have room on a real node now.
     pub placed_now: Vec<(usize, NodeId)>,
+    /// Those that will have, once pods that are ending are gone.
+    pub placed_soon: Vec<(usize, NodeId)>,
     pub in_vain: BTreeMap<(GroupId, DemandId), Finding>,
 }
 
@@ -111,12 +118,13 @@ impl<'a> Problem<'a> {
             world,
             judge: Judge::new(world),
             demands: Vec::new(),
-            classes: classes(world, &pools),
+            classes: classes(world, &pools, 0..pools.len()),
             quotas: quotas(world),
             zone_of: zone_names.map(|zone| zones.insert_full(&zone.name).0).collect(),
             doubt_rank: pools.iter().map(|pool| pool.rank).max().unwrap_or(0),
             pools,
             placed_now: Vec::new(),
+            placed_soon: Vec::new(),
             in_vain: BTreeMap::new(),
         };
         let mut cluster = existing::cluster(&mut problem);
@@ -131,7 +139,8 @@ impl<'a> Problem<'a> {
             }
         }
         problem.demands = unplaced.into_iter().map(|(shape, pods)| problem.demand(shape, pods)).collect();
-        existing::place(&mut problem, &mut cluster);
+        existing::place_now(&mut problem, &mut cluster);
+        existing::place_soon(&mut problem, &mut cluster);
         problem.in_vain = in_vain::find(&problem, &mut cluster);
         problem.bar_groups_tried_in_vain();
         problem.find_followers();
@@ -139,11 +148,50 @@ impl<'a> Problem<'a> {
         Ok((problem, draft))
     }
 
+    /// The problem as it would be if the part's groups and demands were the only ones.
+    pub fn restricted_to(&self, part: &Part) -> Self {
+        let mut ranks: Vec<_> = part.groups.iter().map(|group| self.pools[*group].rank).collect();
+        ranks.sort_unstable();
+        ranks.dedup();
+        let pools = self.pools.iter().enumerate().map(|(group, pool)| match part.groups.binary_search(&group) {
+            Ok(_) => Pool { rank: 1 + ranks.partition_point(|rank| *rank < pool.rank) as Rank, ..pool.clone() },
+            Err(_) => Pool {
+                upcoming_in_zone: vec![0; pool.upcoming_in_zone.len()],
+                settled_in_zone: vec![0; pool.settled_in_zone.len()],
+                has_starting_node: pool.has_starting_node,
+                ..Pool::default()
+            },
+        });
+        let pools: Vec<_> = pools.collect();
+        let mut problem = Self {
+            world: self.world,
+            judge: Judge::new(self.world),
+            demands: Vec::new(),
+            classes: classes(self.world, &pools, part.groups.iter().copied()),
+            pools,
+            quotas: self.quotas.clone(),
+            zone_of: self.zone_of.clone(),
+            doubt_rank: ranks.len() as Rank,
+            placed_now: self.placed_now.clone(),
+            placed_soon: self.placed_soon.clone(),
+            in_vain: BTreeMap::new(),
+        };
+        problem.demands = part.demands.iter().map(|demand| problem.priced(self.demands[*demand].clone())).collect();
+        problem.find_followers();
+        problem
+    }
+
+    /// The real nodes that get pods before the search begins.
+    pub fn receivers(&self) -> HashSet<NodeId> {
+        self.placed_now.iter().chain(&self.placed_soon).map(|(_, node)| *node).collect()
+    }
+
     pub fn demand(&mut self, shape_id: ShapeId, pods: Vec<usize>) -> Demand<'a> {
         let shape = self.world.rules.shape(shape_id);
         let access = self.judge.access(shape, self.world.waiting[pods[0]].pod.metadata.created());
         let (vector, followers) = (vector(&shape.traits.requests), Vec::new());
         self.priced(Demand {
+            is_steered: pods.iter().any(|pod| self.world.waiting[*pod].wish.is_some()),
             shape_id,
             shape,
             pods,
@@ -219,15 +267,6 @@ impl<'a> Problem<'a> {
         self.world.offers_of[group].clone().filter_map(|offer| self.rank(demand, offer)).min()
     }
 
-    /// `pods` is by demand.
-    pub fn worth(&self, pods: &[usize]) -> f64 {
-        self.demands.iter().zip(pods).map(|(demand, pods)| demand.worth * *pods as f64).sum()
-    }
-
-    pub fn cost(&self, nodes: &[Kind]) -> f64 {
-        nodes.iter().filter_map(|kind| kind.offer()).map(|offer| self.pool_of(offer).cost).sum()
-    }
-
     pub fn pool_of(&self, offer: OfferId) -> &Pool {
         &self.pools[self.world.offers[offer].group]
     }
@@ -270,9 +309,10 @@ fn pools(world: &World) -> Vec<Pool> {
     pools.collect()
 }
 
-fn classes(world: &World, pools: &[Pool]) -> Vec<Class> {
+fn classes(world: &World, pools: &[Pool], groups: impl Iterator<Item = GroupId>) -> Vec<Class> {
     let mut classes = IndexMap::<_, Vec<_>, RandomState>::default();
-    for (group, pool) in pools.iter().enumerate().filter(|(group, _)| !world.offers_of[*group].is_empty()) {
+    for group in groups.filter(|group| !world.offers_of[*group].is_empty()) {
+        let pool = &pools[group];
         // Daemons can differ by zone. The filters judge each zone; this only has to rule nothing out.
         let rooms = world.offers_of[group].clone().map(|offer| &world.offers[offer].blueprint.room);
         let mut room = Amounts::default();

@@ -5,6 +5,7 @@ use crate::fit::Amounts;
 use crate::model::well_known::{ACCELERATOR_LABELS, is_gpu};
 use crate::model::{Labels, Quantity, Text};
 
+#[derive(Clone)]
 pub struct Quota {
     /// The option that sets it.
     pub option: String,

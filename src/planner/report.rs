@@ -1,153 +1,162 @@
 //! Turns the chosen draft into the plan that callers see.
 
 use super::draft::{Draft, Kind};
+use super::naming::{Named, Occupants, name_nodes};
 use super::problem::Problem;
-use super::search::Solution;
-use super::world::{GroupId, OfferId, World};
+use super::world::{GroupId, World};
 use super::{in_vain, refusal, removal, warnings};
 use crate::fit::NodeId;
 use crate::groups::{State, Template};
 use crate::model::{
-    BackoffReport, DisplacedPod, FitsExisting, FitsUpcoming, GroupReport, Ignored, IgnoredCode, MemberCounts, NewNode,
-    Plan, ScaleDown, ScaleUp, Summary, TemplateReport,
+    BackoffReport, DisplacedPod, FitsExisting, FitsUpcoming, GroupReport, MemberCounts, NewNode, Plan, ScaleDown,
+    ScaleUp, Summary, TemplateReport, Text,
 };
 
 /// Also returns the node of each waiting pod that has one.
-pub fn write<'a>(problem: &Problem<'a>, solution: &mut Solution<'a>) -> (Plan, Vec<Option<NodeId>>) {
-    let (world, draft) = (problem.world, solution.stage.as_ref().unwrap_or(&solution.whole));
-    let mut plan = Plan { ignored: world.ignored.clone(), ..Plan::default() };
-    let mut namer = Namer {
-        problem,
-        unnamed: problem.demands.iter().map(|it| it.pods.iter()).collect(),
-        displaced: Vec::new(),
-        places: vec![None; world.waiting.len()],
-    };
-    let existing = |pod, node: NodeId| FitsExisting { pod, node: world.nodes[node].node.name().clone() };
-
-    for &(pod, node) in &problem.placed_now {
-        namer.places[pod] = Some(node);
-        plan.fits_existing.extend(namer.name(pod, Place::Node(node)).map(|pod| existing(pod, node)));
-    }
+pub fn write<'a>(problem: &Problem<'a>, draft: &mut Draft<'a>) -> (Plan, Vec<Option<NodeId>>) {
+    let world = problem.world;
+    let plan = Plan { ignored: world.ignored.clone(), ..Plan::default() };
+    let mut writer = Writer { problem, plan, displaced: Vec::new(), places: vec![None; world.waiting.len()] };
+    let Occupants { placed, refused } = Occupants::of(problem, draft);
+    problem.placed_now.iter().for_each(|(pod, node)| writer.add_existing(&[*pod], *node));
+    problem.placed_soon.iter().for_each(|(pod, node)| writer.add_upcoming_on_real_node(&[*pod], *node));
     let mut planned = vec![Vec::new(); world.groups.len()];
     for (node, slot) in draft.slots.iter().enumerate() {
         match slot.kind {
-            Kind::Existing => {
-                plan.fits_existing
-                    .extend(namer.names(draft, node, Place::Node(node)).into_iter().map(|pod| existing(pod, node)));
-            }
-            Kind::Starting(group) => plan.fits_upcoming.extend(namer.upcoming(draft, node, group)),
+            Kind::Existing => writer.add_existing(&placed[node], node),
+            Kind::Starting(_) => writer.add_upcoming_on_real_node(&placed[node], node),
             Kind::Prepaid(offer) | Kind::New(offer) => planned[world.offers[offer].group].push((node, offer)),
             Kind::Shut => {}
         }
     }
     for (group, nodes) in planned.into_iter().enumerate() {
-        add_group(&mut plan, &mut namer, draft, group, nodes);
+        writer.add_group(draft, group, &name_nodes(problem, draft, group, nodes), &placed);
     }
+    let refused = refused.iter().map(|pods| writer.pending_keys(pods, Place::None)).enumerate();
+    let refused: Vec<_> = refused.filter(|(_, pods)| !pods.is_empty()).collect();
+
+    let Writer { mut plan, displaced, places, .. } = writer;
     plan.fits_existing.sort_unstable();
     plan.fits_upcoming.sort_unstable();
-
-    for (demand, &deferred) in draft.deferred.iter().enumerate() {
-        let pods: Vec<_> = namer.unnamed[demand].by_ref().take(deferred).collect();
-        let names = pods.into_iter().filter_map(|pod| namer.name(*pod, Place::None));
-        plan.ignored.extend(names.map(|pod| Ignored { pod, code: IgnoredCode::Deferred }));
-    }
-    plan.ignored.sort_unstable();
-    let unnamed = std::mem::take(&mut namer.unnamed).into_iter();
-    let refused = unnamed.map(|pods| pods.filter_map(|pod| namer.name(*pod, Place::None)).collect::<Vec<_>>());
-    let refused: Vec<_> = refused.enumerate().filter(|(_, pods)| !pods.is_empty()).collect();
     plan.summary = Summary {
         added_hourly_cost: rounded(plan.summary.added_hourly_cost),
-        pending_pods: world.waiting.len() - namer.displaced.len() + world.ignored.len(),
+        pending_pods: world.waiting.len() - displaced.len() + world.ignored.len(),
         rejected_pods: refused.iter().map(|(_, pods)| pods.len()).sum(),
         ..plan.summary
     };
-    plan.rejections = refusal::explain(problem, &mut solution.whole, refused);
-    let draft = solution.stage.as_mut().unwrap_or(&mut solution.whole);
+    plan.rejections = refusal::explain(problem, draft, refused);
     plan.warnings = warnings::gather(problem, draft);
     plan.node_groups = (0..world.groups.len()).map(|group| group_report(world, group)).collect();
-    plan.scale_down = ScaleDown { displaced: namer.displaced, ..removal::judge(problem, draft) };
+    plan.scale_down = ScaleDown { displaced, ..removal::judge(problem, draft) };
     removal::end_instances(problem, draft, &mut plan);
     plan.bought_in_vain = in_vain::records(problem);
-    (plan, namer.places)
-}
-
-fn add_group(plan: &mut Plan, namer: &mut Namer, draft: &Draft, id: GroupId, mut nodes: Vec<(NodeId, OfferId)>) {
-    let (world, pool) = (namer.problem.world, &namer.problem.pools[id]);
-    let group = &world.groups[id];
-    // The nodes that are already coming are those whose zone is known, then those with pods.
-    let mut known = pool.upcoming_in_zone.clone();
-    nodes.sort_by_key(|(node, _)| draft.slots[*node].pods.is_empty());
-    nodes.sort_by_cached_key(|(_, offer)| {
-        let known = &mut known[world.offers[*offer].zone];
-        std::mem::replace(known, known.saturating_sub(1)) == 0
-    });
-    let (coming, added) = nodes.split_at(pool.upcoming.min(nodes.len()));
-    plan.fits_upcoming.extend(coming.iter().flat_map(|(node, _)| namer.upcoming(draft, *node, id)));
-    let new_node = |&(node, offer): &(NodeId, OfferId)| {
-        let mut requested = draft.cluster.blueprint(node).machine.allocatable.clone();
-        requested.subtract(draft.cluster.free(node));
-        let zone = group.template.as_ref().and_then(|it| it.zones[world.offers[offer].zone].name.clone());
-        NewNode { zone, pods: namer.names(draft, node, Place::Group(id)), requested: requested.to_list() }
-    };
-    let mut nodes: Vec<_> = added.iter().map(new_node).collect();
-    // A group without a template is still raised to its minimum.
-    nodes.resize_with(draft.groups[id].planned - pool.upcoming, NewNode::default);
-    if !nodes.is_empty() {
-        plan.summary.added_nodes += nodes.len();
-        plan.summary.added_hourly_cost += group.template.as_ref().map_or(0.0, |it| it.hourly_cost) * nodes.len() as f64;
-        let (from, to) = (group.target, group.target + nodes.len() as i64);
-        plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from, to, nodes });
-    }
+    (plan, places)
 }
 
 #[derive(Clone, Copy)]
 enum Place {
-    Node(NodeId),
-    Group(GroupId),
+    Running(NodeId),
+    /// A node that cannot take the pod yet, and its group.
+    Coming(NodeId, Option<GroupId>),
     None,
 }
 
-/// Gives each placed copy of a shape the name of one of its pods, oldest first.
-struct Namer<'p, 'a> {
+/// Enters each waiting pod in the list for its outcome.
+struct Writer<'p, 'a> {
     problem: &'p Problem<'a>,
-    /// By demand.
-    unnamed: Vec<std::slice::Iter<'p, usize>>,
+    plan: Plan,
     displaced: Vec<DisplacedPod>,
     /// By waiting pod.
     places: Vec<Option<NodeId>>,
 }
 
-impl Namer<'_, '_> {
-    /// A displaced pod is not pending, so it goes to a list of its own.
-    fn name(&mut self, pod: usize, place: Place) -> Option<String> {
-        let (world, pending) = (self.problem.world, &self.problem.world.waiting[pod]);
-        if !pending.is_displaced() {
-            return Some(pending.key.clone());
+impl Writer<'_, '_> {
+    /// Notes the pods' place. Displaced pods are not pending, so they go to a list of their own and are not returned.
+    fn pending_keys(&mut self, pods: &[usize], place: Place) -> Vec<String> {
+        let world = self.problem.world;
+        let (id, node, node_group) = match place {
+            Place::Running(node) => (Some(node), Some(world.nodes[node].node.name()), None),
+            Place::Coming(node, group) => (Some(node), None, group.map(|group| world.groups[group].name())),
+            Place::None => (None, None, None),
+        };
+        let mut keys = Vec::new();
+        for &pod in pods {
+            self.places[pod] = id;
+            let key = world.waiting[pod].key.clone();
+            match world.waiting[pod].is_displaced() {
+                true => {
+                    self.displaced.push(DisplacedPod { pod: key, node: node.cloned(), node_group: node_group.cloned() })
+                }
+                false => keys.push(key),
+            }
         }
-        let (node, node_group) = match place {
-            Place::Node(node) => (Some(world.nodes[node].node.name().clone()), None),
-            Place::Group(group) => (None, Some(world.groups[group].name().clone())),
-            Place::None => (None, None),
-        };
-        self.displaced.push(DisplacedPod { pod: pending.key.clone(), node, node_group });
-        None
+        keys.sort_unstable();
+        keys
     }
 
-    fn names(&mut self, draft: &Draft, node: NodeId, place: Place) -> Vec<String> {
-        let name = |demand: &usize| {
-            let pod = *self.unnamed[*demand].next()?;
-            self.places[pod] = Some(node);
-            self.name(pod, place)
-        };
-        let mut names: Vec<_> = draft.slots[node].pods.iter().filter_map(name).collect();
-        names.sort_unstable();
-        names
+    fn add_existing(&mut self, pods: &[usize], node: NodeId) {
+        let name = self.problem.world.nodes[node].node.name();
+        let keys = self.pending_keys(pods, Place::Running(node));
+        self.plan.fits_existing.extend(keys.into_iter().map(|pod| FitsExisting { pod, node: name.clone() }));
     }
 
-    fn upcoming(&mut self, draft: &Draft, node: NodeId, group: GroupId) -> Vec<FitsUpcoming> {
-        let node_group = self.problem.world.groups[group].name();
-        let names = self.names(draft, node, Place::Group(group)).into_iter();
-        names.map(|pod| FitsUpcoming { pod, node_group: node_group.clone() }).collect()
+    fn add_upcoming_on_real_node(&mut self, pods: &[usize], node: NodeId) {
+        let real = &self.problem.world.nodes[node];
+        self.add_upcoming(pods, node, real.group, Some(real.node.name()), None);
+    }
+
+    fn add_upcoming(
+        &mut self,
+        pods: &[usize],
+        id: NodeId,
+        group: Option<GroupId>,
+        node: Option<&Text>,
+        planned: Option<&Text>,
+    ) {
+        let node_group = group.map(|group| self.problem.world.groups[group].name().clone()).unwrap_or_default();
+        let entry = |pod| FitsUpcoming {
+            pod,
+            node_group: node_group.clone(),
+            node: node.cloned(),
+            planned_node: planned.cloned(),
+        };
+        let keys = self.pending_keys(pods, Place::Coming(id, group));
+        self.plan.fits_upcoming.extend(keys.into_iter().map(entry));
+    }
+
+    fn add_group(&mut self, draft: &Draft, id: GroupId, nodes: &[Named], placed: &[Vec<usize>]) {
+        let (world, upcoming) = (self.problem.world, self.problem.pools[id].upcoming);
+        let group = &world.groups[id];
+        let (coming, added) = nodes.split_at(upcoming.min(nodes.len()));
+        for Named { node, name, is_registered, .. } in coming {
+            self.add_upcoming(
+                &placed[*node],
+                *node,
+                Some(id),
+                is_registered.then_some(name),
+                (!is_registered).then_some(name),
+            );
+        }
+        let new_node = |Named { node, offer, name, .. }: &Named| {
+            let mut requested = draft.cluster.blueprint(*node).machine.allocatable.clone();
+            requested.subtract(draft.cluster.free(*node));
+            NewNode {
+                planned_node: name.clone(),
+                zone: group.template.as_ref().and_then(|it| it.zones[world.offers[*offer].zone].name.clone()),
+                pods: self.pending_keys(&placed[*node], Place::Coming(*node, Some(id))),
+                requested: requested.to_list(),
+            }
+        };
+        let mut nodes: Vec<_> = added.iter().map(new_node).collect();
+        // A group without a template is still raised to its minimum.
+        nodes.resize_with(draft.groups[id].planned - upcoming, NewNode::default);
+        if !nodes.is_empty() {
+            let summary = &mut self.plan.summary;
+            summary.added_nodes += nodes.len();
+            summary.added_hourly_cost += group.template.as_ref().map_or(0.0, |it| it.hourly_cost) * nodes.len() as f64;
+            let (from, to) = (group.target, group.target + nodes.len() as i64);
+            self.plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from, to, nodes });
+        }
     }
 }
 

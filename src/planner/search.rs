@@ -2,16 +2,16 @@
 //!
 //! Once a plan is applied, its nodes come back as upcoming ones, and packing those afresh may not find the packing
 //! that justified them. So the search runs the next plan's own procedure on the result until it adds nothing.
+//! A caller that steers sends the packing back, and the search starts from that.
 
 use std::cell::OnceCell;
 
 use super::candidate::Candidate;
 use super::draft::{Draft, Kind};
-use super::hedge;
 use super::outlook::{Domains, forecast};
 use super::pack::Strategy;
 use super::problem::Problem;
-use super::stage::stage;
+use super::wishes;
 use crate::model::limits;
 
 const MOST_REPLANS: usize = 8;
@@ -25,25 +25,20 @@ struct Search<'p, 'a> {
     from_scratch: OnceCell<Candidate<'a>>,
 }
 
-/// In both drafts, each group's planned nodes are its upcoming ones and those to add.
-pub struct Solution<'a> {
-    /// For all pods at once. Refusals are judged against this.
-    pub whole: Draft<'a>,
-    /// What to add for now, if some pods are to wait for a later wave.
-    pub stage: Option<Draft<'a>>,
-}
-
-pub fn solve<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Solution<'a> {
+/// In the result, each group's planned nodes are its upcoming ones and those to add.
+pub fn solve<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Draft<'a> {
     let search = Search { problem, start, from_scratch: OnceCell::new() };
     let committed = search.committed();
-    let whole = plan_for_all(&search, &committed);
-    if !problem.world.snapshot.options.stage_scale_ups || whole.sizes() == committed {
-        return Solution { whole, stage: None };
+    let Some(steered) = search.steered(&committed) else { return plan_afresh(&search, &committed) };
+    if !steered.shortages(problem).contains(&true) {
+        return steered.draft;
     }
-    Solution { stage: stage(problem, &search.with_prepaid(&committed), &whole), whole }
+    // Where limits leave pods out, wishes must not hold room against pods of a higher priority.
+    let afresh = plan_afresh(&search, &committed);
+    if afresh.score(problem).unplaced < steered.score.unplaced { afresh } else { steered.draft }
 }
 
-fn plan_for_all<'a>(search: &Search<'_, 'a>, committed: &[usize]) -> Draft<'a> {
+fn plan_afresh<'a>(search: &Search<'_, 'a>, committed: &[usize]) -> Draft<'a> {
     let (problem, mut draft) = (search.problem, search.plan_with(committed));
     if committed.iter().all(|size| *size == 0) {
         return draft;
@@ -67,12 +62,7 @@ fn plan_for_all<'a>(search: &Search<'_, 'a>, committed: &[usize]) -> Draft<'a> {
             draft = leaner;
         }
     }
-    if draft.sizes() == committed {
-        return draft;
-    }
-    let hedged = hedge::choose(problem, None, Candidate::settled(problem, draft.clone(), Strategy::default())).draft;
-    let is_stable = || search.plan_with(&hedged.sizes()).sizes() == hedged.sizes();
-    if hedged.sizes() != draft.sizes() && is_stable() { hedged } else { draft }
+    draft
 }
 
 impl<'a> Search<'_, 'a> {
@@ -94,18 +84,26 @@ impl<'a> Search<'_, 'a> {
         ledger.sizes()
     }
 
+    /// The draft that keeps the caller's wishes, if any of them has a place.
+    fn steered(&self, prepaid: &[usize]) -> Option<Candidate<'a>> {
+        let problem = self.problem;
+        let mut draft = problem.demands.iter().any(|demand| demand.is_steered).then(|| self.with_prepaid(prepaid))?;
+        let strategy = Strategy { outlook: forecast(problem, &draft, Domains::Possible), ..Strategy::default() };
+        wishes::grant(problem, &mut draft)
+            .then(|| Candidate::packed(problem, draft, strategy).repaired(problem).improved(problem))
+    }
+
     /// The best draft in which each group has at least `prepaid` planned nodes. It depends on nothing else that
     /// applying a plan changes.
     fn plan_with(&self, prepaid: &[usize]) -> Draft<'a> {
         let problem = self.problem;
-        let from_scratch =
-            || self.from_scratch.get_or_init(|| hedge::choose(problem, Some(self.start), self.best_from(self.start)));
+        let from_scratch = || self.from_scratch.get_or_init(|| self.best_from(self.start));
         if prepaid.iter().all(|size| *size == 0) {
             return from_scratch().draft.clone();
         }
         let start = self.with_prepaid(prepaid);
         let direct = self.best_from(&start);
-        if direct.score.cost_in_billionths == 0 && !direct.shortages(problem).contains(&true) {
+        if direct.is_complete_and_free(problem) {
             return direct.draft;
         }
         let model = from_scratch();
@@ -114,7 +112,7 @@ impl<'a> Search<'_, 'a> {
             return model.draft.clone();
         }
         let copied = Candidate::packed(problem, self.copy_packing(model, start), model.strategy.clone());
-        direct.or_better(copied.improved(problem)).draft
+        direct.or_better(copied.improved(problem)).repaired(problem).draft
     }
 
     fn with_prepaid(&self, prepaid: &[usize]) -> Draft<'a> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::pending::{self, PendingPod};
+use super::wishes::{self, Wish};
 use crate::fit::{Amounts, Blueprint, Catalog, Machine, NEW_NODE, Rules, ShapeId, Traits};
 use crate::groups::{self, Daemon, Daemons, Group, State, Waiting, transient};
 use crate::model::well_known::HOSTNAME;
@@ -36,6 +37,7 @@ pub enum Standing {
 pub struct RealNode<'a> {
     pub node: &'a Node,
     pub standing: Standing,
+    pub group: Option<GroupId>,
     pub blueprint: Arc<Blueprint>,
     /// Apart from the blueprint's daemons.
     pub pods: Vec<(&'a Pod, ShapeId)>,
@@ -52,6 +54,8 @@ pub struct World<'a> {
     /// In the order of their names. Starting members that are just a copy of the template are not among them.
     pub nodes: Vec<RealNode<'a>>,
     pub waiting: Vec<PendingPod<'a>>,
+    /// Each place that pods are steered to.
+    pub wishes: Vec<Wish<'a>>,
     pub ignored: Vec<Ignored>,
     pub daemon_sets: Vec<Daemon>,
     /// By namespace and name, for the bound pods whose successors would differ from them.
@@ -115,6 +119,7 @@ impl<'a> World<'a> {
             offers_of,
             nodes,
             waiting,
+            wishes: Vec::new(),
             ignored,
             daemon_sets,
             successors,
@@ -122,6 +127,7 @@ impl<'a> World<'a> {
             warnings,
         };
         world.add_real_nodes(&bound, names_matter);
+        wishes::resolve(&mut world);
         Ok(world)
     }
 
@@ -172,7 +178,14 @@ impl<'a> World<'a> {
                 _ if node.is_ready() && !transient::is_leaving_node(node) => Standing::Open,
                 _ => Standing::Shut,
             };
-            self.nodes.push(RealNode { node, standing, blueprint: self.rules.blueprint(machine, daemons), pods });
+            let group = states.get(node.name()).map(|(group, ..)| *group);
+            self.nodes.push(RealNode {
+                node,
+                standing,
+                group,
+                blueprint: self.rules.blueprint(machine, daemons),
+                pods,
+            });
         }
         self.unknown_nodes = pods_on.into_keys().collect();
     }
@@ -199,6 +212,12 @@ impl<'a> World<'a> {
     /// The shape of the pod that would replace a bound one of shape `own`.
     pub fn successor(&self, pod: &Pod, own: ShapeId) -> ShapeId {
         self.successors.get(&pod.id()).copied().unwrap_or(own)
+    }
+
+    /// The group's starting Nodes that count as copies of its template, oldest first.
+    pub fn registered_copies(&self, group: GroupId) -> impl Iterator<Item = &'a Node> + use<'_, 'a> {
+        let starting = self.groups[group].members.iter().rev().filter(|member| member.state == State::Starting);
+        starting.filter_map(|member| member.node).filter(|node| self.node_named(node.name()).is_none())
     }
 
     pub fn node_named(&self, name: &str) -> Option<usize> {

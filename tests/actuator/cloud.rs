@@ -26,6 +26,7 @@ pub enum Change {
 pub struct InFlight {
     group: String,
     change: Change,
+    sent_at: Time,
     lands_at: Time,
 }
 
@@ -37,22 +38,39 @@ impl World {
         if let Some(other) = self.in_flight.iter().find(is_another) {
             self.harms.push(format!("{change:?} was sent during {other:?}"));
         }
-        self.in_flight.push(InFlight { group: group.into(), change, lands_at: self.now().plus(seconds) });
+        let sent_at = self.now();
+        self.in_flight.push(InFlight { group: group.into(), change, sent_at, lands_at: sent_at.plus(seconds) });
         self.land_writes();
     }
 
     pub fn land_writes(&mut self) {
         let now = self.now();
-        for InFlight { group, change, .. } in self.in_flight.extract_if(.., |it| it.lands_at <= now).collect::<Vec<_>>()
+        for InFlight { group, change, sent_at, .. } in
+            self.in_flight.extract_if(.., |it| it.lands_at <= now).collect::<Vec<_>>()
         {
             match change {
                 Change::Resize(size) => {
                     self.note(format!("resize {group} to {size}"));
                     self.group(&group).target = size;
+                    self.end_surplus(&group, sent_at);
                 }
                 Change::Terminate(instance, target) => self.terminate(&group, &instance, target),
             }
         }
+    }
+
+    /// A lower target that lands late meets the machines that came meanwhile. Any other surplus is a harm.
+    fn end_surplus(&mut self, group: &str, sent_at: Time) {
+        let surplus = (self.size(group) - self.group(group).target).max(0) as usize;
+        let newer = self.machines.iter().filter(|(_, it)| it.group == group && it.launched > sent_at);
+        for name in newer.rev().take(surplus).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.end_machine(&name);
+        }
+    }
+
+    fn end_machine(&mut self, name: &str) {
+        let killed = self.lose(name);
+        self.harms.extend(killed.iter().map(|pod| format!("{pod} was killed")));
     }
 
     fn terminate(&mut self, group: &str, instance: &str, target: Target) {
@@ -61,8 +79,7 @@ impl World {
         }
         self.note(format!("terminate {instance}"));
         self.group(group).target -= i64::from(target == Target::Decrement && self.machines.contains_key(instance));
-        let killed = self.lose(instance);
-        self.harms.extend(killed.iter().map(|pod| format!("{pod} was killed")));
+        self.end_machine(instance);
     }
 
     /// What becomes of a write: after how many seconds it lands, if at all, and whether it is answered.

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use fastrand::Rng;
 use scaleplan::actuator::Planner;
-use scaleplan::cluster::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity};
+use scaleplan::cluster::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, Nomination};
 use scaleplan::model::well_known::DRAINING;
 use scaleplan::model::{Effect, Node, Plan, Pod, Snapshot, Taint};
 use serde_json::json;
@@ -36,6 +36,9 @@ pub struct Faults {
     pub throttled_writes: u32,
     /// Why the provider knows beforehand that it would not end an instance.
     pub foreseen_refusal: Option<&'static str>,
+    /// What the API server does with a nomination instead of taking it, and how often it has.
+    pub refuse_nomination: Option<fn() -> Result<Nomination>>,
+    pub refused_nominations: usize,
     pub api_is_down: bool,
     pub cloud_is_down: bool,
     pub planner_is_down: bool,
@@ -57,6 +60,8 @@ impl Default for Faults {
             terminate_seconds: (0, 0),
             throttled_writes: 0,
             foreseen_refusal: None,
+            refuse_nomination: None,
+            refused_nominations: 0,
             api_is_down: false,
             cloud_is_down: false,
             planner_is_down: false,
@@ -227,6 +232,26 @@ impl Kubernetes for Link {
                 Arc::make_mut(node).spec.taints = Vec::from_iter(draining.then_some(taint));
             }
             Ok(())
+        })
+        .await
+    }
+
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<Nomination> {
+        self.api_write(|world| {
+            if let Some(refuse) = world.faults.refuse_nomination {
+                world.faults.refused_nominations += 1;
+                return refuse();
+            }
+            let name = pod.metadata.name.as_str();
+            let live = world.pods.get(name).map(|pod| &pod.object);
+            if live.is_none_or(|live| live.is_bound() || live.status.nominated_node != pod.steered_to) {
+                return Ok(Nomination::PodChanged);
+            }
+            let (now, live, value) = (world.now(), world.pod_mut(name), node.unwrap_or_default());
+            (live.steered_to, live.status.nominated_node) = (value.into(), value.into());
+            world.nominations.extend(node.map(|node| (name.into(), node.into(), now)));
+            world.activity.send_modify(|activity| activity.changes += 1);
+            Ok(Nomination::Written)
         })
         .await
     }

@@ -140,7 +140,8 @@ async fn a_node_that_joins_while_a_write_could_still_end_it_gets_no_pod() {
     rig.world().faults.next_write_lands_after = Some(200);
     rig.until(PROVISION + 30, |world| !world.in_flight.is_empty()).await;
     rig.world().group("broken").never_joins = false;
-    rig.until(25, |world| world.draining().is_some()).await;
+    rig.until(25, |world| world.nodes().next().is_some()).await;
+    rig.until(3, |world| world.draining().is_some()).await;
     rig.world().deploy("web", 1, 3);
     rig.until(200, |world| world.wrote("terminate") == 1).await;
 }

@@ -8,7 +8,9 @@ mod fakes;
 mod idle_machines;
 mod scale_down;
 mod scale_up;
+mod scheduler;
 mod simulation;
+mod steering;
 mod world;
 mod writes;
 
@@ -71,11 +73,12 @@ impl Rig {
             }
             assert!(!self.actuator.as_ref().unwrap().1.is_finished(), "the actuator has stopped");
         }
-        assert_eq!(
-            self.world().harms,
-            Vec::<String>::new(),
-            "{:#?}",
-            self.world().writes.iter().rev().take(12).collect::<Vec<_>>()
+        let world = self.world();
+        assert!(
+            world.harms.is_empty(),
+            "{:?} after {:#?}",
+            world.harms,
+            world.writes.iter().rev().take(12).collect::<Vec<_>>()
         );
     }
 

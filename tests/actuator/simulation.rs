@@ -57,6 +57,8 @@ async fn writes_that_land_late_and_out_of_order_do_no_harm() {
     for seed in seeds(8) {
         let mut dice = Rng::with_seed(seed);
         let mut world = World::new(vec![group("spot", 1.0), group("sure", 3.0)]);
+        // Time for a restarted actuator to taint the Node of a machine whose terminate is still under way.
+        world.groups.iter_mut().for_each(|group| group.unready_seconds = 30);
         let faults = &mut world.faults;
         (faults.most_lag, faults.loss, faults.lateness, faults.dice) = (15, 30, 90, dice.fork());
         let mut rig =

@@ -25,6 +25,8 @@ pub struct Group {
     pub cost: f64,
     pub is_dry: bool,
     pub never_joins: bool,
+    /// Its Nodes turn Ready this long after they have registered.
+    pub unready_seconds: i64,
     pub is_paused: bool,
     /// Its members have scale-in protection.
     pub is_protected: bool,
@@ -55,6 +57,8 @@ pub struct App {
     /// Its template names this node, so its pods pass the scheduler by.
     pub node: Option<String>,
     pub grace_seconds: Option<i64>,
+    /// The scheduler refuses its pods every second, for a reason that no plan can see.
+    pub is_held_back: bool,
 }
 
 #[derive(Debug)]
@@ -87,6 +91,8 @@ pub struct World {
     pub terminates_begun: usize,
     /// Every write to the cloud or a node, with its time.
     pub writes: Vec<(Time, String)>,
+    /// Each pod that was nominated, with the node and the time.
+    pub nominations: Vec<(String, String, Time)>,
     /// What must never happen.
     pub harms: Vec<String>,
 }
@@ -113,6 +119,7 @@ impl World {
             in_flight: Vec::new(),
             terminates_begun: 0,
             writes: Vec::new(),
+            nominations: Vec::new(),
             harms: Vec::new(),
         };
         world.launch(world.now().plus(-86_400));
@@ -192,6 +199,7 @@ impl World {
         let now = self.now();
         self.land_writes();
         self.launch(now);
+        let mut has_node_news = false;
         for (name, machine) in &mut self.machines {
             let group = self.groups.iter().find(|group| group.name == machine.group).unwrap();
             if machine.node.is_none() && !group.never_joins && now >= machine.launched.plus(BOOT_SECONDS) {
@@ -204,7 +212,16 @@ impl World {
                     "status": {"allocatable": {"cpu": NODE_CPUS - group.missing_cpus, "memory": "16Gi", "pods": 50}},
                 });
                 machine.node = Some(Arc::new(serde_json::from_value(node).unwrap()));
-                self.activity.send_modify(|activity| activity.arrivals += 1);
+                self.activity.send_modify(|it| (it.arrivals, it.new_nodes) = (it.arrivals + 1, it.new_nodes + 1));
+                has_node_news = true;
+            }
+            if let Some(node) = &mut machine.node
+                && group.unready_seconds > 0
+                && node.is_ready() != (now >= node.created().plus(group.unready_seconds))
+            {
+                let conditions = json!([{"type": "Ready", "status": if node.is_ready() { "False" } else { "True" }}]);
+                Arc::make_mut(node).status.conditions = serde_json::from_value(conditions).unwrap();
+                has_node_news = true;
             }
         }
         self.pods.retain(|_, pod| pod.object.metadata.deleted.is_none_or(|deadline| now < deadline));
@@ -214,7 +231,7 @@ impl World {
             own.iter().skip(app.replicas).for_each(|pod| drop(self.pods.remove(pod)));
             (own.len()..app.replicas).for_each(|_| drop(self.create_pod(name)));
         }
-        self.schedule();
+        self.schedule(has_node_news);
         self.activity.send_modify(|activity| activity.changes += 1);
         if self.faults.most_lag > 0 {
             self.past_reads.push_front(self.read_cloud());
@@ -233,46 +250,6 @@ impl World {
             .insert(name.clone(), Pod { app, object: Arc::new(serde_json::from_value(pod).unwrap()), bound_at: None });
         self.apps[app].node.clone().iter().for_each(|node| self.bind(&name, node));
         name
-    }
-
-    pub fn bind(&mut self, pod: &str, node: &str) {
-        let (now, pod) = (self.now(), self.pods.get_mut(pod).unwrap());
-        let object = Arc::make_mut(&mut pod.object);
-        (object.spec.node_name, object.status, pod.bound_at) = (node.into(), Default::default(), Some(now));
-    }
-
-    /// To the emptiest node, as the real one does.
-    fn schedule(&mut self) {
-        let waiting: Vec<_> =
-            self.pods.iter().filter(|(_, pod)| pod.bound_at.is_none()).map(|(name, _)| name.clone()).collect();
-        for name in waiting {
-            let used = |node: &str| {
-                self.pods
-                    .values()
-                    .filter(|pod| pod.object.spec.node_name == node)
-                    .map(|pod| self.apps[pod.app].cpus)
-                    .sum::<u32>()
-            };
-            let open = self
-                .nodes()
-                .filter(|node| !node.is_draining() && !node.spec.unschedulable)
-                .map(|node| (used(node.name()) + self.missing_cpus(node.name()), node.name().to_string()));
-            match open.min().filter(|(used, _)| used + self.apps[self.pods[&name].app].cpus <= NODE_CPUS) {
-                Some((_, node)) => self.bind(&name, &node),
-                None if self.pods[&name].object.unschedulable().is_none() => {
-                    let refusal =
-                        json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
-                    Arc::make_mut(&mut self.pods.get_mut(&name).unwrap().object).status =
-                        serde_json::from_value(refusal).unwrap();
-                    self.activity.send_modify(|activity| activity.refusals += 1);
-                }
-                None => {}
-            }
-        }
-    }
-
-    fn missing_cpus(&self, machine: &str) -> u32 {
-        self.groups.iter().find(|group| group.name == self.machines[machine].group).unwrap().missing_cpus
     }
 
     pub fn size(&self, group: &str) -> i64 {

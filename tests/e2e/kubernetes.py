@@ -9,6 +9,7 @@ from support import free_port, running, session, until
 
 ADMIN = "admin-token"
 PODS = "/api/v1/namespaces/default/pods"
+NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 
 
 class Cluster:
@@ -68,7 +69,7 @@ class Cluster:
 
 
 @contextmanager
-def control_plane(folder):
+def control_plane(folder, scheduler_qps=50):
     cluster, key = Cluster(folder), folder / "accounts.key"
     etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
@@ -102,9 +103,26 @@ def control_plane(folder):
         )
         until(is_ready, 180)
         shared = f"--kubeconfig={cluster.admin} --leader-elect=false --secure-port=0"
-        start("kube-scheduler", shared)
+        start("kube-scheduler", f"{shared} --kube-api-qps={scheduler_qps} --kube-api-burst={2 * scheduler_qps}")
         start("kube-controller-manager", f"{shared} --controllers=deployment,replicaset,disruption")
         yield cluster
+
+
+def register_node(cluster, name, provider_id, room, taints, is_ready):
+    labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+    node = {
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"providerID": provider_id, "taints": taints + ([] if is_ready else [NOT_READY])},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": str(is_ready)}]},
+    }
+    cluster.call("POST", "/api/v1/nodes", node, manager="kubelet")
+
+
+def make_ready(cluster, name):
+    """For a node that has no taint of its own."""
+    status = {"conditions": [{"type": "Ready", "status": "True"}]}
+    cluster.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": status}, manager="kubelet")
+    cluster.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}}, manager="kube-controller-manager")
 
 
 class Kubelets:
@@ -113,7 +131,7 @@ class Kubelets:
     def __init__(self, cluster, cloud):
         self.cluster, self.cloud, self.nodes = cluster, cloud, set()
         self.killed = []  # pods that went down with their machine
-        self.starts_pods = self.stops_pods = self.registers = True
+        self.starts_pods = self.stops_pods = self.registers = self.registers_ready = True
 
     def step(self):
         machines = {name: it for name, it in self.cloud.machines().items() if self.registers or name in self.nodes}
@@ -133,11 +151,5 @@ class Kubelets:
             self.cluster.call("DELETE", f"/api/v1/nodes/{name}")
 
     def register(self, name, provider_id, taints):
-        labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
         room = {"cpu": "3920m", "memory": "14Gi", "pods": "58"}
-        node = {
-            "metadata": {"name": name, "labels": labels},
-            "spec": {"providerID": provider_id, "taints": taints},
-            "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
-        }
-        self.cluster.call("POST", "/api/v1/nodes", node, manager="kubelet")
+        register_node(self.cluster, name, provider_id, room, taints, self.registers_ready)

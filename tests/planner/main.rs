@@ -3,14 +3,13 @@
 
 mod cases;
 mod caution;
-mod cost;
 mod fuzz;
 mod idle_machines;
 mod naive;
 mod properties;
 mod random;
 mod scale_down;
-mod waves;
+mod steering;
 
 use std::collections::BTreeMap;
 

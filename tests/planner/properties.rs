@@ -1,5 +1,8 @@
 //! What must hold for any snapshot. `SEEDS=5000 cargo test` tries more of them.
 
+use scaleplan::Plan;
+use serde_json::{Value, json};
+
 use crate::naive::{bind, least_cost, objections};
 use crate::random::{Cluster, Node, Pod};
 use crate::{applied, outcomes, plan, reversed, seeds};
@@ -101,5 +104,46 @@ fn a_few_pods_get_the_cheapest_fleet() {
         let kinds: Vec<_> = cluster.groups.iter().map(|group| (group.template.clone(), group.cents)).collect();
         let cents = (plan(&cluster.snapshot()).summary.added_hourly_cost * 100.0).round() as i64;
         assert_eq!(cents, least_cost(&cluster.pending, &kinds), "seed {seed}");
+    }
+}
+
+/// The same pods, groups and nodes for a team of its own, which only its own nodes and groups can serve.
+fn of_team(team: &str, cluster: Cluster) -> Value {
+    let text = Cluster { max_nodes: None, ..cluster }.snapshot().to_string();
+    let mut snapshot: Value = serde_json::from_str(
+        &text
+            .replace(r#""name":""#, &format!(r#""name":"{team}-"#))
+            .replace(r#""nodeName":"n"#, &format!(r#""nodeName":"{team}-n"#)),
+    )
+    .unwrap();
+    for group in snapshot["nodeGroups"].as_array_mut().unwrap() {
+        group["template"]["labels"] = json!({"team": team});
+    }
+    for node in snapshot["nodes"].as_array_mut().unwrap() {
+        node["metadata"]["labels"]["team"] = json!(team);
+    }
+    for pod in snapshot["pods"].as_array_mut().unwrap() {
+        (pod["metadata"]["namespace"], pod["spec"]["nodeSelector"]["team"]) = (json!(team), json!(team));
+    }
+    snapshot
+}
+
+#[test]
+fn groups_and_pods_that_share_nothing_with_a_pod_change_nothing_for_it() {
+    for (seed, mut rng) in seeds() {
+        let mut team = |name| of_team(name, Cluster::new(&mut rng).into_burst().with_uncertainty(&mut rng));
+        let (own, others) = (team("mine"), [team("another"), team("yours")]);
+        let mut all = own.clone();
+        for (list, other) in
+            ["nodeGroups", "nodes", "pods"].into_iter().flat_map(|it| others.iter().map(move |other| (it, other)))
+        {
+            all[list].as_array_mut().unwrap().extend_from_slice(other[list].as_array().unwrap());
+        }
+        let own_part = |plan: Plan| {
+            let sizes = plan.scale_ups.iter().filter(|it| it.node_group.starts_with("mine"));
+            let pods = outcomes(&plan).into_iter().filter(|(pod, _)| pod.starts_with("mine"));
+            (sizes.map(|it| (it.node_group.clone(), it.to)).collect::<Vec<_>>(), pods.collect::<Vec<_>>())
+        };
+        assert_eq!(own_part(plan(&all)), own_part(plan(&own)), "seed {seed}");
     }
 }

@@ -107,13 +107,12 @@ impl Cluster {
         Self { groups, nodes, pending, max_nodes: (rng.u8(..5) == 0).then(|| rng.usize(1..8)) }
     }
 
-    /// Enough pods to be added in waves, and room for them in most groups.
+    /// Five times the pods, and room for them in most groups.
     pub fn into_burst(mut self) -> Self {
-        let copies = 130usize.div_ceil(self.pending.len());
         let copy = |pod: &Pod, copy| Pod { name: format!("{}-{copy}", pod.name), ..pod.clone() };
-        self.pending = self.pending.iter().flat_map(|pod| (0..copies).map(move |it| copy(pod, it))).collect();
-        self.groups.iter_mut().for_each(|group| group.max *= 20);
-        Self { max_nodes: self.max_nodes.map(|most| 30 * most), ..self }
+        self.pending = self.pending.iter().flat_map(|pod| (0..5).map(move |it| copy(pod, it))).collect();
+        self.groups.iter_mut().for_each(|group| group.max *= 5);
+        self
     }
 
     /// Adds what the naive check cannot follow: upcoming nodes, minimums and several zones.

@@ -3,6 +3,7 @@
 mod foreign;
 mod planning;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -77,6 +78,12 @@ pub struct Flags {
     /// Scale although the cluster has no Ready node
     #[arg(long, default_value = "true", value_parser = parse_go_bool, help_heading = "Groups")]
     pub scale_up_from_zero: bool,
+
+    /// Nominate pending pods to the new nodes that the plan puts them on
+    #[arg(long, default_value = "true", value_parser = parse_go_bool, help_heading = "Steering")]
+    pub steer: bool,
+    #[arg(long, default_value = "300", help_heading = "Steering")]
+    pub max_nominations_per_second: NonZeroU32,
 
     #[command(flatten, next_help_heading = "Scale-up")]
     pub planning: Planning,

@@ -21,9 +21,6 @@ pub struct Planning {
     /// The most nodes that may be on their way at once. 0 is no limit
     #[arg(long, default_value_t = 1000)]
     max_nodes_per_scaleup: u32,
-    /// Add a large scale-up's nodes in waves, where the scheduler would otherwise strand pods
-    #[arg(long, default_value = "true", value_parser = parse_go_bool)]
-    stage_scale_ups: bool,
     #[arg(long, default_value = "0s", value_parser = seconds)]
     new_pod_scale_up_delay: u32,
     #[arg(long, default_value_t = -10)]
@@ -142,7 +139,7 @@ impl Planning {
             max_gpus_total: None,
             max_gpus_by_type: gpus(|bounds| bounds.1),
             max_nodes_per_scale_up: Some(self.max_nodes_per_scaleup).filter(|most| *most > 0),
-            stage_scale_ups: self.stage_scale_ups,
+            stage_scale_ups: false,
             new_pod_delay_seconds: self.new_pod_scale_up_delay,
             expendable_priority_cutoff: Some(self.expendable_pods_priority_cutoff),
             provision_seconds: self.max_node_startup_time.max(Some(self.max_node_provision_time)),

@@ -47,8 +47,7 @@ pub fn find<'a>(
     budgets: &Budgets<'a>,
     kept: &mut Vec<Kept>,
 ) -> Vec<Candidate<'a>> {
-    let receivers =
-        problem.placed_now.iter().map(|(_, node)| *node).chain(draft.nodes_where(|slot| !slot.pods.is_empty()));
+    let receivers = problem.receivers().into_iter().chain(draft.nodes_where(|slot| !slot.pods.is_empty()));
     let judge = Judge {
         problem,
         draft,

@@ -11,7 +11,7 @@
  * @typedef {{node: string, nodeGroup: string, code: string, message: string}} Kept
  * @typedef {{
  *   scaleUps: {nodeGroup: string, from: number, to: number, nodes: NewNode[]}[],
- *   fitsExisting: {pod: string, node: string}[], fitsUpcoming: {pod: string, nodeGroup: string}[],
+ *   fitsExisting: {pod: string, node: string}[], fitsUpcoming: {pod: string, nodeGroup: string, node?: string}[],
  *   rejections: Rejection[], ignored: {pod: string, code: string}[], warnings: {code: string, message: string}[],
  *   nodeGroups: Group[], scaleDown: {removals: {node: string, nodeGroup: string}[], kept: Kept[]},
  *   summary: {addedNodes: number, addedHourlyCost: number, pendingPods: number, rejectedPods: number}
@@ -196,7 +196,7 @@ function draw() {
   const added = scaleUps(plan, matches);
   const others = [
     ...plan.fitsExisting.map((it) => [it.pod, `fits node ${it.node}`]),
-    ...plan.fitsUpcoming.map((it) => [it.pod, `fits a node on its way in ${it.nodeGroup}`]),
+    ...plan.fitsUpcoming.map((it) => [it.pod, it.node ? `will fit ${it.node}` : `fits a node on its way in ${it.nodeGroup}`]),
     ...plan.ignored.map((it) => [it.pod, `ignored: ${it.code}`]),
   ].filter(([pod]) => matches(pod));
   const members = [

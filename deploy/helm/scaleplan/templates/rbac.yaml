@@ -23,6 +23,7 @@ metadata:
   {{- if $writes }}
   - {apiGroups: [""], resources: [nodes], verbs: [get, update]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $lease | quote }}], verbs: [list]}
   {{- end }}
 {{- template "scaleplan.role" (dict "root" . "name" $name "namespace" .Release.Namespace) }}

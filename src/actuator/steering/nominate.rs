@@ -1,0 +1,192 @@
+//! Keeps the pods' nominations equal to the wishes. The scheduler clears one at each failed attempt.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use futures::StreamExt;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::wishes::Wishes;
+use crate::actuator::Context;
+use crate::cluster::Nomination;
+use crate::model::{Pod, Snapshot, Text};
+
+/// After this many writes the order is worked out again, since a plan or a node may have come.
+const BATCH: usize = 48;
+const CONCURRENT_WRITES: usize = 8;
+/// A spread can make a pod fail a dozen times while nodes join. Past this it is left to the scheduler.
+const MOST_NOMINATIONS_PER_POD: u32 = 30;
+/// How long the watch may take to show a write.
+const WATCH_LAG: Duration = Duration::from_secs(2);
+const SHORTEST_REST: Duration = Duration::from_millis(30);
+/// Looking through all pods takes at most this share of the time.
+const LOOKING_SHARE: u32 = 10;
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A right that is granted later takes effect within this time.
+const FORBIDDEN_RETRY: Duration = Duration::from_secs(300);
+
+/// A pod that is steered, or has a nomination to clear.
+#[derive(Default)]
+struct Tracked {
+    place: Option<Text>,
+    nominations: u32,
+    /// The pod as it was at the last write.
+    written: Option<(Arc<Pod>, Instant)>,
+}
+
+struct Write {
+    pod: Arc<Pod>,
+    /// `None` clears the nomination.
+    node: Option<Text>,
+}
+
+struct Nominator<'a> {
+    context: &'a Context,
+    /// By UID.
+    tracked: HashMap<Text, Tracked>,
+    /// The namespaces in which a write was last forbidden.
+    forbidden: HashMap<Text, Instant>,
+    backoff: Option<Duration>,
+    new_nodes: u64,
+}
+
+pub async fn run(context: &Context) {
+    let (mut wishes, mut activity) = (context.steering.wishes.subscribe(), context.cluster.activity());
+    let (tracked, forbidden) = Default::default();
+    let mut nominator = Nominator { context, tracked, forbidden, backoff: None, new_nodes: 0 };
+    loop {
+        wishes.mark_unchanged();
+        let (new_nodes, began) = (activity.borrow_and_update().new_nodes, Instant::now());
+        let writes = nominator.look(new_nodes);
+        if !writes.is_empty() {
+            nominator.send(writes).await;
+            continue;
+        }
+        sleep((LOOKING_SHARE * began.elapsed()).max(SHORTEST_REST)).await;
+        let is_steering = !nominator.tracked.is_empty();
+        tokio::select! {
+            _ = wishes.changed() => {}
+            Ok(()) = activity.changed(), if is_steering => {}
+            () = sleep(WATCH_LAG), if is_steering => {}
+        }
+    }
+}
+
+impl Nominator<'_> {
+    /// Returns the next writes, and asks for a new plan if the last one is out of date.
+    fn look(&mut self, new_nodes: u64) -> Vec<Write> {
+        let context = self.context;
+        let wishes = context.leadership.term().ok().and_then(|term| context.steering.wishes_of(term));
+        let Some((wishes, view)) = wishes.and_then(|wishes| Some((wishes, context.cluster.view().ok()?))) else {
+            self.tracked.clear();
+            return Vec::new();
+        };
+        let has_strayed = self.track(&view, &wishes);
+        let has_new_nodes = std::mem::replace(&mut self.new_nodes, new_nodes) != new_nodes;
+        if (has_strayed || has_new_nodes) && self.tracked.values().any(|it| it.place.is_some()) {
+            context.steering.drift.notify_one();
+        }
+        self.due_writes(&view, &wishes)
+    }
+
+    /// Returns whether a steered pod was bound elsewhere than planned.
+    fn track(&mut self, view: &Snapshot, wishes: &Wishes) -> bool {
+        let (mut before, mut has_strayed) = (std::mem::take(&mut self.tracked), false);
+        for pod in view.pods.each() {
+            let known = before.remove(&pod.metadata.uid);
+            if pod.is_bound() {
+                if let Some(place) = known.and_then(|it| it.place) {
+                    self.context.metrics.count_steered_pod(place == pod.spec.node_name);
+                    has_strayed |= place != pod.spec.node_name;
+                }
+            } else if pod.is_pending() && !self.is_forbidden(pod) {
+                let place = wishes.to_nominate(pod).map(|wish| wish.place.clone());
+                if place.is_some() || !pod.steered_to.is_empty() {
+                    self.tracked.insert(pod.metadata.uid.clone(), Tracked { place, ..known.unwrap_or_default() });
+                }
+            }
+        }
+        has_strayed
+    }
+
+    fn is_forbidden(&self, pod: &Pod) -> bool {
+        self.forbidden.get(pod.metadata.namespace()).is_some_and(|since| since.elapsed() < FORBIDDEN_RETRY)
+    }
+
+    fn due_writes(&self, view: &Snapshot, wishes: &Wishes) -> Vec<Write> {
+        let mut due = Vec::new();
+        for pod in view.pods.iter().filter(|pod| pod.is_pending()) {
+            let Some(tracked) = self.tracked.get(&pod.metadata.uid) else { continue };
+            let wish = wishes.to_nominate(pod).filter(|wish| wish.is_node);
+            let is_right = pod.steered_to == wish.map_or("", |wish| &wish.place);
+            let is_under_way =
+                tracked.written.as_ref().is_some_and(|(seen, at)| Arc::ptr_eq(seen, pod) && at.elapsed() < WATCH_LAG);
+            let wish = wish.filter(|_| tracked.nominations < MOST_NOMINATIONS_PER_POD);
+            let is_stale = !pod.steered_to.is_empty();
+            if !is_right && !is_under_way && (wish.is_some() || is_stale) {
+                // A stale nomination holds room that is meant for another pod, and a Ready node is filling right now.
+                let urgency = (is_stale, wish.map(|wish| (wish.has_room_since.is_some(), wish.size)));
+                due.push((urgency, Write { pod: pod.clone(), node: wish.map(|wish| wish.place.clone()) }));
+            }
+        }
+        due.sort_unstable_by_key(|(urgency, _)| Reverse(*urgency));
+        due.into_iter().take(BATCH).map(|(_, write)| write).collect()
+    }
+
+    /// Also waits for as long as the rate limit or the API server's trouble asks.
+    async fn send(&mut self, writes: Vec<Write>) {
+        let (context, began) = (self.context, Instant::now());
+        let gap = Duration::from_secs(1) / context.flags.max_nominations_per_second.get();
+        let attempts = (0..).zip(writes).map(|(index, write)| async move {
+            sleep_until(began + index * gap).await;
+            let result = context.cluster.nominate(&write.pod, write.node.as_deref()).await;
+            (write, result)
+        });
+        let mut attempts = futures::stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_WRITES);
+        let mut sent = 0;
+        while let Some((write, result)) = attempts.next().await {
+            sent += 1;
+            if let Some(backoff) = self.note(write, result) {
+                drop(attempts);
+                return sleep(backoff).await;
+            }
+        }
+        sleep_until(began + sent * gap).await;
+    }
+
+    /// Returns how long to back off for, if at all.
+    fn note(&mut self, Write { pod, node }: Write, result: Result<Nomination>) -> Option<Duration> {
+        self.context.metrics.count_nomination(match (&result, &node) {
+            (Ok(Nomination::Written), Some(_)) => "written",
+            (Ok(Nomination::Written), None) => "cleared",
+            (Ok(Nomination::PodChanged), _) => "outdated",
+            (Ok(Nomination::Forbidden(_)), _) => "forbidden",
+            (Err(_), _) => "failed",
+        });
+        let tracked = self.tracked.entry(pod.metadata.uid.clone()).or_default();
+        tracked.nominations += u32::from(node.is_some());
+        tracked.written = Some((pod.clone(), Instant::now()));
+        match result {
+            Ok(Nomination::Written | Nomination::PodChanged) => self.backoff = None,
+            Ok(Nomination::Forbidden(why)) => {
+                if self.forbidden.is_empty() {
+                    tracing::warn!("pods are not steered, so a burst may take longer and cost more: {why}");
+                }
+                self.forbidden.retain(|_, since| since.elapsed() < FORBIDDEN_RETRY);
+                self.forbidden.insert(pod.metadata.namespace().into(), Instant::now());
+                return Some(Duration::ZERO);
+            }
+            Err(error) => {
+                if self.backoff.is_none() {
+                    tracing::warn!("cannot nominate a pod, backing off: {error:#}");
+                }
+                self.backoff = Some(self.backoff.map_or(FIRST_BACKOFF, |last| (2 * last).min(LONGEST_BACKOFF)));
+            }
+        }
+        self.backoff
+    }
+}

@@ -1,0 +1,39 @@
+//! The pod labels that some selector can tell from their absence. Pods that differ only in others are one shape.
+
+use foldhash::HashSet;
+
+use crate::model::{LabelSelector, Labels, Operator, Text};
+
+#[derive(Default)]
+pub struct SelectedLabels<'a> {
+    /// Those of which any value can matter.
+    keys: HashSet<&'a Text>,
+    pairs: HashSet<(&'a Text, &'a Text)>,
+}
+
+impl<'a> SelectedLabels<'a> {
+    /// `label_keys` are those whose values the selector takes from its own pod's `labels`.
+    pub fn add(
+        &mut self,
+        selector: Option<&'a LabelSelector>,
+        label_keys: impl Iterator<Item = &'a Text>,
+        labels: &'a Labels,
+    ) {
+        self.pairs.extend(label_keys.filter_map(|key| Some((key, labels.get(key)?))));
+        let Some(selector) = selector else { return };
+        self.pairs.extend(selector.labels.iter());
+        for requirement in &selector.expressions {
+            match requirement.operator {
+                Operator::In | Operator::NotIn => {
+                    self.pairs.extend(requirement.values.iter().map(|value| (&requirement.key, value)))
+                }
+                _ => _ = self.keys.insert(&requirement.key),
+            }
+        }
+    }
+
+    pub fn among(&self, labels: &Labels) -> Labels {
+        let selected = labels.iter().filter(|label| self.pairs.contains(label) || self.keys.contains(label.0));
+        selected.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+}

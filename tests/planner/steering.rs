@@ -1,0 +1,203 @@
+//! A burst from its first plan to its last pod, for a caller that sends each plan's places back.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use scaleplan::Plan;
+use serde_json::{Value, json};
+
+use crate::{NOW, applied, plan, seeds};
+
+/// Millicores, mebibytes and price.
+const MACHINES: [(i64, i64, f64); 3] = [(7_900, 14_000, 0.34), (15_900, 60_000, 0.77), (7_900, 60_000, 0.5)];
+/// A burst takes dozens of plans, so it gets this share of the seeds.
+const SEED_SHARE: usize = 15;
+
+struct Burst {
+    snapshot: Value,
+    /// The group of each node that has yet to register, in the order in which they will.
+    booting: Vec<usize>,
+}
+
+/// By pod name: its `node` or `plannedNode`.
+type Places = BTreeMap<String, String>;
+
+fn places(plan: &Plan) -> Places {
+    let added = plan.scale_ups.iter().flat_map(|it| &it.nodes);
+    let added = added.flat_map(|node| node.pods.iter().map(|pod| (pod, &node.planned_node)));
+    let upcoming =
+        plan.fits_upcoming.iter().map(|it| (&it.pod, it.node.as_ref().or(it.planned_node.as_ref()).unwrap()));
+    let all = added.chain(upcoming).chain(plan.fits_existing.iter().map(|it| (&it.pod, &it.node)));
+    all.map(|(pod, place)| (pod.trim_start_matches("default/").into(), place.to_string())).collect()
+}
+
+fn is_node(place: &str) -> bool {
+    place.starts_with("node-")
+}
+
+/// How many pods were on a Node before, and are now somewhere else.
+fn moves(before: &Places, after: &Places) -> usize {
+    after.iter().filter(|(pod, place)| is_node(&before[*pod]) && before[*pod] != **place).count()
+}
+
+fn room(group: usize) -> Value {
+    json!({"cpu": format!("{}m", MACHINES[group].0), "memory": format!("{}Mi", MACHINES[group].1), "pods": 110})
+}
+
+impl Burst {
+    /// The first plan has been applied, and its places are returned.
+    fn bought(rng: &mut Rng) -> (Self, Places) {
+        let mut pods = Vec::new();
+        while pods.len() < 150 {
+            let cpu = [100, 250, 500, 500, 1000, 1500, 2000, 4000, 6000][rng.usize(..9)];
+            let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{}Mi", cpu * rng.i64(1..=6))});
+            for _ in 0..rng.usize(1..12) {
+                let metadata =
+                    json!({"name": format!("pod-{}", pods.len()), "creationTimestamp": "2026-01-05T09:59:00Z"});
+                pods.push(
+                    json!({"metadata": metadata, "spec": {"containers": [{"resources": {"requests": requests}}]}}),
+                );
+            }
+        }
+        let group = |(index, (.., price)): (usize, &(i64, i64, f64))| {
+            let template = json!({"allocatable": room(index), "taints": []});
+            json!({"name": format!("g{index}"), "maxSize": 99, "hourlyCost": price, "instances": [], "template": template})
+        };
+        let groups: Vec<_> = MACHINES.iter().enumerate().map(group).collect();
+        let snapshot = json!({"nodeGroups": groups, "pods": pods, "nodes": []});
+        let first = plan(&snapshot);
+        let added = first.scale_ups.iter().flat_map(|it| vec![it.node_group[1..].parse().unwrap(); it.nodes.len()]);
+        let mut booting: Vec<_> = added.collect();
+        rng.shuffle(&mut booting);
+        (Self { snapshot: applied(&snapshot, &first), booting }, places(&first))
+    }
+
+    fn list(&mut self, name: &str) -> &mut Vec<Value> {
+        self.snapshot[name].as_array_mut().unwrap()
+    }
+
+    fn steer(&mut self, places: &Places) {
+        for pod in self.list("pods") {
+            let place = places.get(pod["metadata"]["name"].as_str().unwrap());
+            (pod["steeredTo"], pod["status"]) =
+                (json!(place), json!({"nominatedNodeName": place.filter(|it| is_node(it))}));
+        }
+    }
+
+    /// Adds the next Node, not Ready yet. Returns its name, or `None` once all have come.
+    fn register(&mut self) -> Option<String> {
+        let (group, name) = (self.booting.pop()?, format!("node-{}", self.list("nodes").len()));
+        self.list("nodes").push(json!({
+            "metadata": {"name": name, "creationTimestamp": NOW},
+            "spec": {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]},
+            "status": {"allocatable": room(group), "conditions": [{"type": "Ready", "status": "False"}]},
+        }));
+        self.list("nodeGroups")[group]["instances"].as_array_mut().unwrap().push(json!({"nodeName": name}));
+        Some(name)
+    }
+
+    /// The node turns Ready, and each of these pods is bound to it in turn if it has room.
+    fn fill<'p>(&mut self, name: &str, pods: impl Iterator<Item = &'p String>) {
+        let amounts = |list: &Value| {
+            ["cpu", "memory"]
+                .map(|it| list[it].as_str().unwrap().trim_end_matches(['m', 'M', 'i']).parse::<i64>().unwrap())
+        };
+        let node = self.list("nodes").iter_mut().find(|node| node["metadata"]["name"] == name).unwrap();
+        (node["spec"], node["status"]["conditions"][0]["status"]) = (json!({}), json!("True"));
+        let mut free = amounts(&node["status"]["allocatable"]);
+        for key in pods {
+            let pod = self.list("pods").iter_mut().find(|pod| pod["metadata"]["name"] == **key).unwrap();
+            let [cpu, memory] = amounts(&pod["spec"]["containers"][0]["resources"]["requests"]);
+            if pod["spec"]["nodeName"].is_null() && cpu <= free[0] && memory <= free[1] {
+                (free, pod["spec"]["nodeName"]) = ([free[0] - cpu, free[1] - memory], json!(name));
+            }
+        }
+    }
+}
+
+fn steered_to<'p>(places: &'p Places, node: &'p str) -> impl Iterator<Item = &'p String> {
+    places.iter().filter(move |(_, place)| *place == node).map(|(pod, _)| pod)
+}
+
+#[test]
+fn each_node_gets_its_pods_as_it_comes_and_none_moves() {
+    for (seed, mut rng) in seeds().step_by(SEED_SHARE) {
+        let ((mut burst, mut last), mut starting) = (Burst::bought(&mut rng), Vec::new());
+        while let Some(node) = burst.register() {
+            burst.steer(&last);
+            let found = plan(&burst.snapshot);
+            let next = places(&found);
+            assert_eq!((found.summary.added_nodes, moves(&last, &next)), (0, 0), "seed {seed}");
+            assert!(steered_to(&next, &node).count() > 0, "seed {seed}: {node} stays empty");
+            starting.push(node);
+            if rng.bool() {
+                let node = starting.swap_remove(rng.usize(..starting.len()));
+                burst.fill(&node, steered_to(&next, &node));
+            }
+            last = next;
+        }
+        assert!(last.values().all(|place| is_node(place)), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_restart_that_keeps_only_the_nominations_buys_nothing() {
+    for (seed, mut rng) in seeds().step_by(SEED_SHARE) {
+        let (mut burst, mut last) = Burst::bought(&mut rng);
+        let mut restarts_after = rng.usize(..burst.booting.len());
+        while let Some(node) = burst.register() {
+            let mut remembered = last.clone();
+            remembered.retain(|_, place| restarts_after != 0 || is_node(place));
+            restarts_after = restarts_after.wrapping_sub(1);
+            burst.steer(&remembered);
+            let found = plan(&burst.snapshot);
+            assert_eq!(found.summary.added_nodes, 0, "seed {seed}");
+            last = places(&found);
+            if rng.u8(..3) == 0 {
+                burst.fill(&node, steered_to(&last, &node));
+            }
+        }
+    }
+}
+
+#[test]
+fn pods_that_slip_into_slack_move_nobody() {
+    for (seed, mut rng) in seeds().step_by(SEED_SHARE) {
+        let (mut burst, mut last) = Burst::bought(&mut rng);
+        while let Some(node) = burst.register() {
+            burst.steer(&last);
+            let found = plan(&burst.snapshot);
+            let next = places(&found);
+            assert_eq!((found.summary.added_nodes, moves(&last, &next)), (0, 0), "seed {seed}");
+            burst.fill(&node, steered_to(&next, &node).chain(next.keys()));
+            last = next;
+        }
+    }
+}
+
+#[test]
+fn a_pod_whose_room_was_taken_gets_the_room_that_the_others_left() {
+    let (mut bursts, mut dearer, mut moved, mut displaced) = (0, 0, 0, 0);
+    for (_, mut rng) in seeds().step_by(SEED_SHARE / 3) {
+        let (mut burst, mut last) = Burst::bought(&mut rng);
+        let nodes: Vec<_> = std::iter::from_fn(|| burst.register()).collect();
+        burst.steer(&last);
+        last = places(&plan(&burst.snapshot));
+        // One pod's nomination was cleared just as its node turned Ready, and pods from elsewhere came first.
+        let node = &nodes[rng.usize(..nodes.len())];
+        let (mut own, mut others): (Vec<_>, Vec<_>) = last.keys().partition(|pod| last[*pod] == *node);
+        own.swap_remove(rng.usize(..own.len()));
+        rng.shuffle(&mut others);
+        burst.fill(node, own.into_iter().chain(others));
+        burst.steer(&last);
+        let found = plan(&burst.snapshot);
+        let next = places(&found);
+        (bursts, dearer) = (bursts + 1, dearer + usize::from(found.summary.added_nodes > 0));
+        displaced += steered_to(&last, node).filter(|pod| next.get(*pod).is_some_and(|place| place != node)).count();
+        moved += moves(&last, &next);
+    }
+    println!("{bursts} {dearer} {moved} {displaced}");
+    assert!(2 * displaced > bursts, "only {displaced} pods lost their room");
+    assert!(10 * dearer <= bursts, "{dearer} of {bursts} bursts needed another node");
+    assert!(moved <= 10 * displaced, "{moved} moves for {displaced} pods");
+}
