@@ -32,6 +32,7 @@ pub struct Sources<'a> {
 pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) -> (Snapshot, Vec<Observed>) {
     let Sources { flags, provider, now, .. } = *sources;
     let mut options = flags.planning.options(&flags.removal);
+    options.steers = flags.steer;
     options.scale_down.paused_until = journal.removals_paused_until;
 
     let nodes = NodesByMachine::new(&snapshot, provider);

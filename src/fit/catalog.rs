@@ -14,7 +14,7 @@ use super::{Amounts, Rules, ShapeId, requests};
 use crate::model::well_known::{HOSTNAME, NAMESPACE_NAME};
 use crate::model::{
     Labels, Metadata, Operator, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, Snapshot, SpreadConstraint, Text,
-    Toleration, WhenUnsatisfiable,
+    Toleration,
 };
 
 /// All that the filters see of a pod.
@@ -60,7 +60,7 @@ impl<'a> Catalog<'a> {
                     labels,
                 );
             }
-            for constraint in hard_spread(spec) {
+            for constraint in spec.hard_spread() {
                 selected.add(constraint.selector.as_ref(), constraint.match_label_keys.iter(), labels);
             }
         }
@@ -114,7 +114,7 @@ impl<'a> Catalog<'a> {
             ports: HostPort::all_of(spec),
             affinity: spec.affinity.as_ref().map_or_else(Vec::new, |it| terms(&it.pod.required)),
             anti_affinity: spec.affinity.as_ref().map_or_else(Vec::new, |it| terms(&it.pod_anti.required)),
-            spread: hard_spread(spec).map(merged).collect(),
+            spread: spec.hard_spread().map(merged).collect(),
             volumes: self.storage.needs(metadata, spec),
             unsupported: unsupported(spec),
             namespace,
@@ -167,10 +167,6 @@ impl Traits {
     pub fn is_hopeless(&self) -> bool {
         self.unsupported.is_some() || self.volumes.as_ref().is_some_and(|needs| needs.unavailable.is_some())
     }
-}
-
-fn hard_spread(spec: &PodSpec) -> impl Iterator<Item = &SpreadConstraint> {
-    spec.spread.iter().filter(|constraint| constraint.when_unsatisfiable != WhenUnsatisfiable::ScheduleAnyway)
 }
 
 fn unsupported(spec: &PodSpec) -> Option<&'static str> {

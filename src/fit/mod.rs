@@ -22,5 +22,5 @@ pub use catalog::{Catalog, Traits};
 pub use cluster::{Blueprint, Cluster, Machine, NEW_NODE, NodeId};
 pub use miss::{FirstMiss, Miss, Verdict};
 pub use rules::{CounterId, Rules, Shape, ShapeId};
-pub use spread::{Forecast, Outlook};
+pub use spread::{Forecast, Outlook, Spread};
 pub use volume_needs::{Place, Unavailable};

@@ -47,6 +47,8 @@ pub struct Forecast {
     pub level: u32,
     /// How many pods can be above that level, in all domains together, without starving one.
     pub surplus: Option<u32>,
+    /// No node is to get more than `maxSkew` of the pending pods. The filter itself does not look at this.
+    pub keeps_apart: bool,
 }
 
 /// Constraints with a forecast are judged by it. The empty outlook is the scheduler's own test.
@@ -69,7 +71,7 @@ pub(super) fn check(
         let after = here + u32::from(counts_itself);
         let holds = match outlook.get(&counter).filter(|_| counts_itself) {
             None => after <= max_skew || after - max_skew <= cluster.least(spread),
-            Some(&Forecast { level, surplus }) => {
+            Some(&Forecast { level, surplus, .. }) => {
                 let above = || tally.counts().map(|count| count.saturating_sub(level)).sum::<u32>();
                 after <= level || (after - level <= max_skew && surplus.is_none_or(|surplus| above() < surplus))
             }

@@ -17,6 +17,9 @@ strict! {
         max_gpus_by_type "maxGpusByType": Counts,
         /// A limit on the nodes that are on their way at once: new and upcoming ones.
         max_nodes_per_scale_up "maxNodesPerScaleUp": Option<u32>,
+        /// The caller steers pods to the plan's nodes. Pods with a spread over zones are hard to steer, so for their sake
+        /// a large scale-up may then cost a few percent more.
+        steers "steers": bool,
         /// It has no effect. Snapshots that were stored with it still open.
         stage_scale_ups "stageScaleUps": bool,
         /// Younger pods cause no scale-up. Default 0.

@@ -204,6 +204,10 @@ impl Pod {
 }
 
 impl PodSpec {
+    pub fn hard_spread(&self) -> impl Iterator<Item = &SpreadConstraint> {
+        self.spread.iter().filter(|constraint| constraint.when_unsatisfiable != WhenUnsatisfiable::ScheduleAnyway)
+    }
+
     pub fn priority(&self) -> i32 {
         self.priority.unwrap_or(match self.priority_class.as_str() {
             "system-node-critical" => 2_000_001_000,

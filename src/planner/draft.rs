@@ -6,7 +6,7 @@ use super::access::Access;
 use super::problem::{DemandId, Problem, Rank};
 use super::wishes::WishId;
 use super::world::{GroupId, OfferId, Standing};
-use crate::fit::{Cluster, FirstMiss, NodeId, Outlook};
+use crate::fit::{Cluster, FirstMiss, NodeId, Outlook, Spread};
 use crate::model::limits;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +39,10 @@ pub struct Slot {
 }
 
 impl Slot {
+    pub fn count_of(&self, demand: DemandId) -> usize {
+        self.pods.iter().filter(|other| **other == demand).count()
+    }
+
     /// A planned node that no pod is steered to.
     pub fn may_be_repacked(&self) -> bool {
         self.kind.offer().is_some() && self.wish.is_none()
@@ -238,8 +242,7 @@ impl<'a> Draft<'a> {
 
     #[inline]
     pub fn admits(&self, problem: &Problem, node: NodeId, demand: DemandId, outlook: &Outlook) -> bool {
-        self.admits_apart_from_order(problem, node, demand)
-            && self.cluster.check_order(node, problem.demands[demand].shape, outlook, &mut FirstMiss).is_continue()
+        self.admits_apart_from_order(problem, node, demand) && self.is_in_order(problem, node, demand, outlook)
     }
 
     #[inline]
@@ -250,8 +253,18 @@ impl<'a> Draft<'a> {
     }
 
     pub fn admits_apart_from_room(&self, problem: &Problem, node: NodeId, demand: DemandId, outlook: &Outlook) -> bool {
-        self.suits(problem, node, demand)
-            && self.cluster.check_order(node, problem.demands[demand].shape, outlook, &mut FirstMiss).is_continue()
+        self.suits(problem, node, demand) && self.is_in_order(problem, node, demand, outlook)
+    }
+
+    #[inline]
+    fn is_in_order(&self, problem: &Problem, node: NodeId, demand: DemandId, outlook: &Outlook) -> bool {
+        let shape = problem.demands[demand].shape;
+        let is_crowded = |spread: &Spread| {
+            outlook.get(&spread.counter).is_some_and(|forecast| forecast.keeps_apart)
+                && self.slots[node].count_of(demand) >= spread.max_skew as usize
+        };
+        self.cluster.check_order(node, shape, outlook, &mut FirstMiss).is_continue()
+            && !shape.spread.iter().any(is_crowded)
     }
 
     /// The node itself and the pods on it, apart from room and order.

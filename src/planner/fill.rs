@@ -48,7 +48,7 @@ impl<'p, 'a> Filler<'p, 'a> {
         let mut queue: Vec<_> = demands.iter().map(|id| (dot(&problem.demands[*id].vector, &weights), *id)).collect();
         queue.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut loners: Vec<_> =
-            demands.iter().copied().filter(|id| draft.left[*id] > 1 && is_loner(problem, *id)).collect();
+            demands.iter().copied().filter(|id| draft.left[*id] > 1 && is_loner(problem, *id, outlook)).collect();
         loners.sort_by_key(|id| std::cmp::Reverse(draft.left[*id]));
         Self {
             problem,
@@ -193,9 +193,12 @@ fn dot(a: &Vector, b: &Vector) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn is_loner(problem: &Problem, demand: DemandId) -> bool {
+fn is_loner(problem: &Problem, demand: DemandId, outlook: &Outlook) -> bool {
     let shape = problem.demands[demand].shape;
     let counted_by = &problem.world.rules.peer(shape).counted_by;
     let mut counters = shape.avoids.iter().chain(shape.spread.iter().map(|spread| &spread.counter));
-    !shape.traits.ports.is_empty() || counters.any(|it| problem.is_per_node(*it) && counted_by.contains(it))
+    let is_kept_apart = shape.spread.iter().any(|spread| outlook.get(&spread.counter).is_some_and(|it| it.keeps_apart));
+    is_kept_apart
+        || !shape.traits.ports.is_empty()
+        || counters.any(|it| problem.is_per_node(*it) && counted_by.contains(it))
 }

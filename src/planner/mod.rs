@@ -23,6 +23,7 @@ mod repair;
 mod report;
 mod search;
 mod settle;
+mod steered_spread;
 mod warnings;
 mod wishes;
 mod world;

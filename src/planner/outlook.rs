@@ -33,7 +33,7 @@ pub fn forecast(problem: &Problem, draft: &Draft, assumed: Domains) -> Outlook {
         for spread in demand.shape.spread.iter().filter(|spread| spread.counts_itself) {
             if problem.is_per_node(spread.counter) {
                 if assumed == Domains::Possible {
-                    outlook.insert(spread.counter, Forecast { level: 0, surplus: None });
+                    outlook.insert(spread.counter, Forecast { level: 0, surplus: None, keeps_apart: false });
                 }
                 continue;
             }
@@ -80,5 +80,5 @@ fn water_level(counts: &[(u32, bool)], pods: u32) -> Forecast {
         }
     }
     let above: u32 = counts.iter().map(|(count, _)| count.saturating_sub(level)).sum();
-    Forecast { level, surplus: Some(above + pods - shortfall(level) as u32) }
+    Forecast { level, surplus: Some(above + pods - shortfall(level) as u32), keeps_apart: false }
 }

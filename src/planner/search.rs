@@ -11,6 +11,7 @@ use super::draft::{Draft, Kind};
 use super::outlook::{Domains, forecast};
 use super::pack::Strategy;
 use super::problem::Problem;
+use super::steered_spread::{add_spare_nodes, keep_siblings_apart};
 use super::wishes;
 use crate::model::limits;
 
@@ -27,6 +28,11 @@ struct Search<'p, 'a> {
 
 /// In the result, each group's planned nodes are its upcoming ones and those to add.
 pub fn solve<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Draft<'a> {
+    let draft = best_draft(problem, start);
+    if problem.world.snapshot.options.steers { add_spare_nodes(problem, draft) } else { draft }
+}
+
+fn best_draft<'a>(problem: &Problem<'a>, start: &Draft<'a>) -> Draft<'a> {
     let search = Search { problem, start, from_scratch: OnceCell::new() };
     let committed = search.committed();
     let Some(steered) = search.steered(&committed) else { return plan_afresh(&search, &committed) };
@@ -182,6 +188,7 @@ impl<'a> Search<'_, 'a> {
                 }
             }
         }
-        best.improved(problem)
+        let best = best.improved(problem);
+        if problem.world.snapshot.options.steers { keep_siblings_apart(problem, start, best) } else { best }
     }
 }

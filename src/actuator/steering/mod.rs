@@ -5,6 +5,7 @@
 
 mod nominate;
 mod replan;
+mod siblings;
 mod wishes;
 
 use std::sync::Arc;

@@ -9,7 +9,8 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::wishes::Wishes;
+use super::siblings::{Nominated, is_open_to};
+use super::wishes::{Wish, Wishes};
 use crate::actuator::Context;
 use crate::cluster::Nomination;
 use crate::model::{Pod, Snapshot, Text};
@@ -21,7 +22,7 @@ const CONCURRENT_WRITES: usize = 8;
 const MOST_NOMINATIONS_PER_POD: u32 = 30;
 /// How long the watch may take to show a write.
 const WATCH_LAG: Duration = Duration::from_secs(2);
-const SHORTEST_REST: Duration = Duration::from_millis(30);
+const SHORTEST_REST: Duration = Duration::from_millis(5);
 /// Looking through all pods takes at most this share of the time.
 const LOOKING_SHARE: u32 = 10;
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
@@ -118,23 +119,35 @@ impl Nominator<'_> {
     }
 
     fn due_writes(&self, view: &Snapshot, wishes: &Wishes) -> Vec<Write> {
-        let mut due = Vec::new();
+        let (mut due, mut nominated) = (Vec::new(), Nominated::default());
         for pod in view.pods.iter().filter(|pod| pod.is_pending()) {
             let Some(tracked) = self.tracked.get(&pod.metadata.uid) else { continue };
             let wish = wishes.to_nominate(pod).filter(|wish| wish.is_node);
             let is_right = pod.steered_to == wish.map_or("", |wish| &wish.place);
             let is_under_way =
                 tracked.written.as_ref().is_some_and(|(seen, at)| Arc::ptr_eq(seen, pod) && at.elapsed() < WATCH_LAG);
-            let wish = wish.filter(|_| tracked.nominations < MOST_NOMINATIONS_PER_POD);
-            let is_stale = !pod.steered_to.is_empty();
-            if !is_right && !is_under_way && (wish.is_some() || is_stale) {
-                // A stale nomination holds room that is meant for another pod, and a Ready node is filling right now.
-                let urgency = (is_stale, wish.map(|wish| (wish.has_room_since.is_some(), wish.size)));
-                due.push((urgency, Write { pod: pod.clone(), node: wish.map(|wish| wish.place.clone()) }));
+            if is_right || is_under_way {
+                wish.into_iter().for_each(|wish| nominated.add(pod, &wish.place));
+            } else {
+                due.push((pod, wish.filter(|_| tracked.nominations < MOST_NOMINATIONS_PER_POD)));
             }
         }
-        due.sort_unstable_by_key(|(urgency, _)| Reverse(*urgency));
-        due.into_iter().take(BATCH).map(|(_, write)| write).collect()
+        if due.is_empty() {
+            return Vec::new();
+        }
+        let nodes: HashMap<_, _> = view.nodes.each().map(|node| (node.name(), node)).collect();
+        let is_open = |pod: &Pod, wish: &Wish| nodes.get(&wish.place).is_some_and(|node| is_open_to(node, pod));
+        // A stale nomination holds room that is meant for another pod, and an open node is filling right now.
+        due.sort_by_cached_key(|(pod, wish)| {
+            Reverse((!pod.steered_to.is_empty(), wish.map(|it| (is_open(pod, it), it.size))))
+        });
+        let writes = due.into_iter().filter_map(|(pod, wish)| {
+            let node =
+                wish.filter(|it| !(is_open(pod, it) && nominated.would_block(pod, &it.place))).map(|it| &it.place);
+            node.into_iter().for_each(|node| nominated.add(pod, node));
+            (node.is_some() || !pod.steered_to.is_empty()).then(|| Write { pod: pod.clone(), node: node.cloned() })
+        });
+        writes.take(BATCH).collect()
     }
 
     /// Also waits for as long as the rate limit or the API server's trouble asks.

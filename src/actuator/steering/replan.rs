@@ -3,7 +3,6 @@
 //! Such a plan only moves nominations. So it can take the groups as the loop last read them, and waits for no cloud.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::{Instant, sleep};
@@ -13,8 +12,6 @@ use crate::actuator::Context;
 use crate::actuator::gather::{NodesByMachine, drop_untried_pods};
 use crate::actuator::resize::Resize;
 use crate::model::{NodeGroup, Options, Snapshot, Time};
-
-const SHORTEST_REST: Duration = Duration::from_millis(200);
 
 /// What the loop's last plan rested on, besides the cluster.
 pub struct Basis {
@@ -45,8 +42,8 @@ pub async fn run(context: &Context) {
         if let Err(error) = replan(context).instrument(info_span!("steer")).await {
             tracing::debug!("cannot plan for steering: {error:#}");
         }
-        // In a large cluster, this leaves half of the time to the loop and to others who call the service.
-        sleep(began.elapsed().max(SHORTEST_REST)).await;
+        // This leaves half of the time to the loop and to others who call the service.
+        sleep(began.elapsed()).await;
     }
 }
 
