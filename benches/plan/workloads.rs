@@ -28,7 +28,6 @@ pub enum Rules {
     /// Most apps have one of zone spread, anti-affinity or a fixed zone.
     #[default]
     Mixed,
-    None,
     AllApart,
     AllSpread,
 }
@@ -85,7 +84,7 @@ impl Workload {
     fn pending_pods(&self, rng: &mut Rng) -> Vec<String> {
         let mut pods = Vec::new();
         while pods.len() < self.pending {
-            let app = if matches!(self.rules, Rules::Mixed | Rules::None) {
+            let app = if matches!(self.rules, Rules::Mixed) {
                 format!("new-{}", pods.len())
             } else {
                 "shared".into()

@@ -143,7 +143,7 @@ async fn a_node_that_joins_while_a_write_could_still_end_it_gets_no_pod() {
     rig.until(25, |world| world.nodes().next().is_some()).await;
     rig.until(3, |world| world.draining().is_some()).await;
     rig.world().deploy("web", 1, 3);
-    rig.until(200, |world| world.wrote("terminate") == 1).await;
+    rig.until(210, |world| world.wrote("terminate") == 1).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,6 +2,7 @@
 
 use anyhow::anyhow;
 use scaleplan::cluster::{ConfigMap, Nomination};
+use serde_json::json;
 
 use crate::Rig;
 use crate::world::{Group, World, group};
@@ -85,6 +86,24 @@ async fn the_schedulers_own_nominations_and_other_schedulers_pods_are_left_alone
     rig.pass(5).await;
     let world = rig.world();
     assert!(nominated(&world) == 4 && world.nominations.iter().all(|(pod, ..)| !pods[..2].contains(pod)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_open_node_has_one_nomination_for_each_spread() {
+    let mut world = World::new(vec![Group { zones: &["a"], ..slow_to_start("g", 1.0) }]);
+    world.deploy("web", 4, 1).is_held_back = true;
+    world.step();
+    let rule = json!([{"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "labelSelector": {"matchLabels": {"app": "web"}}}]);
+    for pod in world.pods.keys().cloned().collect::<Vec<_>>() {
+        world.pod_mut(&pod).spec.spread = serde_json::from_value(rule.clone()).unwrap();
+    }
+    let mut rig = Rig::new(world, "");
+    rig.until(90, |world| nominated(world) == 4).await;
+    rig.until(20, |world| world.nodes().any(|node| node.is_ready())).await;
+    for _ in 0..5 {
+        assert_eq!(nominated(&rig.world()), 1);
+        rig.pass(1).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

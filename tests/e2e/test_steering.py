@@ -46,6 +46,22 @@ def test_the_scheduler_binds_pods_where_the_plan_put_them(world):
     assert counted(world, 'scaleplan_nominations_total{result="written"}') >= 12
 
 
+def test_pods_of_one_spread_do_not_block_each_other(world):
+    # The scheduler counts the siblings that are nominated to a node against each of them.
+    world.kubelets.registers_ready = False
+    world.cloud.add_group("general")
+    rule = {"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
+    world.cluster.deploy(
+        "web", 28, "500m", topologySpreadConstraints=[rule | {"labelSelector": {"matchLabels": {"app": "web"}}}]
+    )
+    until(lambda: sum("conditions" in pod["status"] for pod in world.cluster.items(PODS)) == 28)
+    world.start()
+    for node in set(await_nominated(world, 28).values()):
+        make_ready(world.cluster, node)
+    world.await_running(28)
+    assert world.cloud.sizes() == {"general": 4}
+
+
 def all_on_nodes(world):
     upcoming = world.latest_plan()["fitsUpcoming"]
     return len(upcoming) == 12 and all("node" in it for it in upcoming) and upcoming

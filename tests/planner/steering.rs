@@ -1,11 +1,13 @@
 //! A burst from its first plan to its last pod, for a caller that sends each plan's places back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use scaleplan::Plan;
+use scaleplan::model::NewNode;
 use serde_json::{Value, json};
 
+use crate::random::{Cluster, ZONE};
 use crate::{NOW, applied, plan, seeds};
 
 /// Millicores, mebibytes and price.
@@ -196,8 +198,64 @@ fn a_pod_whose_room_was_taken_gets_the_room_that_the_others_left() {
         displaced += steered_to(&last, node).filter(|pod| next.get(*pod).is_some_and(|place| place != node)).count();
         moved += moves(&last, &next);
     }
-    println!("{bursts} {dearer} {moved} {displaced}");
     assert!(2 * displaced > bursts, "only {displaced} pods lost their room");
     assert!(10 * dearer <= bursts, "{dearer} of {bursts} bursts needed another node");
-    assert!(moved <= 10 * displaced, "{moved} moves for {displaced} pods");
+    assert!(moved <= 5 * displaced, "{moved} moves for {displaced} pods");
+}
+
+/// Workloads that are each spread over three zones, with their replicas and cores.
+fn spread_burst(workloads: &[(usize, usize)], steers: bool) -> Value {
+    let group = |zone| {
+        let template = json!({"allocatable": {"cpu": 8, "memory": "32Gi"}});
+        json!({"name": zone, "maxSize": 99, "zones": [zone], "hourlyCost": 1, "template": template})
+    };
+    let pod = |(app, (replicas, cpu)): (usize, &(usize, usize))| {
+        let rule = json!({"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": app}}});
+        let spec =
+            json!({"topologySpreadConstraints": [rule], "containers": [{"resources": {"requests": {"cpu": cpu}}}]});
+        json!({"metadata": {"name": format!("app{app}"), "labels": {"app": app}}, "replicas": replicas, "spec": spec})
+    };
+    let pods: Vec<_> = workloads.iter().enumerate().map(pod).collect();
+    json!({"options": {"steers": steers}, "nodeGroups": (["a", "b", "c"].map(group)), "pods": pods})
+}
+
+#[test]
+fn a_caller_that_steers_gets_siblings_apart_and_a_spare_node_in_each_zone() {
+    let snapshot = spread_burst(&[(66, 4), (66, 3), (66, 1)], true);
+    let found = plan(&snapshot);
+    for scale_up in &found.scale_ups {
+        let apps = |node: &NewNode| node.pods.iter().map(|pod| pod[8..12].to_owned()).collect::<BTreeSet<_>>().len();
+        let mut counts: Vec<_> = scale_up.nodes.iter().map(apps).collect();
+        counts.sort_unstable();
+        assert_eq!(counts, [vec![0], vec![3; 22]].concat());
+    }
+    assert_eq!((found.summary.added_nodes, plan(&applied(&snapshot, &found)).summary.added_nodes), (69, 0));
+}
+
+#[test]
+fn there_is_no_spare_node_without_steering_or_a_smaller_pod_or_in_a_small_burst() {
+    let added = |workloads: &[(usize, usize)], steers| plan(&spread_burst(workloads, steers)).summary.added_nodes;
+    assert_eq!(added(&[(66, 4), (66, 3), (66, 1)], false), 66);
+    assert_eq!(added(&[(132, 4)], true), 66);
+    assert_eq!(added(&[(18, 4), (18, 3), (18, 1)], true), 18);
+}
+
+#[test]
+fn a_steered_plan_keeps_the_limits_and_is_found_again() {
+    for (seed, mut rng) in seeds().step_by(3) {
+        let cluster = Cluster::new(&mut rng).into_burst().with_uncertainty(&mut rng);
+        let mut snapshot = cluster.snapshot();
+        let plain = plan(&snapshot);
+        snapshot["options"]["steers"] = json!(true);
+        let found = plan(&snapshot);
+        assert!(found.summary.rejected_pods <= plain.summary.rejected_pods, "seed {seed}");
+        let most = |name: &str| cluster.groups.iter().find(|it| it.template.name == name).unwrap().max;
+        assert!(found.scale_ups.iter().all(|it| it.to <= most(&it.node_group)), "seed {seed}");
+
+        let (mut next, places) = (applied(&snapshot, &found), places(&found));
+        for pod in next["pods"].as_array_mut().unwrap() {
+            pod["steeredTo"] = json!(places.get(pod["metadata"]["name"].as_str().unwrap()));
+        }
+        assert_eq!(plan(&next).summary.added_nodes, 0, "seed {seed}: {next}");
+    }
 }
