@@ -84,11 +84,7 @@ impl Workload {
     fn pending_pods(&self, rng: &mut Rng) -> Vec<String> {
         let mut pods = Vec::new();
         while pods.len() < self.pending {
-            let app = if matches!(self.rules, Rules::Mixed) {
-                format!("new-{}", pods.len())
-            } else {
-                "shared".into()
-            };
+            let app = if matches!(self.rules, Rules::Mixed) { format!("new-{}", pods.len()) } else { "shared".into() };
             let cpu = if self.all_differ {
                 100 + rng.usize(..3000)
             } else {

@@ -6,11 +6,12 @@ use foldhash::HashMap;
 
 use super::Context;
 use super::drain::{Abort, Drain};
-use super::observe::Observed;
+use super::journal::Unanswered;
+use super::observe::{Observed, SETTLING};
 use super::term::{Done, Term};
 use super::terminate::Reason;
 use crate::cluster::Subject;
-use crate::model::{InstanceState, KeptCode, Node, Plan, Removal, Snapshot, Text, listed};
+use crate::model::{InstanceState, KeptCode, Node, Plan, Removal, Snapshot, Text, Time, listed};
 
 impl Term {
     /// Journals what the planner needs to be told again.
@@ -155,12 +156,13 @@ impl Term {
     pub fn correct_taints(&mut self, observed: &[Observed], snapshot: &Snapshot) {
         let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name(), node)).collect();
         for spec in observed.iter().map(|group| &group.spec) {
+            let members = spec.alive().count() as i64;
             for (instance, node) in spec.instances.iter().filter_map(|it| Some((it, *nodes.get(&it.node_name)?))) {
                 let record = self.store.journal.groups.get(&spec.name);
                 let is_ending = record.is_some_and(|record| record.ending.contains_key(&instance.provider_id));
-                let lowering =
-                    record.and_then(|it| it.unanswered.as_ref()).filter(|it| Some(it.size) < spec.target_size);
-                let is_at_risk = is_ending || lowering.is_some_and(|resize| node.created() >= resize.at);
+                // The target is no guide here: for a while it is taken to be the size that was sent.
+                let lowering = record.and_then(|it| it.unanswered.as_ref()).filter(|it| it.size < members);
+                let is_at_risk = is_ending || lowering.is_some_and(|resize| node.created() >= earliest_try(resize));
                 let is_wrong = match is_at_risk {
                     true => !node.is_draining(),
                     false => node.is_draining() && instance.state != InstanceState::Terminating,
@@ -171,4 +173,9 @@ impl Term {
             }
         }
     }
+}
+
+/// A resize is sent again only within two minutes of its first try.
+fn earliest_try(resize: &Unanswered) -> Time {
+    if resize.repeated { resize.at.plus(-2 * SETTLING) } else { resize.at }
 }

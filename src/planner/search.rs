@@ -93,10 +93,20 @@ impl<'a> Search<'_, 'a> {
     /// The draft that keeps the caller's wishes, if any of them has a place.
     fn steered(&self, prepaid: &[usize]) -> Option<Candidate<'a>> {
         let problem = self.problem;
-        let mut draft = problem.demands.iter().any(|demand| demand.is_steered).then(|| self.with_prepaid(prepaid))?;
-        let strategy = Strategy { outlook: forecast(problem, &draft, Domains::Possible), ..Strategy::default() };
-        wishes::grant(problem, &mut draft)
-            .then(|| Candidate::packed(problem, draft, strategy).repaired(problem).improved(problem))
+        let start = problem.demands.iter().any(|demand| demand.is_steered).then(|| self.with_prepaid(prepaid))?;
+        let mut granted = start.clone();
+        if !wishes::grant(problem, &mut granted) {
+            return None;
+        }
+        let completed = |outlook| {
+            let strategy = Strategy { outlook, ..Strategy::default() };
+            Candidate::packed(problem, granted.clone(), strategy).repaired(problem).improved(problem)
+        };
+        let best = completed(forecast(problem, &start, Domains::Possible));
+        // That outlook expects new domains, and so can turn down room on the nodes that are paid for.
+        let present = forecast(problem, &start, Domains::Present);
+        let is_final = best.is_complete_and_free(problem) || present == best.strategy.outlook;
+        Some(if is_final { best } else { best.or_better(completed(present)) })
     }
 
     /// The best draft in which each group has at least `prepaid` planned nodes. It depends on nothing else that

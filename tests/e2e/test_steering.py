@@ -43,7 +43,8 @@ def test_the_scheduler_binds_pods_where_the_plan_put_them(world):
     assert {pod["metadata"]["name"]: pod["spec"]["nodeName"] for pod in world.cluster.items(PODS)} == planned
     assert world.cloud.sizes() == {"general": 8}
     until(lambda: counted(world, 'scaleplan_steered_pods_total{bound="as_planned"}') == 12)
-    assert counted(world, 'scaleplan_nominations_total{result="written"}') >= 12
+    # A pod is nominated again for each Node that joins or turns Ready, and not in a race with the scheduler.
+    assert 12 <= counted(world, 'scaleplan_nominations_total{result="written"}') <= 12 * 20
 
 
 def test_pods_of_one_spread_do_not_block_each_other(world):
@@ -72,10 +73,11 @@ def test_after_a_restart_it_clears_its_own_nominations_and_no_others(world):
     patient = {"metadata": {"name": "patient"}, "value": 0, "preemptionPolicy": "Never"}
     world.cluster.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", patient)
     deploy_burst(world, priorityClassName="patient")
-    foreign = min(nominations(world))
+    world.start()
+    foreign = min(await_nominated(world, 12))
     status = {"status": {"nominatedNodeName": "elsewhere"}}
     world.cluster.call("PATCH", f"{PODS}/{foreign}/status", status, manager="kube-scheduler")
-    world.start()
+    world.await_plans(2)
     assert await_nominated(world, 12)[foreign] == "elsewhere"
     world.actuator.kill()
     world.start({"steer": "false"})

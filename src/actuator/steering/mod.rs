@@ -4,6 +4,7 @@
 //! still runs every filter and binds the pod itself, so a wrong nomination costs one more attempt and nothing else.
 
 mod nominate;
+mod pace;
 mod replan;
 mod siblings;
 mod wishes;

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::pace::{Pace, QUIET, WATCH_LAG};
 use super::siblings::{Nominated, is_open_to};
 use super::wishes::{Wish, Wishes};
 use crate::actuator::Context;
@@ -18,10 +19,6 @@ use crate::model::{Pod, Snapshot, Text};
 /// After this many writes the order is worked out again, since a plan or a node may have come.
 const BATCH: usize = 48;
 const CONCURRENT_WRITES: usize = 8;
-/// A spread can make a pod fail a dozen times while nodes join. Past this it is left to the scheduler.
-const MOST_NOMINATIONS_PER_POD: u32 = 30;
-/// How long the watch may take to show a write.
-const WATCH_LAG: Duration = Duration::from_secs(2);
 const SHORTEST_REST: Duration = Duration::from_millis(5);
 /// Looking through all pods takes at most this share of the time.
 const LOOKING_SHARE: u32 = 10;
@@ -34,15 +31,15 @@ const FORBIDDEN_RETRY: Duration = Duration::from_secs(300);
 #[derive(Default)]
 struct Tracked {
     place: Option<Text>,
-    nominations: u32,
-    /// The pod as it was at the last write.
-    written: Option<(Arc<Pod>, Instant)>,
+    is_nominated: bool,
+    pace: Pace,
 }
 
 struct Write {
     pod: Arc<Pod>,
     /// `None` clears the nomination.
     node: Option<Text>,
+    is_node_open: bool,
 }
 
 struct Nominator<'a> {
@@ -53,26 +50,29 @@ struct Nominator<'a> {
     forbidden: HashMap<Text, Instant>,
     backoff: Option<Duration>,
     new_nodes: u64,
+    last_clearing: Instant,
 }
 
 pub async fn run(context: &Context) {
     let (mut wishes, mut activity) = (context.steering.wishes.subscribe(), context.cluster.activity());
     let (tracked, forbidden) = Default::default();
-    let mut nominator = Nominator { context, tracked, forbidden, backoff: None, new_nodes: 0 };
+    let mut nominator =
+        Nominator { context, tracked, forbidden, backoff: None, new_nodes: 0, last_clearing: Instant::now() };
     loop {
         wishes.mark_unchanged();
         let (new_nodes, began) = (activity.borrow_and_update().new_nodes, Instant::now());
-        let writes = nominator.look(new_nodes);
+        let (was_quiet, writes) = (nominator.last_clearing.elapsed() >= QUIET, nominator.look(new_nodes));
         if !writes.is_empty() {
             nominator.send(writes).await;
             continue;
         }
         sleep((LOOKING_SHARE * began.elapsed()).max(SHORTEST_REST)).await;
         let is_steering = !nominator.tracked.is_empty();
+        let next_look = if was_quiet && nominator.last_clearing < began { WATCH_LAG } else { QUIET };
         tokio::select! {
             _ = wishes.changed() => {}
             Ok(()) = activity.changed(), if is_steering => {}
-            () = sleep(WATCH_LAG), if is_steering => {}
+            () = sleep(next_look), if is_steering => {}
         }
     }
 }
@@ -97,7 +97,7 @@ impl Nominator<'_> {
     /// Returns whether a steered pod was bound elsewhere than planned.
     fn track(&mut self, view: &Snapshot, wishes: &Wishes) -> bool {
         let (mut before, mut has_strayed) = (std::mem::take(&mut self.tracked), false);
-        for pod in view.pods.each() {
+        for pod in view.pods.iter() {
             let known = before.remove(&pod.metadata.uid);
             if pod.is_bound() {
                 if let Some(place) = known.and_then(|it| it.place) {
@@ -107,7 +107,13 @@ impl Nominator<'_> {
             } else if pod.is_pending() && !self.is_forbidden(pod) {
                 let place = wishes.to_nominate(pod).map(|wish| wish.place.clone());
                 if place.is_some() || !pod.steered_to.is_empty() {
-                    self.tracked.insert(pod.metadata.uid.clone(), Tracked { place, ..known.unwrap_or_default() });
+                    let known = known.unwrap_or_default();
+                    let is_nominated =
+                        if known.pace.is_under_way(pod) { known.is_nominated } else { !pod.steered_to.is_empty() };
+                    if known.is_nominated && !is_nominated {
+                        self.last_clearing = Instant::now();
+                    }
+                    self.tracked.insert(pod.metadata.uid.clone(), Tracked { place, is_nominated, pace: known.pace });
                 }
             }
         }
@@ -124,12 +130,10 @@ impl Nominator<'_> {
             let Some(tracked) = self.tracked.get(&pod.metadata.uid) else { continue };
             let wish = wishes.to_nominate(pod).filter(|wish| wish.is_node);
             let is_right = pod.steered_to == wish.map_or("", |wish| &wish.place);
-            let is_under_way =
-                tracked.written.as_ref().is_some_and(|(seen, at)| Arc::ptr_eq(seen, pod) && at.elapsed() < WATCH_LAG);
-            if is_right || is_under_way {
+            if is_right || tracked.pace.is_under_way(pod) {
                 wish.into_iter().for_each(|wish| nominated.add(pod, &wish.place));
             } else {
-                due.push((pod, wish.filter(|_| tracked.nominations < MOST_NOMINATIONS_PER_POD)));
+                due.push((pod, wish.filter(|_| !tracked.pace.is_exhausted()), &tracked.pace));
             }
         }
         if due.is_empty() {
@@ -138,14 +142,17 @@ impl Nominator<'_> {
         let nodes: HashMap<_, _> = view.nodes.each().map(|node| (node.name(), node)).collect();
         let is_open = |pod: &Pod, wish: &Wish| nodes.get(&wish.place).is_some_and(|node| is_open_to(node, pod));
         // A stale nomination holds room that is meant for another pod, and an open node is filling right now.
-        due.sort_by_cached_key(|(pod, wish)| {
+        due.sort_by_cached_key(|(pod, wish, _)| {
             Reverse((!pod.steered_to.is_empty(), wish.map(|it| (is_open(pod, it), it.size))))
         });
-        let writes = due.into_iter().filter_map(|(pod, wish)| {
-            let node =
-                wish.filter(|it| !(is_open(pod, it) && nominated.would_block(pod, &it.place))).map(|it| &it.place);
+        let writes = due.into_iter().filter_map(|(pod, wish, pace)| {
+            let (is_stale, is_node_open) = (!pod.steered_to.is_empty(), wish.is_some_and(|wish| is_open(pod, wish)));
+            let node = wish.map(|wish| &wish.place).filter(|node| !(is_node_open && nominated.would_block(pod, node)));
+            if !is_stale && (node.is_none() || pace.must_wait(is_node_open, self.last_clearing)) {
+                return None;
+            }
             node.into_iter().for_each(|node| nominated.add(pod, node));
-            (node.is_some() || !pod.steered_to.is_empty()).then(|| Write { pod: pod.clone(), node: node.cloned() })
+            Some(Write { pod: pod.clone(), node: node.cloned(), is_node_open })
         });
         writes.take(BATCH).collect()
     }
@@ -172,7 +179,7 @@ impl Nominator<'_> {
     }
 
     /// Returns how long to back off for, if at all.
-    fn note(&mut self, Write { pod, node }: Write, result: Result<Nomination>) -> Option<Duration> {
+    fn note(&mut self, Write { pod, node, is_node_open }: Write, result: Result<Nomination>) -> Option<Duration> {
         self.context.metrics.count_nomination(match (&result, &node) {
             (Ok(Nomination::Written), Some(_)) => "written",
             (Ok(Nomination::Written), None) => "cleared",
@@ -181,8 +188,8 @@ impl Nominator<'_> {
             (Err(_), _) => "failed",
         });
         let tracked = self.tracked.entry(pod.metadata.uid.clone()).or_default();
-        tracked.nominations += u32::from(node.is_some());
-        tracked.written = Some((pod.clone(), Instant::now()));
+        tracked.pace.note_write(&pod, node.is_some(), is_node_open);
+        tracked.is_nominated = node.is_some();
         match result {
             Ok(Nomination::Written | Nomination::PodChanged) => self.backoff = None,
             Ok(Nomination::Forbidden(why)) => {
