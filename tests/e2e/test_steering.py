@@ -44,7 +44,7 @@ def test_the_scheduler_binds_pods_where_the_plan_put_them(world):
     assert world.cloud.sizes() == {"general": 8}
     until(lambda: counted(world, 'scaleplan_steered_pods_total{bound="as_planned"}') == 12)
     # A pod is nominated again for each Node that joins or turns Ready, and not in a race with the scheduler.
-    assert 12 <= counted(world, 'scaleplan_nominations_total{result="written"}') <= 12 * 20
+    assert 12 <= counted(world, 'scaleplan_nominations_total{result="written"}') <= 12 * 50
 
 
 def test_pods_of_one_spread_do_not_block_each_other(world):

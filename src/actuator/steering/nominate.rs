@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::pace::{Pace, QUIET, WATCH_LAG};
+use super::pace::{Pace, QUIET, Stir, WATCH_LAG};
 use super::siblings::{Nominated, is_open_to};
 use super::wishes::{Wish, Wishes};
 use crate::actuator::Context;
@@ -50,25 +50,33 @@ struct Nominator<'a> {
     forbidden: HashMap<Text, Instant>,
     backoff: Option<Duration>,
     new_nodes: u64,
-    last_clearing: Instant,
+    ready_nodes: usize,
+    last: Stir,
 }
 
 pub async fn run(context: &Context) {
     let (mut wishes, mut activity) = (context.steering.wishes.subscribe(), context.cluster.activity());
     let (tracked, forbidden) = Default::default();
-    let mut nominator =
-        Nominator { context, tracked, forbidden, backoff: None, new_nodes: 0, last_clearing: Instant::now() };
+    let mut nominator = Nominator {
+        context,
+        tracked,
+        forbidden,
+        backoff: None,
+        new_nodes: 0,
+        ready_nodes: 0,
+        last: Stir { clearing: Instant::now(), node: Instant::now() },
+    };
     loop {
         wishes.mark_unchanged();
         let (new_nodes, began) = (activity.borrow_and_update().new_nodes, Instant::now());
-        let (was_quiet, writes) = (nominator.last_clearing.elapsed() >= QUIET, nominator.look(new_nodes));
+        let (was_quiet, writes) = (nominator.last.clearing.elapsed() >= QUIET, nominator.look(new_nodes));
         if !writes.is_empty() {
             nominator.send(writes).await;
             continue;
         }
         sleep((LOOKING_SHARE * began.elapsed()).max(SHORTEST_REST)).await;
         let is_steering = !nominator.tracked.is_empty();
-        let next_look = if was_quiet && nominator.last_clearing < began { WATCH_LAG } else { QUIET };
+        let next_look = if was_quiet && nominator.last.clearing < began { WATCH_LAG } else { QUIET };
         tokio::select! {
             _ = wishes.changed() => {}
             Ok(()) = activity.changed(), if is_steering => {}
@@ -88,6 +96,10 @@ impl Nominator<'_> {
         };
         let has_strayed = self.track(&view, &wishes);
         let has_new_nodes = std::mem::replace(&mut self.new_nodes, new_nodes) != new_nodes;
+        let ready_nodes = view.nodes.each().filter(|node| node.is_ready()).count();
+        if std::mem::replace(&mut self.ready_nodes, ready_nodes) != ready_nodes || has_new_nodes {
+            self.last.node = Instant::now();
+        }
         if (has_strayed || has_new_nodes) && self.tracked.values().any(|it| it.place.is_some()) {
             context.steering.drift.notify_one();
         }
@@ -111,7 +123,7 @@ impl Nominator<'_> {
                     let is_nominated =
                         if known.pace.is_under_way(pod) { known.is_nominated } else { !pod.steered_to.is_empty() };
                     if known.is_nominated && !is_nominated {
-                        self.last_clearing = Instant::now();
+                        self.last.clearing = Instant::now();
                     }
                     self.tracked.insert(pod.metadata.uid.clone(), Tracked { place, is_nominated, pace: known.pace });
                 }
@@ -148,7 +160,7 @@ impl Nominator<'_> {
         let writes = due.into_iter().filter_map(|(pod, wish, pace)| {
             let (is_stale, is_node_open) = (!pod.steered_to.is_empty(), wish.is_some_and(|wish| is_open(pod, wish)));
             let node = wish.map(|wish| &wish.place).filter(|node| !(is_node_open && nominated.would_block(pod, node)));
-            if !is_stale && (node.is_none() || pace.must_wait(is_node_open, self.last_clearing)) {
+            if !is_stale && (node.is_none() || pace.must_wait(is_node_open, &self.last)) {
                 return None;
             }
             node.into_iter().for_each(|node| nominated.add(pod, node));

@@ -12,14 +12,22 @@ use crate::model::Pod;
 
 /// The scheduler's round is over when it has cleared nothing for this long. By default it writes every 20 ms.
 pub const QUIET: Duration = Duration::from_millis(100);
-/// With many pods a round never ends, and a pod is nominated again this long after the last time.
-const LONGEST_GAP: Duration = Duration::from_secs(1);
+/// While nodes keep coming, the next one may open at any moment, so a pod waits only this long after its last nomination.
+const SHORTEST_GAP: Duration = Duration::from_millis(200);
+/// In a lull the gap grows to this part of it. Once it is longer than a round, the round can end.
+const LULL_PER_GAP: u32 = 4;
 /// On an open node the room can be taken at any moment, so this many nominations do not wait.
 const URGENT_NOMINATIONS: u32 = 10;
-/// Every Node that joins can cost one. Past this a pod is left to the scheduler.
-const MOST_NOMINATIONS: u32 = 100;
+/// Every Node that joins can cost a few. Past this a pod is left to the scheduler.
+const MOST_NOMINATIONS: u32 = 200;
 /// How long the watch may take to show a write.
 pub const WATCH_LAG: Duration = Duration::from_secs(2);
+
+/// When a pod last lost its nomination, and when a Node last joined or turned Ready.
+pub struct Stir {
+    pub clearing: Instant,
+    pub node: Instant,
+}
 
 /// The writes to one pod so far.
 #[derive(Default)]
@@ -46,11 +54,9 @@ impl Pace {
         self.nominations >= MOST_NOMINATIONS
     }
 
-    /// `last_clearing` is when any pod last lost its nomination.
-    pub fn must_wait(&self, is_node_open: bool, last_clearing: Instant) -> bool {
+    pub fn must_wait(&self, is_node_open: bool, last: &Stir) -> bool {
         let is_urgent = is_node_open && self.to_an_open_node < URGENT_NOMINATIONS;
-        !is_urgent
-            && last_clearing.elapsed() < QUIET
-            && self.last.as_ref().is_some_and(|(_, at)| at.elapsed() < LONGEST_GAP)
+        let gap = SHORTEST_GAP.max(last.node.elapsed() / LULL_PER_GAP);
+        !is_urgent && last.clearing.elapsed() < QUIET && self.last.as_ref().is_some_and(|(_, at)| at.elapsed() < gap)
     }
 }
