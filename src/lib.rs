@@ -1,22 +1,58 @@
 //! scaleplan decides which nodes a Kubernetes cluster needs, and says why when a pod cannot have one.
 //!
-//! [`plan`] is the whole decision: a pure function from a [`Snapshot`] to a [`Plan`].
+//! [`plan`] is the whole decision: a pure function from a [`Snapshot`] to a [`Plan`]. It needs no server, runtime or
+//! credentials. Depend on the crate with `default-features = false` to get only that.
+//!
+//! ```
+#![doc = include_str!("../examples/plan.rs")]
+//! ```
+//!
+//! The library's API is that function and [`model`]. The features build the two programs:
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `cli` | The `scaleplan` command, with `plan` |
+//! | `service` | The HTTP service. With `cli` it is `scaleplan serve` |
+//! | `aws`, `clusterapi` | `scaleplan-actuator` for that provider. Each turns on `actuator` |
 
-#[cfg(feature = "actuator")]
-pub mod actuator;
-pub mod cli;
-#[cfg(feature = "actuator")]
-pub mod cloud;
-#[cfg(feature = "actuator")]
-pub mod cluster;
-pub mod memory;
+// The model has helpers that only one of the programs uses.
+#![cfg_attr(
+    not(all(feature = "cli", feature = "service", feature = "aws", feature = "clusterapi")),
+    allow(dead_code, unused_imports)
+)]
+
+#[macro_use]
 pub mod model;
-pub mod planner;
-pub mod service;
-pub mod telemetry;
 
 mod fit;
 mod groups;
+mod planner;
+mod spelling;
+mod words;
 
-pub use model::{Plan, Snapshot};
+#[cfg(feature = "http")]
+mod http;
+
+// These are public only so that the programs and their tests can reach them. They may change in any release.
+#[cfg(feature = "actuator")]
+#[doc(hidden)]
+pub mod actuator;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "actuator")]
+#[doc(hidden)]
+pub mod cloud;
+#[cfg(feature = "actuator")]
+#[doc(hidden)]
+pub mod kubernetes;
+#[cfg(feature = "program")]
+#[doc(hidden)]
+pub mod program;
+#[cfg(feature = "service")]
+#[doc(hidden)]
+pub mod service;
+
+pub use model::ReadError;
+pub use model::api::{InvalidSnapshot, Plan, Snapshot};
 pub use planner::plan;

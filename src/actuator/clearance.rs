@@ -7,7 +7,9 @@ use tokio::sync::Notify;
 use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 
-use crate::model::{KeptCode, Object, Plan, Snapshot, Text};
+use crate::model::Text;
+use crate::model::api::{KeptCode, Plan, Snapshot};
+use crate::model::k8s::Object;
 
 pub struct Clearance {
     /// The plan knows of everything that the watches showed by then.

@@ -9,9 +9,9 @@ use async_trait::async_trait;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::Flags;
-use crate::model::{Plan, Snapshot};
-use crate::service::{Problem, Tokens};
-use crate::telemetry;
+use crate::http::telemetry;
+use crate::http::{Problem, Tokens};
+use crate::model::api::{Plan, Snapshot};
 
 const CHUNK_BYTES: usize = 256 << 10;
 

@@ -16,10 +16,12 @@ use super::{Actuator, Flags, Surroundings, client, http, journal};
 use crate::cloud::Provider;
 use crate::cloud::aws::{self, Aws};
 use crate::cloud::clusterapi::{self, ClusterApi};
-use crate::cluster::{self, ApiServer, Kubernetes, rights};
-use crate::model::{Object, Snapshot, Time};
-use crate::service::{self, listen};
-use crate::telemetry;
+use crate::http::telemetry;
+use crate::http::{listen, serve};
+use crate::kubernetes::{self, ApiServer, Kubernetes, rights};
+use crate::model::Time;
+use crate::model::api::Snapshot;
+use crate::model::k8s::Object;
 
 const LONGEST_SYNC: Duration = Duration::from_secs(120);
 
@@ -37,10 +39,10 @@ struct Connections {
 }
 
 async fn connect(flags: &Flags) -> Result<Connections> {
-    let (client, filters) = (cluster::connect(flags.kubeconfig.as_deref()).await?, &flags.node_group_auto_discovery);
+    let (client, filters) = (kubernetes::connect(flags.kubeconfig.as_deref()).await?, &flags.node_group_auto_discovery);
     let management = match &flags.cloud_config {
         None if !flags.clusterapi_cloud_config_authoritative => client.clone(),
-        file => cluster::connect(file.as_deref()).await.context("for the management cluster")?,
+        file => kubernetes::connect(file.as_deref()).await.context("for the management cluster")?,
     };
     let provider: Arc<dyn Provider> = match flags.cloud_provider {
         CloudProvider::Aws => Arc::new(Aws::connect(aws::Discovery::parse(filters, &flags.nodes)?).await?),
@@ -71,18 +73,13 @@ pub async fn start(arguments: impl IntoIterator<Item = String>) -> Result<Exit> 
     };
     let actuator = Actuator::new(flags, surroundings);
     let context = &actuator.context;
-    tokio::spawn(service::serve(listener, None, http::monitoring(context.clone()), std::future::pending()));
+    tokio::spawn(serve(listener, None, http::monitoring(context.clone()), std::future::pending()));
     if !context.flags.debug_address.is_empty() {
         // Scaling matters more than the view of it.
         match listen(&context.flags.debug_address).await {
             Ok(listener) => {
                 let is_local = listener.local_addr()?.ip().is_loopback();
-                tokio::spawn(service::serve(
-                    listener,
-                    None,
-                    http::history(context.clone(), is_local),
-                    std::future::pending(),
-                ));
+                tokio::spawn(serve(listener, None, http::history(context.clone(), is_local), std::future::pending()));
             }
             Err(error) => tracing::warn!("the plans are not served: {error:#}"),
         }
@@ -107,7 +104,7 @@ async fn check(flags: &Flags, connections: &Connections) -> Result<Exit> {
 
     let (mut report, discovered) = (String::new(), connections.provider.groups(Duration::ZERO).await);
     match &discovered {
-        Ok(found) => writeln!(report, "found {}", crate::model::counted(found.groups.len(), "node group"))?,
+        Ok(found) => writeln!(report, "found {}", crate::words::counted(found.groups.len(), "node group"))?,
         Err(error) => writeln!(report, "{error:#}")?,
     }
     for group in discovered.iter().flat_map(|found| &found.groups) {
@@ -148,7 +145,7 @@ pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Sna
     let deadline = Instant::now() + LONGEST_SYNC;
     let view = loop {
         match cluster.view() {
-            Err(error) if error.is::<cluster::Syncing>() && Instant::now() < deadline => {
+            Err(error) if error.is::<kubernetes::Syncing>() && Instant::now() < deadline => {
                 sleep(Duration::from_millis(50)).await
             }
             view => break view?,

@@ -13,7 +13,7 @@ use super::metrics::Metrics;
 use super::steering::Steering;
 use super::{Flags, Planner};
 use crate::cloud::Provider;
-use crate::cluster::{Kubernetes, Subject};
+use crate::kubernetes::{Kubernetes, Subject};
 use crate::model::{Text, Time};
 
 pub type Clock = Box<dyn Fn() -> Time + Send + Sync>;

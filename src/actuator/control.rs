@@ -20,7 +20,8 @@ use super::term::{Done, Term};
 use super::wake::Alarm;
 use super::{Context, narrate};
 use crate::cloud::Discovered;
-use crate::model::{KeptCode, Plan, Snapshot, Text, Time};
+use crate::model::api::{KeptCode, Plan, Snapshot};
+use crate::model::{Text, Time};
 
 /// How old a group's labels and taints may be when a plan could act on them, and when none could.
 pub const BUSY_PATIENCE: Duration = Duration::from_secs(15);

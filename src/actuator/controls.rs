@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::Flags;
-use crate::cluster::Kubernetes;
-use crate::model::parse_go_bool;
+use crate::kubernetes::Kubernetes;
+use crate::model::go::parse_go_bool;
 
 pub const SETTINGS: &str = "scaleplan";
 pub const PRIORITIES: &str = "cluster-autoscaler-priority-expander";

@@ -9,9 +9,10 @@ use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Context;
-use crate::cluster::{Eviction, Subject};
-use crate::model::well_known::{DELAY_DELETION_PREFIX, EVICT_DAEMON, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
-use crate::model::{Node, Object, Pod, Text};
+use crate::kubernetes::{Eviction, Subject};
+use crate::model::Text;
+use crate::model::k8s::well_known::{DELAY_DELETION_PREFIX, EVICT_DAEMON, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
+use crate::model::k8s::{Node, Object, Pod};
 
 const POLL: Duration = Duration::from_secs(2);
 const EVICTION_RETRY: Duration = Duration::from_secs(5);

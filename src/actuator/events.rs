@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Event, Kubernetes, Subject};
+use crate::kubernetes::{Event, Kubernetes, Subject};
 
 const REPEAT_AFTER: Duration = Duration::from_secs(600);
 const GAP: Duration = Duration::from_millis(100);

@@ -9,8 +9,10 @@ use super::controls::{Controls, SETTINGS};
 use super::journal::Journal;
 use super::observe::{Observed, Observer, SETTLING};
 use crate::cloud::{CloudGroup, Discovered, Provider};
-use crate::model::well_known::DRAINING;
-use crate::model::{Effect, Instance, InstanceState, Node, Object, Pod, Snapshot, Taint, Text, Time, limits};
+use crate::model::api::{Instance, InstanceState, Snapshot, limits};
+use crate::model::k8s::well_known::DRAINING;
+use crate::model::k8s::{Effect, Node, Object, Pod, Taint};
+use crate::model::{Text, Time};
 
 /// The scheduler usually binds a new pod at once. One that it has not got to by then is planned for all the same.
 const SCHEDULERS_TURN: i64 = 3;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::model::{Plan, Snapshot, listed};
+use crate::model::api::{Plan, Snapshot};
+use crate::words::listed;
 
 const KEPT_WRITES: usize = 5;
 

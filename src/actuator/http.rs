@@ -11,8 +11,8 @@ use axum::routing::get;
 use axum::{Json, Router, middleware};
 
 use super::Context;
-use crate::service::{Problem, Source, page};
-use crate::telemetry::OPEN_METRICS;
+use crate::http::telemetry::OPEN_METRICS;
+use crate::http::{Problem, Source, page};
 
 type Shared = State<Arc<Context>>;
 

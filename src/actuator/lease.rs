@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::flags::Election;
 use super::{Clock, Context};
-use crate::cluster::{Kubernetes, Lease};
+use crate::kubernetes::{Kubernetes, Lease};
 use crate::model::{HOUR, Time};
 
 /// Another namespace's Lease is judged by its own time, which is another machine's.

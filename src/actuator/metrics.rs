@@ -13,9 +13,10 @@ use prometheus_client::registry::Registry;
 
 use super::narrate;
 use super::status::{NodeCounts, is_cluster_healthy, is_group_healthy};
-use crate::model::well_known::{CPU, MEMORY};
-use crate::model::{KeptCode, Plan, Snapshot, Time};
-use crate::telemetry::{self, Labelled, register};
+use crate::http::telemetry::{self, Labelled, register};
+use crate::model::Time;
+use crate::model::api::{KeptCode, Plan, Snapshot};
+use crate::model::k8s::well_known::{CPU, MEMORY};
 
 type Float = Gauge<f64, AtomicU64>;
 type Durations = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;

@@ -40,7 +40,7 @@ pub use context::Clock;
 pub use flags::Flags;
 
 use crate::cloud::Provider;
-use crate::cluster::Kubernetes;
+use crate::kubernetes::Kubernetes;
 use context::{Context, Pulse};
 
 /// The world outside the actuator.

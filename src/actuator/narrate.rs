@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 
 use super::Context;
-use crate::cluster::{Event, Subject};
-use crate::model::{Object, Plan, Pod, Snapshot, Warning, WarningCode};
+use crate::kubernetes::{Event, Subject};
+use crate::model::api::{Plan, Snapshot, Warning, WarningCode};
+use crate::model::k8s::{Object, Pod};
 
 /// A pod in any outcome but a refusal is told what it waits for after this many seconds.
 const PATIENCE: i64 = 120;

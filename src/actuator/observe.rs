@@ -4,7 +4,9 @@ use foldhash::HashSet;
 
 use super::journal::{Digest, GroupRecord, Journal, Write};
 use crate::cloud::CloudGroup;
-use crate::model::{Failure, Instance, InstanceState, MINUTE, Node, NodeGroup, Options, Text, Time};
+use crate::model::api::{Failure, Instance, InstanceState, NodeGroup, Options};
+use crate::model::k8s::Node;
+use crate::model::{MINUTE, Text, Time};
 
 /// How long a read may lag behind a write.
 pub const SETTLING: i64 = 60;

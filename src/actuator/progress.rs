@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::journal::{FailureRecord, Journal};
 use super::term::Term;
-use crate::model::{Snapshot, Text};
+use crate::model::Text;
+use crate::model::api::Snapshot;
 
 impl Term {
     pub fn report_progress(&mut self, before: &Journal, snapshot: &Snapshot) {

@@ -10,8 +10,11 @@ use super::journal::Unanswered;
 use super::observe::{Observed, SETTLING};
 use super::term::{Done, Term};
 use super::terminate::Reason;
-use crate::cluster::Subject;
-use crate::model::{InstanceState, KeptCode, Node, Plan, Removal, Snapshot, Text, Time, listed};
+use crate::kubernetes::Subject;
+use crate::model::api::{InstanceState, KeptCode, Plan, Removal, Snapshot};
+use crate::model::k8s::Node;
+use crate::model::{Text, Time};
+use crate::words::listed;
 
 impl Term {
     /// Journals what the planner needs to be told again.

@@ -9,8 +9,9 @@ use super::observe::Observed;
 use super::permit::WritePermit;
 use super::term::{Done, Term};
 use crate::cloud::WriteError;
-use crate::cluster::Subject;
-use crate::model::{GroupReport, Plan, ScaleUp, Snapshot, Text, Time};
+use crate::kubernetes::Subject;
+use crate::model::api::{GroupReport, Plan, ScaleUp, Snapshot};
+use crate::model::{Text, Time};
 
 pub struct Resize {
     pub group: Text,

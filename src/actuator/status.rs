@@ -9,8 +9,9 @@ use tokio::sync::watch::Receiver;
 use tokio::time::timeout;
 
 use super::Context;
-use crate::cluster::ConfigMap;
-use crate::model::{GroupReport, KeptCode, Plan, Snapshot, Time};
+use crate::kubernetes::ConfigMap;
+use crate::model::Time;
+use crate::model::api::{GroupReport, KeptCode, Plan, Snapshot};
 
 /// It is rewritten at every change, and this often without one.
 const HEARTBEAT: Duration = Duration::from_secs(60);
@@ -38,7 +39,7 @@ impl NodeCounts {
     fn of(
         snapshot: &Snapshot,
         plan: &Plan,
-        nodes: &foldhash::HashMap<&str, &crate::model::Node>,
+        nodes: &foldhash::HashMap<&str, &crate::model::k8s::Node>,
         group: Option<&str>,
     ) -> Self {
         let is_counted = |name: &str| group.is_none_or(|group| group == name);

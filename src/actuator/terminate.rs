@@ -13,8 +13,10 @@ use super::permit::WritePermit;
 use super::term::{Done, Term};
 use super::unregistered::Unregistered;
 use crate::cloud::{Permit, Target, WriteError};
-use crate::cluster::Subject;
-use crate::model::{Instance, Object, TerminationCode, Text};
+use crate::kubernetes::Subject;
+use crate::model::Text;
+use crate::model::api::{Instance, TerminationCode};
+use crate::model::k8s::Object;
 
 /// How long a drained node may wait for its turn.
 const LONGEST_QUEUE: Duration = Duration::from_secs(3 * SETTLING as u64);

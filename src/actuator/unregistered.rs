@@ -9,7 +9,8 @@ use super::observe::Observed;
 use super::term::Term;
 use super::terminate::Reason;
 use crate::cloud::{Target, WriteError};
-use crate::model::{Instance, Plan, Snapshot, TerminationCode, Text, Time};
+use crate::model::api::{Instance, Plan, Snapshot, TerminationCode};
+use crate::model::{Text, Time};
 
 /// Each needs a list of all Nodes, so at most this many are ended in each period.
 const PER_PERIOD: usize = 3;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::watch::Receiver;
 use tokio::time::{Instant, sleep_until};
 
-use crate::cluster::Activity;
+use crate::kubernetes::Activity;
 
 /// A burst of refused pods is over after this much quiet, and is not waited for longer than the second.
 const BURST_QUIET: Duration = Duration::from_millis(300);

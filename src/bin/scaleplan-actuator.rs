@@ -1,8 +1,8 @@
 use std::process::ExitCode;
 
 use scaleplan::actuator::{self, Exit};
-use scaleplan::cli::printable;
-use scaleplan::memory::{self, Allocator};
+use scaleplan::program::memory::{self, Allocator};
+use scaleplan::program::{printable, report};
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
@@ -13,10 +13,10 @@ async fn main() -> ExitCode {
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     match actuator::start(arguments).await {
         Ok(Exit::Stopped) => ExitCode::SUCCESS,
-        Ok(Exit::Checked(report, is_complete)) => {
-            print!("{}", printable(&report));
+        Ok(Exit::Checked(findings, is_complete)) => {
+            print!("{}", printable(&findings));
             ExitCode::from(u8::from(!is_complete))
         }
-        Err(error) => scaleplan::cli::report(&error),
+        Err(error) => report(&error),
     }
 }

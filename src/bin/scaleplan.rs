@@ -1,8 +1,9 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use scaleplan::cli::{self, Cli, Outcome};
-use scaleplan::memory::{self, Allocator};
+use scaleplan::cli::{Cli, Outcome};
+use scaleplan::program::memory::{self, Allocator};
+use scaleplan::program::report;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
@@ -12,6 +13,6 @@ fn main() -> ExitCode {
     match Cli::parse().run() {
         Ok(Outcome::Done) => ExitCode::SUCCESS,
         Ok(Outcome::Refusals) => ExitCode::from(3),
-        Err(error) => cli::report(&error),
+        Err(error) => report(&error),
     }
 }

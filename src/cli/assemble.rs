@@ -10,8 +10,12 @@ use serde_json::value::RawValue;
 
 use super::document::{File, Part};
 use super::workloads::{self, Manifests};
-use crate::model::spelling::nearest;
-use crate::model::{Checked, Object, Objects, Options, PriorityClass, Snapshot, Time, Workload, listed};
+use crate::cli::manifest::{PriorityClass, Workload};
+use crate::model::Time;
+use crate::model::api::{Options, Snapshot};
+use crate::model::k8s::{Checked, Object, Objects};
+use crate::spelling::nearest;
+use crate::words::listed;
 
 const WORKLOAD_KINDS: [&str; 5] = ["Deployment", "StatefulSet", "Job", "ReplicaSet", "ReplicationController"];
 /// Kinds that a cluster would apply to a new pod, but that are not applied here.
@@ -148,7 +152,7 @@ impl Input {
         let name = format!("{kind} {}/{}", workload.metadata.namespace, workload.metadata.name);
         self.snapshot
             .near_misses
-            .extend(near_misses.into_iter().map(|miss| crate::model::NearMiss { object: name.clone(), ..miss }));
+            .extend(near_misses.into_iter().map(|miss| crate::model::read::NearMiss { object: name.clone(), ..miss }));
         if self.is_first(part, name)? {
             self.manifests.workloads.push(workload);
         }
@@ -186,19 +190,45 @@ impl Input {
     }
 
     fn add_snapshot(&mut self, part: &Part) -> Result<()> {
-        let mut more = Snapshot::from_json(&part.json).map_err(|error| part.error(&error.pointer, error.message))?;
+        let more = Snapshot::from_json(&part.json).map_err(|error| part.error(&error.pointer, error.message))?;
         more.validate().map_err(|error| part.error(&error.pointer, error.message))?;
-        if more.options != Options::default() {
-            if self.snapshot.options != Options::default() && self.snapshot.options != more.options {
+        // Every field is named, so that a new one cannot be dropped here unnoticed.
+        let Snapshot {
+            now,
+            options,
+            node_groups,
+            pods,
+            nodes,
+            daemon_sets,
+            namespaces,
+            claims,
+            volumes,
+            storage_classes,
+            csi_nodes,
+            budgets,
+            unneeded_since,
+            bought_in_vain,
+            returned_pods,
+            unreadable,
+            missing_groups,
+            explain,
+            near_misses,
+        } = more;
+        if options != Options::default() {
+            if self.snapshot.options != Options::default() && self.snapshot.options != options {
                 return Err(part.error("/options", "an earlier document has other options; keep them in one place"));
             }
-            self.snapshot.options = more.options;
+            self.snapshot.options = options;
         }
-        self.snapshot.now = self.snapshot.now.max(more.now);
-        self.snapshot.unneeded_since = self.snapshot.unneeded_since.with(more.unneeded_since.entries());
-        self.snapshot.explain.append(&mut more.explain);
-        self.snapshot.near_misses.append(&mut more.near_misses);
-        for (index, group) in more.node_groups.into_iter().enumerate() {
+        self.snapshot.now = self.snapshot.now.max(now);
+        self.snapshot.unneeded_since = self.snapshot.unneeded_since.with(unneeded_since.entries());
+        self.snapshot.bought_in_vain.extend(bought_in_vain);
+        self.snapshot.returned_pods.extend(returned_pods);
+        self.snapshot.unreadable.extend(unreadable);
+        self.snapshot.missing_groups.extend(missing_groups);
+        self.snapshot.explain.extend(explain);
+        self.snapshot.near_misses.extend(near_misses);
+        for (index, group) in node_groups.into_iter().enumerate() {
             if self.snapshot.node_groups.iter().any(|other| other.name == group.name) {
                 return Err(part.error(
                     &format!("/nodeGroups/{index}/name"),
@@ -209,7 +239,7 @@ impl Input {
         }
         macro_rules! append {
             ($($field:ident),*) => {
-                $(more.$field.drain(..).try_for_each(|object| self.keep(part, object, |it| &mut it.$field))?;)*
+                $($field.iter().cloned().try_for_each(|object| self.keep(part, object, |it| &mut it.$field))?;)*
             };
         }
         append!(pods, nodes, daemon_sets, namespaces, claims, volumes, storage_classes, csi_nodes, budgets);

@@ -11,7 +11,8 @@ use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_saphyr::Spanned;
 
-use crate::model::{NearMiss, Read, ReadError, from_json};
+use crate::model::ReadError;
+use crate::model::read::{NearMiss, Read, from_json};
 
 pub struct File {
     pub name: String,

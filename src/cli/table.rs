@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::well_known::{CPU, MEMORY};
-use crate::model::{Explanation, GroupRefusal, Plan, Reason, Rejection, ScaleUp, TemplateReport, counted, listed};
+use crate::model::api::{Explanation, GroupRefusal, Plan, Reason, Rejection, ScaleUp, TemplateReport};
+use crate::model::k8s::well_known::{CPU, MEMORY};
+use crate::words::{counted, listed};
 
 /// The rest are in `-o json`.
 const MOST_REJECTIONS: usize = 20;

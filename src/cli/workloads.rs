@@ -5,11 +5,15 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use foldhash::{HashMap, HashSet};
 
-use crate::model::well_known::DEFAULT_STORAGE_CLASS;
-use crate::model::{
-    BindingMode, ClaimSource, Metadata, Object, Owner, PersistentVolumeClaim, Pod, PreemptionPolicy, PriorityClass,
-    Snapshot, StorageClass, Text, Volume, Workload, counted, limits,
+use crate::cli::manifest::{PriorityClass, Workload};
+use crate::model::Text;
+use crate::model::api::{Snapshot, limits};
+use crate::model::k8s::well_known::DEFAULT_STORAGE_CLASS;
+use crate::model::k8s::{
+    BindingMode, ClaimSource, Metadata, Object, Owner, PersistentVolumeClaim, Pod, PreemptionPolicy, StorageClass,
+    Volume,
 };
+use crate::words::counted;
 
 /// What the input holds besides the snapshot's own kinds.
 #[derive(Default)]

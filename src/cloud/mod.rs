@@ -17,8 +17,11 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::model::spelling::nearest;
-use crate::model::{Failure, InstanceState, NodeGroup, Right, Text, parse_go_bool};
+use crate::kubernetes::rights::Right;
+use crate::model::Text;
+use crate::model::api::{Failure, InstanceState, NodeGroup};
+use crate::model::go::{parse_go_bool, parse_go_duration};
+use crate::spelling::nearest;
 
 /// scaleplan's own settings of a group, as tags or annotations.
 pub const PAUSED: &str = "scaleplan/paused";
@@ -192,6 +195,27 @@ fn apply_own_setting(key: &str, value: &str, group: &mut NodeGroup) -> Result<()
                 return Err(format!("is not read. Did you mean {meant}?"));
             }
         }
+    }
+    Ok(())
+}
+
+/// Applies one of Cluster Autoscaler's per-group options. The error continues a sentence about its tag.
+fn set_autoscaling_option(option: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
+    let unusable = |problem: String| format!("is ignored: {problem}");
+    let seconds = || parse_go_duration(value).map(|it| u32::try_from(it.as_secs()).ok()).map_err(unusable);
+    let share = || value.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("is not a number from 0 to 1");
+    match option {
+        "scaledownutilizationthreshold" => group.scale_down.utilization_threshold = Some(share()?),
+        "scaledowngpuutilizationthreshold" => group.scale_down.gpu_utilization_threshold = Some(share()?),
+        "scaledownunneededtime" => group.scale_down.unneeded_seconds = seconds()?,
+        "scaledownunreadytime" => group.scale_down.unready_seconds = seconds()?,
+        "ignoredaemonsetsutilization" => {
+            group.scale_down.ignore_daemon_sets = Some(parse_go_bool(value).map_err(unusable)?)
+        }
+        "maxnodeprovisiontime" | "maxnodestartuptime" => {
+            group.provision_seconds = group.provision_seconds.max(seconds()?)
+        }
+        _ => return Err("is not an option of Cluster Autoscaler".into()),
     }
     Ok(())
 }

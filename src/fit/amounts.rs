@@ -1,6 +1,6 @@
 //! Resources as the scheduler counts them: CPU in millicores, the rest in whole units.
 
-use crate::model::well_known::{CPU, MEMORY, PODS, STORAGE, is_accelerator, is_extended_resource};
+use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE, is_accelerator, is_extended_resource};
 use crate::model::{Quantity, ResourceList, Text};
 
 const BASIC: [&str; 4] = [CPU, MEMORY, STORAGE, PODS];

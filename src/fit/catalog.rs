@@ -11,11 +11,12 @@ use super::selected_labels::SelectedLabels;
 use super::volume_claims::Storage;
 use super::volume_needs::VolumeNeeds;
 use super::{Amounts, Rules, ShapeId, requests};
-use crate::model::well_known::{HOSTNAME, NAMESPACE_NAME};
-use crate::model::{
-    Labels, Metadata, Operator, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, Snapshot, SpreadConstraint, Text,
-    Toleration,
+use crate::model::api::Snapshot;
+use crate::model::k8s::well_known::{HOSTNAME, NAMESPACE_NAME};
+use crate::model::k8s::{
+    Metadata, Operator, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, SpreadConstraint, Toleration,
 };
+use crate::model::{Labels, Text};
 
 /// All that the filters see of a pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

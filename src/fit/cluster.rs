@@ -9,7 +9,8 @@ use super::tally::{Census, Domain, Tally};
 use super::volumes::{Bindings, VolumeId};
 use super::{Amounts, CounterId, FirstMiss, Miss, Outlook, Rules, Shape, ShapeId, Traits, Verdict};
 use super::{pod_affinity, spread, taints};
-use crate::model::{Counts, Labels, Taint, Text};
+use crate::model::k8s::Taint;
+use crate::model::{Counts, Labels, Text};
 
 pub type NodeId = usize;
 

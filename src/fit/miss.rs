@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use super::CounterId;
 use super::ports::HostPort;
-use crate::model::{Requirement, Taint, Text};
+use crate::model::Text;
+use crate::model::k8s::{Requirement, Taint};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Miss {

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use super::{Miss, Verdict};
-use crate::model::{Labels, NodeSelector, NodeSelectorTerm, Operator, PodSpec, Requirement, Text};
+use crate::model::k8s::{NodeSelector, NodeSelectorTerm, Operator, PodSpec, Requirement};
+use crate::model::{Labels, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeRules {

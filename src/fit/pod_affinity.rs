@@ -5,7 +5,9 @@ use std::ops::ControlFlow::{self, Continue};
 
 use super::cluster::NodeState;
 use super::{Cluster, Miss, Shape, Verdict};
-use crate::model::{LabelSelector, Labels, Operator, PodAffinityTerm, Requirement, Text, listed};
+use crate::model::k8s::{LabelSelector, Operator, PodAffinityTerm, Requirement};
+use crate::model::{Labels, Text};
+use crate::words::listed;
 
 /// Which pods a rule is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::model::{PodSpec, Text};
+use crate::model::Text;
+use crate::model::k8s::PodSpec;
 
 const ANY_ADDRESS: &str = "0.0.0.0";
 

@@ -3,8 +3,9 @@
 use smallvec::SmallVec;
 
 use super::Amounts;
-use crate::model::well_known::{CPU, MEMORY, PODS};
-use crate::model::{Container, ContainerStatus, Pod, PodSpec, PodStatus, Quantity, ResourceList, Resources};
+use crate::model::k8s::well_known::{CPU, MEMORY, PODS};
+use crate::model::k8s::{Container, ContainerStatus, Pod, PodSpec, PodStatus, Resources};
+use crate::model::{Quantity, ResourceList};
 
 /// A bound pod holds the most of what it asks for and what a resize in place has given it.
 pub fn of_pod(pod: &Pod) -> Amounts {

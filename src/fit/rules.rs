@@ -9,7 +9,8 @@ use super::node_affinity::NodeRules;
 use super::pod_affinity::PodMatcher;
 use super::spread::{Scope, Spread};
 use super::tally::Domain;
-use crate::model::{InclusionPolicy, Labels, NodeSelector, Operator, SpreadConstraint, Text};
+use crate::model::k8s::{InclusionPolicy, NodeSelector, Operator, SpreadConstraint};
+use crate::model::{Labels, Text};
 
 pub type ShapeId = u32;
 pub type CounterId = u32;

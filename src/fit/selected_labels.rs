@@ -2,7 +2,8 @@
 
 use foldhash::HashSet;
 
-use crate::model::{LabelSelector, Labels, Operator, Text};
+use crate::model::k8s::{LabelSelector, Operator};
+use crate::model::{Labels, Text};
 
 #[derive(Default)]
 pub struct SelectedLabels<'a> {

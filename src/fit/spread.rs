@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use super::cluster::NodeState;
 use super::node_affinity::NodeRules;
 use super::{Cluster, CounterId, FirstMiss, Machine, Miss, Shape, Verdict, taints};
-use crate::model::{Text, Toleration};
+use crate::model::Text;
+use crate::model::k8s::Toleration;
 
 #[derive(Clone, Debug)]
 pub struct Spread {

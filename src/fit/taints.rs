@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{Miss, Verdict};
-use crate::model::{Effect, PodSpec, Taint, Toleration, TolerationOperator};
+use crate::model::k8s::{Effect, PodSpec, Taint, Toleration, TolerationOperator};
 
 pub fn check(tolerations: &[Toleration], taints: &[Taint], verdict: &mut impl Verdict) -> ControlFlow<()> {
     for taint in taints.iter().filter(|taint| taint.repels()) {

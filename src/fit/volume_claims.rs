@@ -7,11 +7,13 @@ use foldhash::HashMap;
 use super::volume_needs::{Attachment, DelayedClaim, InlineDisk, Provisioning, VolumeNeeds, ZONE_LABELS};
 use super::volumes::VolumeId;
 use super::{Place, Unavailable};
-use crate::model::well_known::{BIND_COMPLETED, DEFAULT_STORAGE_CLASS, SELECTED_NODE};
-use crate::model::{
+use crate::model::api::Snapshot;
+use crate::model::k8s::well_known::{BIND_COMPLETED, DEFAULT_STORAGE_CLASS, SELECTED_NODE};
+use crate::model::k8s::{
     BindingMode, DiskSource, Metadata, NodeSelector, NodeSelectorTerm, Operator, PersistentVolume,
-    PersistentVolumeClaim, PodSpec, Quantity, Requirement, ResourceList, Snapshot, StorageClass, Text, Volume,
+    PersistentVolumeClaim, PodSpec, Requirement, StorageClass, Volume,
 };
+use crate::model::{Quantity, ResourceList, Text};
 
 const EBS: &str = "ebs.csi.aws.com";
 const GCE: &str = "pd.csi.storage.gke.io";

@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use super::volumes::VolumeId;
 use super::{Machine, Miss, Verdict, node_affinity};
-use crate::model::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE};
-use crate::model::{NodeSelector, Operator, Requirement, Text};
+use crate::model::Text;
+use crate::model::k8s::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE};
+use crate::model::k8s::{NodeSelector, Operator, Requirement};
 
 pub(super) const ZONE_LABELS: [&str; 4] = [ZONE, REGION, BETA_ZONE, BETA_REGION];
 

@@ -7,7 +7,8 @@ use foldhash::{HashMap, HashSet};
 use super::cluster::NodeState;
 use super::volume_needs::{DelayedClaim, Provisioning, VolumeNeeds};
 use super::{Cluster, Machine, Miss, Rules, Verdict, node_affinity};
-use crate::model::{Text, zone_of};
+use crate::model::Text;
+use crate::model::k8s::zone_of;
 
 /// An index into [`Rules::free_volumes`].
 pub type VolumeId = usize;

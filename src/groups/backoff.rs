@@ -1,7 +1,9 @@
 //! Failures to launch: whether the unfilled target will come, and when to try again.
 
 use super::{Context, Member, State, provision_seconds};
-use crate::model::{HOUR, NodeGroup, Text, Time, counted, listed, rough_duration};
+use crate::model::api::NodeGroup;
+use crate::model::{HOUR, Text, Time};
+use crate::words::{counted, listed, rough_duration};
 
 /// A failure that the caller reports, or that the snapshot shows.
 #[derive(Clone, Debug)]

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 
 use super::Group;
 use crate::fit::{Amounts, Catalog, Machine, ShapeId, Traits, requests, taints};
-use crate::model::{Pod, Snapshot, Text};
+use crate::model::Text;
+use crate::model::api::Snapshot;
+use crate::model::k8s::Pod;
 
 #[derive(Clone, Debug)]
 pub struct Daemon {
@@ -54,7 +56,7 @@ impl<'a> Daemons<'a> {
                 let template_requests = requests::of_spec(&template.spec);
                 let mut requests = template_requests.clone();
                 requests.raise_to(&live[&(namespace, &set.metadata.name)]);
-                let metadata = crate::model::Metadata { namespace: namespace.into(), ..template.metadata.clone() };
+                let metadata = crate::model::k8s::Metadata { namespace: namespace.into(), ..template.metadata.clone() };
                 let traits = catalog.traits(&metadata, &template.spec, requests);
                 let traits = Traits { tolerations: taints::of_daemon(&template.spec), ..traits };
                 Daemon {

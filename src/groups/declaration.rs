@@ -1,6 +1,8 @@
 //! Checks that a group's declared values make sense.
 
-use crate::model::{DeclaredResources, Effect, NodeGroup, Quantity, ResourceList, Text, limits};
+use crate::model::api::{NodeGroup, limits};
+use crate::model::k8s::Effect;
+use crate::model::{DeclaredResources, Quantity, ResourceList, Text};
 
 /// No node costs this much an hour, and sums of such prices stay finite.
 const HIGHEST_COST: f64 = 1e12;

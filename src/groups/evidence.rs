@@ -2,7 +2,9 @@
 
 use super::{Group, Template, Zone, transient};
 use crate::fit::{Amounts, FirstMiss, Machine, Miss, Traits, Verdict};
-use crate::model::{HOUR, Node, Options, Time};
+use crate::model::api::Options;
+use crate::model::k8s::Node;
+use crate::model::{HOUR, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {

@@ -3,8 +3,10 @@
 use foldhash::HashSet;
 
 use super::{Group, Member};
-use crate::model::well_known::{INSTANCE_TYPE, PLACEHOLDER_SCHEME};
-use crate::model::{MINUTE, Node, Snapshot};
+use crate::model::MINUTE;
+use crate::model::api::Snapshot;
+use crate::model::k8s::Node;
+use crate::model::k8s::well_known::{INSTANCE_TYPE, PLACEHOLDER_SCHEME};
 
 /// Nodes with one of these labels belong to the control plane, or to another kind of autoscaler.
 const FOREIGN_LABELS: [&str; 4] = [

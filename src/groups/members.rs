@@ -7,8 +7,10 @@ use foldhash::HashMap;
 use super::declaration::Declaration;
 use super::{Context, grace_seconds, provision_seconds, transient};
 use super::{Source, Template};
-use crate::model::well_known::is_extended_resource;
-use crate::model::{Instance, InstanceState, Node, NodeGroup, Quantity, Snapshot, Text, Time, Warning, WarningCode};
+use crate::model::api::{Instance, InstanceState, NodeGroup, Snapshot, Warning, WarningCode};
+use crate::model::k8s::Node;
+use crate::model::k8s::well_known::is_extended_resource;
+use crate::model::{Quantity, Text, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {

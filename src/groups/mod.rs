@@ -24,7 +24,9 @@ pub use sample::Source;
 pub use template::Template;
 pub use zones::Zone;
 
-use crate::model::{CsiNode, Node, NodeGroup, Options, Snapshot, Text, Time, Warning};
+use crate::model::api::{NodeGroup, Options, Snapshot, Warning};
+use crate::model::k8s::{CsiNode, Node};
+use crate::model::{Text, Time};
 use declaration::Declaration;
 
 /// What the pending pods care about, which decides whether a young node is still starting.

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::{Member, State};
-use crate::model::{Node, Text, listed};
+use crate::model::Text;
+use crate::model::k8s::Node;
+use crate::words::listed;
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,8 +9,9 @@ use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
 use super::{Context, Member, transient};
 use crate::fit::{Amounts, Machine, NEW_NODE};
-use crate::model::well_known::{CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE};
-use crate::model::{Node, Quantity, Taint, Text};
+use crate::model::k8s::well_known::{CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE};
+use crate::model::k8s::{Node, Taint};
+use crate::model::{Quantity, Text};
 
 const DEFAULT_PODS: i64 = 110;
 /// Dollars an hour, fitted to on-demand prices of common EC2 types. Only their ratios steer a plan.

@@ -1,7 +1,9 @@
 //! Taints that tell one node's state, and so never enter a template. On a real node they repel as usual.
 
-use crate::model::well_known::DRAINING;
-use crate::model::{Node, Options, Taint, Text};
+use crate::model::Text;
+use crate::model::api::Options;
+use crate::model::k8s::well_known::DRAINING;
+use crate::model::k8s::{Node, Taint};
 
 /// A trailing `*` makes a prefix.
 const STARTUP: &[&str] = &[

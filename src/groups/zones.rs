@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::sample::{Sample, Source};
 use crate::fit::NEW_NODE;
-use crate::model::well_known::{BETA_ZONE, HOSTNAME, ZONE};
-use crate::model::{Labels, NodeGroup, Text, limits, zone_of};
+use crate::model::api::{NodeGroup, limits};
+use crate::model::k8s::well_known::{BETA_ZONE, HOSTNAME, ZONE};
+use crate::model::k8s::zone_of;
+use crate::model::{Labels, Text};
 
 #[derive(Clone, Debug)]
 pub struct Zone {

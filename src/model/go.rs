@@ -55,4 +55,17 @@ mod tests {
             assert!(parse_go_duration(text).is_err(), "{text}");
         }
     }
+
+    #[test]
+    fn any_text_is_a_duration_within_gos_range_or_is_named_in_the_error() {
+        let pieces: Vec<_> = "0|1|30|9223372036854775807|.|-|+|e|h|m|s|ns|µs| |é".split('|').collect();
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..15_000 {
+            let text: String = (0..rng.usize(1..6)).map(|_| pieces[rng.usize(..pieces.len())]).collect();
+            match parse_go_duration(&text) {
+                Ok(duration) => assert!(duration.as_nanos() <= 1 << 63, "{text}"),
+                Err(error) => assert!(error.contains(&text), "{text}"),
+            }
+        }
+    }
 }

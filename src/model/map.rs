@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Deref;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
@@ -12,16 +11,21 @@ use utoipa::openapi::schema::{ObjectBuilder, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::read::{Key, Read, Reader, Seed, Skipped, exact};
-use super::{DeclaredQuantity, Quantity, Text, Time, well_known};
+use super::{DeclaredQuantity, Quantity, Text, Time};
 
-/// Entries sorted by key.
+/// A small map from text, with its entries sorted by key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Map<V>(Box<[(Text, V)]>);
 
+/// Keys and their values.
 pub type Labels = Map<Text>;
+/// Resource names and their amounts.
 pub type ResourceList = Map<Quantity>;
+/// Resource names and their amounts, as a node group declares them.
 pub type DeclaredResources = Map<DeclaredQuantity>;
+/// Names and their counts.
 pub type Counts = Map<i64>;
+/// Names and their times.
 pub type Times = Map<Time>;
 
 impl<V> Default for Map<V> {
@@ -129,35 +133,23 @@ impl<'de, V: Read> Visitor<'de> for Entries<'_, V> {
     }
 }
 
+impl<V> Map<V> {
+    /// Skips the entries whose keys are not to be kept.
+    pub(super) fn read_some<'de, D: Deserializer<'de>>(
+        deserializer: D,
+        reader: &mut Reader,
+        keep: fn(&str) -> bool,
+    ) -> Result<Self, D::Error>
+    where
+        V: Read,
+    {
+        deserializer.deserialize_any(Entries { seed: Seed::new(reader), keep })
+    }
+}
+
 impl<V: Read> Read for Map<V> {
     fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Entries { seed: Seed::new(reader), keep: |_| true })
-    }
-}
-
-/// The few annotations that the planner reads. All others are dropped on reading.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-pub struct Annotations(pub Labels);
-
-impl Deref for Annotations {
-    type Target = Labels;
-
-    fn deref(&self) -> &Labels {
-        &self.0
-    }
-}
-
-impl Annotations {
-    pub fn is(&self, key: &str, value: &str) -> bool {
-        self.get(key).is_some_and(|found| found == value)
-    }
-}
-
-impl Read for Annotations {
-    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
-        deserializer
-            .deserialize_any(Entries { seed: Seed::new(reader), keep: well_known::is_read_annotation })
-            .map(Self)
+        Self::read_some(deserializer, reader, |_| true)
     }
 }
 
@@ -179,7 +171,6 @@ macro_rules! map_schemas {
 
 map_schemas! {
     Labels: String, "Keys and their values.";
-    Annotations: String, "Annotations. Only a few are read.";
     ResourceList: Quantity, "Resource names and their amounts.";
     DeclaredResources: Quantity, "Resource names and their amounts. A bad amount invalidates only its group.";
     Times: Time, "Names and their times.";

@@ -1,48 +1,21 @@
-//! The wire types. Kubernetes objects are read into slim types with only the fields that matter.
+//! The types of a snapshot and a plan.
+//!
+//! [`api`] has scaleplan's own objects, and [`k8s`] has Kubernetes'. The values here are common to both.
 
 #[macro_use]
-mod object;
-#[macro_use]
-mod plan;
+pub(crate) mod read;
 
-mod caution;
-mod go;
-mod group;
-pub mod limits;
+pub mod api;
+pub(crate) mod go;
+pub mod k8s;
 mod map;
-mod meta;
-mod node;
-mod options;
-mod pod;
 mod quantity;
-mod read;
-mod right;
-mod scale_down;
-mod selector;
-mod snapshot;
-pub mod spelling;
-mod storage;
 mod text;
 mod time;
-pub mod well_known;
-mod workload;
 
-pub use caution::*;
-pub use go::*;
-pub use group::*;
-pub use map::*;
-pub use meta::*;
-pub use node::*;
-pub use options::*;
-pub use plan::*;
-pub use pod::*;
-pub use quantity::*;
-pub use read::{NearMiss, Read, ReadError, from_json, from_json_lossy};
-pub use right::Right;
-pub use scale_down::*;
-pub use selector::*;
-pub use snapshot::*;
-pub use storage::*;
-pub use text::*;
-pub use time::*;
-pub use workload::*;
+pub use map::{Counts, DeclaredResources, Labels, Map, ResourceList, Times};
+pub use quantity::{BadQuantity, DeclaredQuantity, Quantity};
+pub use read::ReadError;
+pub use text::Text;
+pub use time::Time;
+pub(crate) use time::{HOUR, MINUTE};

@@ -12,13 +12,15 @@ use utoipa::{PartialSchema, ToSchema};
 use super::Text;
 use super::read::{Scalar, Token};
 
-/// Thousandths of a unit, rounded away from zero as the API server rounds resource lists.
+/// A Kubernetes quantity, such as `500m` or `4Gi`. It is held in thousandths of a unit,
+/// rounded away from zero as the API server rounds resource lists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(i128);
 
 const MOST_MILLIS: i128 = i64::MAX as i128 * 1000;
 const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
+/// A text that is not a Kubernetes quantity.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a quantity; write it like 2, 0.5, 500m, 512Mi or 4Gi")]
 pub struct BadQuantity(String);

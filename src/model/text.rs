@@ -130,19 +130,3 @@ impl<'de> Deserialize<'de> for Text {
         String::deserialize(deserializer).map(Self::from)
     }
 }
-
-/// `1 pod`, `2 pods`.
-pub fn counted(count: impl TryInto<u64> + Copy + fmt::Display, noun: &str) -> String {
-    let plural = if count.try_into().is_ok_and(|count| count == 1) { "" } else { "s" };
-    format!("{count} {noun}{plural}")
-}
-
-/// `a, b, c and 4 more`.
-pub fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items = items.into_iter();
-    let first = items.by_ref().take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
-        0 => first,
-        more => format!("{first} and {more} more"),
-    }
-}

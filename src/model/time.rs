@@ -84,12 +84,3 @@ impl Scalar for Time {
         token.text().parse()
     }
 }
-
-/// `45 s`, `12 min` or `3 h`, for a message.
-pub fn rough_duration(seconds: i64) -> String {
-    match seconds {
-        ..120 => format!("{} s", seconds.max(0)),
-        120..7200 => format!("{} min", seconds / MINUTE),
-        _ => format!("{} h", seconds / HOUR),
-    }
-}

@@ -7,7 +7,7 @@ use super::problem::{DemandId, Problem, Rank};
 use super::wishes::WishId;
 use super::world::{GroupId, OfferId, Standing};
 use crate::fit::{Cluster, FirstMiss, NodeId, Outlook, Spread};
-use crate::model::limits;
+use crate::model::api::limits;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {

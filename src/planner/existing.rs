@@ -7,7 +7,8 @@ use super::problem::{DemandId, Problem};
 use super::wishes::Wish;
 use super::world::{Standing, World};
 use crate::fit::{Amounts, Cluster, NodeId, Outlook, ShapeId};
-use crate::model::{MINUTE, Pod, Time};
+use crate::model::k8s::Pod;
+use crate::model::{MINUTE, Time};
 
 /// No node boots faster, so room that is freed within this many seconds comes sooner than a new node would.
 const QUICKEST_BOOT: i64 = MINUTE;

@@ -5,7 +5,7 @@ use super::problem::Problem;
 use super::refusal;
 use super::world::GroupId;
 use crate::fit::NodeId;
-use crate::model::{Explanation, GroupVerdict, InvalidSnapshot, Plan, VerdictCode, limits};
+use crate::model::api::{Explanation, GroupVerdict, InvalidSnapshot, Plan, VerdictCode, limits};
 
 /// `places` holds the node of each waiting pod that has one.
 pub fn explain<'a>(
@@ -27,7 +27,7 @@ pub fn explain<'a>(
         match world.waiting.iter().position(|pending| pending.key == pod && !pending.is_displaced()) {
             Some(waiting) => Ok(of_waiting(problem, draft.clone(), plan, waiting, places[waiting])),
             None => {
-                let near = crate::model::spelling::nearest_key(&pod, world.waiting.iter().map(|it| it.key.as_str()));
+                let near = crate::spelling::nearest_key(&pod, world.waiting.iter().map(|it| it.key.as_str()));
                 let near = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
                 Err(InvalidSnapshot::new(format!("/explain/{index}"), format!("{pod} is not a pending pod{near}")))
             }

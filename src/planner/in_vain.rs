@@ -14,7 +14,10 @@ use super::problem::{Demand, DemandId, Problem};
 use super::world::{GroupId, World};
 use crate::fit::{Amounts, Cluster, Miss, NodeId, Outlook};
 use crate::groups::{Member, State, transient};
-use crate::model::{BoughtInVain, Object, Text, Time, listed};
+use crate::model::api::BoughtInVain;
+use crate::model::k8s::Object;
+use crate::model::{Text, Time};
+use crate::words::listed;
 
 /// One group's node that came in vain for one demand.
 pub struct Finding {

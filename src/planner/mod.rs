@@ -29,7 +29,7 @@ mod wishes;
 mod world;
 mod zones;
 
-use crate::model::{InvalidSnapshot, Plan, Snapshot, limits};
+use crate::model::api::{InvalidSnapshot, Plan, Snapshot, limits};
 use problem::Problem;
 use world::World;
 

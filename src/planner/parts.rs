@@ -12,7 +12,7 @@ use super::problem::{DemandId, Problem};
 use super::search;
 use super::world::GroupId;
 use crate::fit::CounterId;
-use crate::model::limits;
+use crate::model::api::limits;
 
 #[derive(Default)]
 pub struct Part {

@@ -4,8 +4,11 @@ use foldhash::HashSet;
 
 use super::wishes::WishId;
 use crate::fit::{Catalog, ShapeId};
-use crate::model::well_known::SCALE_UP_DELAY;
-use crate::model::{Ignored, IgnoredCode, Options, Owner, Pod, Snapshot, Text, Time, parse_go_duration};
+use crate::model::api::{Ignored, IgnoredCode, Options, Snapshot};
+use crate::model::go::parse_go_duration;
+use crate::model::k8s::well_known::SCALE_UP_DELAY;
+use crate::model::k8s::{Owner, Pod};
+use crate::model::{Text, Time};
 
 pub struct PendingPod<'a> {
     /// `namespace/name`.

@@ -17,7 +17,7 @@ use super::quota::{Quota, quotas};
 use super::world::{GroupId, OfferId, World};
 use crate::fit::{Amounts, NodeId, Shape, ShapeId};
 use crate::groups::State;
-use crate::model::{InvalidSnapshot, limits};
+use crate::model::api::{InvalidSnapshot, limits};
 
 pub type DemandId = usize;
 
@@ -251,7 +251,7 @@ impl<'a> Problem<'a> {
 
     /// Whether each new node is a domain of its own for the counter's key.
     pub fn is_per_node(&self, counter: crate::fit::CounterId) -> bool {
-        self.world.rules.key_of(counter) == crate::model::well_known::HOSTNAME
+        self.world.rules.key_of(counter) == crate::model::k8s::well_known::HOSTNAME
     }
 
     pub fn rank(&self, demand: &Demand, offer: OfferId) -> Option<Rank> {

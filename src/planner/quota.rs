@@ -2,7 +2,7 @@
 
 use super::world::{Standing, World};
 use crate::fit::Amounts;
-use crate::model::well_known::{ACCELERATOR_LABELS, is_gpu};
+use crate::model::k8s::well_known::{ACCELERATOR_LABELS, is_gpu};
 use crate::model::{Labels, Quantity, Text};
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Quota {
     pub fn amount(&self, amount: i64) -> String {
         match self.unit {
             "memory" => format!("{} of memory", Quantity::from_units(amount >> 20 << 20)),
-            unit => crate::model::counted(amount, unit),
+            unit => crate::words::counted(amount, unit),
         }
     }
 }

@@ -7,9 +7,10 @@ use super::world::{GroupId, World};
 use super::{in_vain, refusal, removal, warnings};
 use crate::fit::NodeId;
 use crate::groups::{State, Template};
-use crate::model::{
+use crate::model::Text;
+use crate::model::api::{
     BackoffReport, DisplacedPod, FitsExisting, FitsUpcoming, GroupReport, MemberCounts, NewNode, Plan, ScaleDown,
-    ScaleUp, Summary, TemplateReport, Text,
+    ScaleUp, Summary, TemplateReport,
 };
 
 /// Also returns the node of each waiting pod that has one.

@@ -13,7 +13,7 @@ use super::pack::Strategy;
 use super::problem::Problem;
 use super::steered_spread::{add_spare_nodes, keep_siblings_apart};
 use super::wishes;
-use crate::model::limits;
+use crate::model::api::limits;
 
 const MOST_REPLANS: usize = 8;
 /// Above this many pods a plan opens every zone anyway, so it is not also tried without.

@@ -10,10 +10,12 @@ use super::problem::Problem;
 use super::world::World;
 use crate::fit::{Amounts, Machine};
 use crate::groups::{Daemons, Group, State, UnmatchedNodes};
-use crate::model::WarningCode::{self, *};
-use crate::model::spelling::nearest;
-use crate::model::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
-use crate::model::{Quantity, Warning, counted, listed, rough_duration};
+use crate::model::Quantity;
+use crate::model::api::Warning;
+use crate::model::api::WarningCode::{self, *};
+use crate::model::k8s::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
+use crate::spelling::nearest;
+use crate::words::{counted, listed, rough_duration};
 
 /// A mistake that a generator makes is made thousands of times.
 const MOST_OF_A_KIND: usize = 100;
@@ -194,7 +196,7 @@ fn of_nodes(world: &World, warn: &mut impl FnMut(WarningCode, String)) {
             ),
         );
     }
-    let lacks_room = |node: &&crate::model::Node| {
+    let lacks_room = |node: &&crate::model::k8s::Node| {
         node.is_ready() && [CPU, MEMORY, PODS].iter().any(|it| !node.allocatable().contains(it))
     };
     let incomplete = listed(world.nodes.iter().map(|real| real.node).filter(lacks_room).map(|node| node.name()));

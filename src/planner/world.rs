@@ -9,8 +9,10 @@ use super::pending::{self, PendingPod};
 use super::wishes::{self, Wish};
 use crate::fit::{Amounts, Blueprint, Catalog, Machine, NEW_NODE, Rules, ShapeId, Traits};
 use crate::groups::{self, Daemon, Daemons, Group, State, Waiting, transient};
-use crate::model::well_known::HOSTNAME;
-use crate::model::{Ignored, InvalidSnapshot, Node, Object, Pod, Snapshot, Text, Time, Warning, limits};
+use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
+use crate::model::k8s::well_known::HOSTNAME;
+use crate::model::k8s::{Node, Object, Pod};
+use crate::model::{Text, Time};
 
 pub type GroupId = usize;
 pub type OfferId = usize;

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Problem;
+use crate::http::Problem;
 
 /// Any number of the admitted requests may hold this much. A larger body needs one of a few places.
 const SMALL_BODY: usize = 4 << 20;

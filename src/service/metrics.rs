@@ -1,18 +1,14 @@
 //! The service's metrics. Every label has a fixed set of values.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{MatchedPath, Request, State};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::http::StatusCode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::Service;
-use crate::model::Plan;
-use crate::telemetry::{self, Labelled, register};
+use crate::http::telemetry::{self, Labelled, register};
+use crate::model::api::Plan;
 
 pub struct Metrics {
     registry: Registry,
@@ -46,14 +42,11 @@ impl Metrics {
         }
     }
 
+    pub fn count_request(&self, route: String, status: StatusCode) {
+        self.requests.get_or_create(&[("route", route), ("status", status.as_str().into())]).inc();
+    }
+
     pub fn render(&self) -> String {
         telemetry::render(&self.registry)
     }
-}
-
-pub async fn count_request(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
-    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
-    let response = next.run(request).await;
-    service.metrics.requests.get_or_create(&[("route", route), ("status", response.status().as_str().into())]).inc();
-    response
 }

@@ -1,21 +1,20 @@
 //! The decision service: `POST /v1/plan` over HTTP. It keeps no state and holds no credentials.
 
 mod admission;
-mod auth;
 mod metrics;
 mod openapi;
-mod page;
 mod plan;
-mod problem;
-mod server;
+mod state;
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{MatchedPath, Request, State};
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
+use serde_json::{Value, json};
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 use tower_http::decompression::RequestDecompressionLayer;
@@ -24,19 +23,11 @@ use utoipa_axum::routes;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 pub use admission::Limits;
-pub use auth::{Tls, Tokens};
-pub use page::{Source, page};
-pub use problem::Problem;
-pub use server::{listen, serve};
 
+use crate::http::{Problem, Source, Tokens, page};
 use admission::Admission;
 use metrics::Metrics;
-
-struct Service {
-    admission: Admission,
-    metrics: Metrics,
-    tokens: Option<Tokens>,
-}
+use state::Service;
 
 fn api() -> OpenApiRouter<Arc<Service>> {
     OpenApiRouter::with_openapi(openapi::base())
@@ -58,13 +49,40 @@ pub fn router(limits: Limits, tokens: Option<Tokens>) -> Router {
     // Swagger UI would otherwise send the spec's address to an outside validator.
     let docs = SwaggerUi::new("/docs").url("/openapi.json", spec).config(Config::default().validator_url("none"));
     routes
-        .route("/", get(async || page(Source::Service)))
+        .route("/", get(async || page(Source::Service { examples: page_examples() })))
         .merge(docs)
         .layer(RequestDecompressionLayer::new())
-        .layer(middleware::map_response(problem::for_bare_errors))
-        .layer(middleware::from_fn_with_state(service.clone(), metrics::count_request))
+        .layer(middleware::map_response(for_bare_errors))
+        .layer(middleware::from_fn_with_state(service.clone(), count_request))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .with_state(service)
+}
+
+fn page_examples() -> Value {
+    let refusals: Value = serde_saphyr::from_str(include_str!("../../examples/refusals.yaml")).unwrap_or_default();
+    json!({"Three stuck pods": refusals, "A small request": openapi::example_request()})
+}
+
+async fn count_request(State(service): State<Arc<Service>>, request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
+    let response = next.run(request).await;
+    service.metrics.count_request(route, response.status());
+    response
+}
+
+/// Gives a body to the errors that the router and its layers answer without one.
+async fn for_bare_errors(response: Response) -> Response {
+    let detail = match response.status() {
+        StatusCode::NOT_FOUND => "no such path; the API is described at /docs/",
+        StatusCode::METHOD_NOT_ALLOWED => "the Allow header lists this path's methods",
+        StatusCode::UNSUPPORTED_MEDIA_TYPE => "the only Content-Encoding understood is gzip",
+        _ => return response,
+    };
+    let (mut head, _) = response.into_parts();
+    let (problem_head, body) = Problem::new(head.status, detail).into_response().into_parts();
+    head.headers.remove(header::CONTENT_LENGTH);
+    head.headers.extend(problem_head.headers);
+    Response::from_parts(head, body)
 }
 
 /// Liveness
@@ -90,5 +108,5 @@ async fn readyz() -> &'static str {
     (status = 200, description = "The metrics.", body = str, content_type = "application/openmetrics-text"),
 ))]
 async fn scrape(State(service): State<Arc<Service>>) -> impl IntoResponse {
-    (StatusCode::OK, [(header::CONTENT_TYPE, crate::telemetry::OPEN_METRICS)], service.metrics.render())
+    (StatusCode::OK, [(header::CONTENT_TYPE, crate::http::telemetry::OPEN_METRICS)], service.metrics.render())
 }

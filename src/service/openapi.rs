@@ -4,7 +4,7 @@ use serde_json::Value;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
-use crate::model::Snapshot;
+use crate::model::api::Snapshot;
 
 const EXAMPLE: &str = include_str!("../../examples/request.json");
 

@@ -10,9 +10,12 @@ use axum::response::{IntoResponse, Response};
 use tokio::sync::oneshot;
 
 use super::admission::Admitted;
-use super::{Problem, Service, openapi};
-use crate::model::{Plan, Snapshot, Time};
-use crate::telemetry;
+use super::openapi;
+use super::state::Service;
+use crate::http::Problem;
+use crate::http::telemetry;
+use crate::model::Time;
+use crate::model::api::{Plan, Snapshot};
 
 /// Plan a scale-up
 ///

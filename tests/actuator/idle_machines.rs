@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use scaleplan::model::Snapshot;
+use scaleplan::model::api::Snapshot;
 use serde_json::json;
 
 use crate::Rig;

@@ -1,5 +1,4 @@
 //! The actuator's loop with the real planner, against an in-process cluster and cloud, on a paused clock.
-#![cfg(feature = "actuator")]
 #![allow(clippy::unwrap_used)]
 
 mod cloud;

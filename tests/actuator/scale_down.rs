@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use scaleplan::model::well_known::SAFE_TO_EVICT;
+use scaleplan::model::k8s::well_known::SAFE_TO_EVICT;
 
 use crate::Rig;
 use crate::cloud::WRITE_LIFETIME;

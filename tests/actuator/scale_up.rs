@@ -1,7 +1,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
-use scaleplan::cluster::{ConfigMap, Lease};
-use scaleplan::model::Plan;
+use scaleplan::kubernetes::{ConfigMap, Lease};
+use scaleplan::model::api::Plan;
 
 use crate::Rig;
 use crate::fakes::Faults;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use scaleplan::model::{self, Text};
+use scaleplan::model::{Text, k8s};
 use serde_json::json;
 
 use crate::world::{NODE_CPUS, World};
 
 impl World {
-    pub fn pod_mut(&mut self, name: &str) -> &mut model::Pod {
+    pub fn pod_mut(&mut self, name: &str) -> &mut k8s::Pod {
         Arc::make_mut(&mut self.pods.get_mut(name).unwrap().object)
     }
 

@@ -1,7 +1,7 @@
 //! Nominations: when they are written, when they are not, and how many.
 
 use anyhow::anyhow;
-use scaleplan::cluster::{ConfigMap, Nomination};
+use scaleplan::kubernetes::{ConfigMap, Nomination};
 use serde_json::json;
 
 use crate::Rig;

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use scaleplan::cloud::CloudGroup;
-use scaleplan::cluster::{Activity, ConfigMap, Event, Lease};
-use scaleplan::model::{self, Failure, Snapshot, Text, Time};
+use scaleplan::kubernetes::{Activity, ConfigMap, Event, Lease};
+use scaleplan::model::api::{Failure, Snapshot};
+use scaleplan::model::{Text, Time, api, k8s};
 use serde_json::json;
 use tokio::sync::watch::Sender;
 use tokio::time::Instant;
@@ -45,7 +46,7 @@ pub fn group(name: &'static str, cost: f64) -> Group {
 pub struct Machine {
     pub group: &'static str,
     pub launched: Time,
-    pub node: Option<Arc<model::Node>>,
+    pub node: Option<Arc<k8s::Node>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,7 +65,7 @@ pub struct App {
 #[derive(Debug)]
 pub struct Pod {
     pub app: &'static str,
-    pub object: Arc<model::Pod>,
+    pub object: Arc<k8s::Pod>,
     pub bound_at: Option<Time>,
 }
 
@@ -166,7 +167,7 @@ impl World {
         Some((self.healthy(name) + app.max_unavailable?).saturating_sub(app.replicas))
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &Arc<model::Node>> {
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<k8s::Node>> {
         self.machines.values().filter_map(|machine| machine.node.as_ref())
     }
 
@@ -174,7 +175,7 @@ impl World {
         self.nodes().find(|node| node.is_draining()).map(|node| node.name().to_string())
     }
 
-    pub fn node_mut(&mut self, name: &str) -> &mut model::Node {
+    pub fn node_mut(&mut self, name: &str) -> &mut k8s::Node {
         Arc::make_mut(self.machines.get_mut(name).unwrap().node.as_mut().unwrap())
     }
 
@@ -287,14 +288,14 @@ impl World {
         let read = |group: &Group| {
             let members = self.machines.iter().filter(|(_, machine)| machine.group == group.name);
             let is_failing = group.is_dry && self.size(group.name) < group.target;
-            let mut spec = model::NodeGroup {
+            let mut spec = api::NodeGroup {
                 name: group.name.into(),
                 min_size: group.min,
                 max_size: 30,
                 target_size: Some(group.target),
                 hourly_cost: Some(group.cost),
                 instances: members
-                    .map(|(name, _)| model::Instance { provider_id: name.as_str().into(), ..Default::default() })
+                    .map(|(name, _)| api::Instance { provider_id: name.as_str().into(), ..Default::default() })
                     .collect(),
                 failure: is_failing.then(|| Failure {
                     code: "OutOfCapacity".into(),
@@ -305,7 +306,7 @@ impl World {
             };
             let room = [("cpu", NODE_CPUS.to_string()), ("memory", "16Gi".into())];
             spec.template.allocatable =
-                room.into_iter().map(|(name, it)| (name, model::DeclaredQuantity(it.into()))).collect();
+                room.into_iter().map(|(name, it)| (name, scaleplan::model::DeclaredQuantity(it.into()))).collect();
             spec.zones = group.zones.iter().map(|zone| (*zone).into()).collect();
             spec.scale_down.rebalances_zones = !group.zones.is_empty();
             CloudGroup {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use scaleplan::model::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, WarningCode};
+use scaleplan::model::api::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, WarningCode};
 
 use crate::in_project;
 

@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 
 use fastrand::Rng;
 use scaleplan::Snapshot;
-use scaleplan::model::{Quantity, parse_go_duration};
+use scaleplan::model::Quantity;
 use serde_json::{Value, json};
 
 use crate::random::Cluster;
@@ -25,19 +25,6 @@ fn a_quantity_prints_as_text_that_reads_the_same() {
             let text = jumble(&mut rng, "0|1|7|999|9223372036854775807|00000000000000000000|.|-|+|e|E|Ei|Ki|n|m|k| |é");
             if let Ok(quantity) = text.parse::<Quantity>() {
                 assert_eq!(quantity.to_string().parse::<Quantity>().ok(), Some(quantity), "{text}");
-            }
-        }
-    }
-}
-
-#[test]
-fn a_duration_is_within_gos_range_or_named_in_the_error() {
-    for (_, mut rng) in seeds() {
-        for _ in 0..100 {
-            let text = jumble(&mut rng, "0|1|30|9223372036854775807|.|-|+|e|h|m|s|ns|µs| |é");
-            match parse_go_duration(&text) {
-                Ok(duration) => assert!(duration.as_nanos() <= 1 << 63, "{text}"),
-                Err(error) => assert!(error.contains(&text), "{text}"),
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use scaleplan::Plan;
-use scaleplan::model::NewNode;
+use scaleplan::model::api::NewNode;
 use serde_json::{Value, json};
 
 use crate::random::{Cluster, ZONE};

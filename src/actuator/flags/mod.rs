@@ -12,7 +12,7 @@ use clap::{ArgAction, Parser, ValueEnum};
 
 pub use planning::{Planning, Removal};
 
-use crate::model::{parse_go_bool, parse_go_duration};
+use crate::model::go::{parse_go_bool, parse_go_duration};
 
 /// Watches a cluster, asks the scaleplan service for a plan, and applies it to the cloud's node groups.
 #[derive(Clone, Debug, Parser)]

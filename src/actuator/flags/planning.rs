@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::model::{Options, Quantity, ScaleDownOptions, Text, parse_go_bool, parse_go_duration};
+use crate::model::api::{Options, ScaleDownOptions};
+use crate::model::go::{parse_go_bool, parse_go_duration};
+use crate::model::{Quantity, Text};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Planning {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 pub use digest::{Digest, Timers};
 pub use store::{NAME, Store};
 
-use crate::model::{BoughtInVain, Text, Time};
+use crate::model::api::BoughtInVain;
+use crate::model::{Text, Time};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Digest, Journal, Timers, Unanswered};
-use crate::cluster::{ConfigMap, Kubernetes};
+use crate::kubernetes::{ConfigMap, Kubernetes};
 use crate::model::Time;
 
 pub const NAME: &str = "scaleplan-journal";

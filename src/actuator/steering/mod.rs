@@ -14,7 +14,7 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, MutexGuard, Notify, watch};
 
 use super::Context;
-use crate::model::{Plan, Snapshot};
+use crate::model::api::{Plan, Snapshot};
 pub use replan::Basis;
 use wishes::Wishes;
 

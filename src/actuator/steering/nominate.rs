@@ -13,8 +13,10 @@ use super::pace::{Pace, QUIET, Stir, WATCH_LAG};
 use super::siblings::{Nominated, is_open_to};
 use super::wishes::{Wish, Wishes};
 use crate::actuator::Context;
-use crate::cluster::Nomination;
-use crate::model::{Pod, Snapshot, Text};
+use crate::kubernetes::Nomination;
+use crate::model::Text;
+use crate::model::api::Snapshot;
+use crate::model::k8s::Pod;
 
 /// After this many writes the order is worked out again, since a plan or a node may have come.
 const BATCH: usize = 48;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::Pod;
+use crate::model::k8s::Pod;
 
 /// The scheduler's round is over when it has cleared nothing for this long. By default it writes every 20 ms.
 pub const QUIET: Duration = Duration::from_millis(100);

@@ -11,7 +11,8 @@ use tracing::{Instrument, info_span};
 use crate::actuator::Context;
 use crate::actuator::gather::{NodesByMachine, drop_untried_pods};
 use crate::actuator::resize::Resize;
-use crate::model::{NodeGroup, Options, Snapshot, Time};
+use crate::model::Time;
+use crate::model::api::{NodeGroup, Options, Snapshot};
 
 /// What the loop's last plan rested on, besides the cluster.
 pub struct Basis {

@@ -7,7 +7,8 @@
 use foldhash::HashMap;
 
 use crate::fit::{FirstMiss, taints};
-use crate::model::{Node, Pod, SpreadConstraint, Text};
+use crate::model::Text;
+use crate::model::k8s::{Node, Pod, SpreadConstraint};
 
 pub fn is_open_to(node: &Node, pod: &Pod) -> bool {
     node.is_ready() && taints::check(&pod.spec.tolerations, &node.spec.taints, &mut FirstMiss).is_continue()

@@ -8,7 +8,9 @@ use tokio::time::Instant;
 
 use crate::actuator::narrate::pending_pods;
 use crate::fit::requests;
-use crate::model::{Node, Plan, Pod, Snapshot, Text};
+use crate::model::Text;
+use crate::model::api::{Plan, Snapshot};
+use crate::model::k8s::{Node, Pod};
 
 /// The scheduler tries every pod this often. A pod that it has not bound to a node with room by then is held back by
 /// something that the planner cannot see, and must not keep that room from others.

@@ -11,8 +11,9 @@ use super::ec2::{self, Ebs, Image, InstanceType, LaunchData, Mapping, TemplateVe
 use super::machine::{self, Launch, Managed};
 use super::{Aws, CallError, group, tags};
 use crate::cloud::CloudGroup;
-use crate::model::well_known::{BETA_REGION, REGION};
-use crate::model::{Failure, NodeGroup, Text};
+use crate::model::Text;
+use crate::model::api::{Failure, NodeGroup};
+use crate::model::k8s::well_known::{BETA_REGION, REGION};
 
 pub const ACTIVITIES: &str = "autoscaling:DescribeScalingActivities";
 pub const CONFIGURATIONS: &str = "autoscaling:DescribeLaunchConfigurations";

@@ -5,9 +5,10 @@ use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
 
 use super::tags;
 use crate::cloud::{CloudGroup, PAUSED};
-use crate::model::{
-    Effect, Failure, GroupScaleDown, Instance, InstanceState, NodeGroup, Taint, Text, Time, parse_go_bool,
-};
+use crate::model::api::{Failure, GroupScaleDown, Instance, InstanceState, NodeGroup};
+use crate::model::go::parse_go_bool;
+use crate::model::k8s::{Effect, Taint};
+use crate::model::{Text, Time};
 
 /// Spot capacity usually costs 30 to 50% of the on-demand price.
 pub const SPOT_FACTOR: f64 = 0.4;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ec2::{Image, InstanceType, LaunchData, Mapping};
-use crate::model::well_known::{ARCH, CPU, INSTANCE_TYPE, MEMORY, OS, PODS, STORAGE};
-use crate::model::{DeclaredResources, DeclaredTemplate, Quantity};
+use crate::model::api::DeclaredTemplate;
+use crate::model::k8s::well_known::{ARCH, CPU, INSTANCE_TYPE, MEMORY, OS, PODS, STORAGE};
+use crate::model::{DeclaredResources, Quantity};
 
 const MEBIBYTE: i64 = 1 << 20;
 const GIBIBYTE: i64 = 1 << 30;

@@ -3,9 +3,11 @@
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 
 use crate::cloud::apply_own_setting;
-use crate::model::spelling::nearest;
-use crate::model::well_known::{CPU, MEMORY, PODS, STORAGE};
-use crate::model::{DeclareWith, Effect, NodeGroup, Quantity, Taint};
+use crate::model::Quantity;
+use crate::model::api::{DeclareWith, NodeGroup};
+use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE};
+use crate::model::k8s::{Effect, Taint};
+use crate::spelling::nearest;
 
 const TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
 const SECTIONS: [&str; 4] = ["label", "taint", "resources", "autoscaling-options"];
@@ -83,7 +85,7 @@ fn apply_template(rest: &str, value: &str, group: &mut NodeGroup) -> Result<(), 
                 return Err(format!("looks misspelt. Did you mean {TEMPLATE}resources/{meant}?"));
             }
         }
-        ("autoscaling-options", option) => group.set_autoscaling_option(option, value)?,
+        ("autoscaling-options", option) => crate::cloud::set_autoscaling_option(option, value, group)?,
         (section, name) => {
             let meant = nearest(section, SECTIONS).map(|meant| format!(" Did you mean {TEMPLATE}{meant}/{name}?"));
             return Err(format!("is not read.{}", meant.unwrap_or_default()));
@@ -140,7 +142,7 @@ mod tests {
             let (key, value) = (jumble(keys), jumble(values));
             let group = NodeGroup { name: "g".into(), ..tagged(&[(&key, &value)]) };
             let snapshot = serde_json::json!({"nodeGroups": [group]}).to_string();
-            let verdict = crate::model::Snapshot::from_json(&snapshot).map(|snapshot| snapshot.validate());
+            let verdict = crate::model::api::Snapshot::from_json(&snapshot).map(|snapshot| snapshot.validate());
             assert!(matches!(verdict, Ok(Ok(()))), "{key}={value}: {verdict:?}");
         }
     }

@@ -6,7 +6,9 @@ use foldhash::HashMap;
 
 use super::objects::Object;
 use crate::cloud::{CloudGroup, PAUSED};
-use crate::model::{Failure, Instance, InstanceState, NodeGroup, Text, Time, parse_go_bool};
+use crate::model::api::{Failure, Instance, InstanceState, NodeGroup};
+use crate::model::go::parse_go_bool;
+use crate::model::{Text, Time};
 
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";

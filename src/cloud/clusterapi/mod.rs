@@ -17,7 +17,8 @@ use kube::Client;
 pub use discovery::Discovery;
 
 use super::{Discovered, Permit, Provider, Rights, Target, WriteError};
-use crate::model::{Right, listed};
+use crate::kubernetes::rights::Right;
+use crate::words::listed;
 use group::Inventory;
 use objects::{GROUP_KINDS, Object};
 use watch::Watches;

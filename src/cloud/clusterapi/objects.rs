@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::model::Time;
-use crate::model::well_known::PLACEHOLDER_SCHEME;
+use crate::model::k8s::well_known::PLACEHOLDER_SCHEME;
 
 pub const GROUP_KINDS: [&str; 3] = ["MachineDeployment", "MachineSet", "MachinePool"];
 

@@ -6,9 +6,11 @@ use anyhow::Result;
 
 use super::objects::Object;
 use crate::cloud::apply_own_setting;
-use crate::model::spelling::nearest;
-use crate::model::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
-use crate::model::{DeclareWith, DeclaredQuantity, DeclaredTemplate, Effect, NodeGroup, Quantity, Taint, Text};
+use crate::model::api::{DeclareWith, DeclaredTemplate, NodeGroup};
+use crate::model::k8s::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
+use crate::model::k8s::{Effect, Taint};
+use crate::model::{DeclaredQuantity, Quantity, Text};
+use crate::spelling::nearest;
 
 const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
 const SETTINGS: [&str; 10] = [
@@ -40,7 +42,7 @@ pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Obj
             (Some((prefix, setting)), _) if nearest(prefix, [CAPACITY]).is_some() => {
                 Err(format!("is not read. Did you mean {CAPACITY}/{setting}?"))
             }
-            (_, Some(option)) => spec.set_autoscaling_option(option, value.trim()),
+            (_, Some(option)) => crate::cloud::set_autoscaling_option(option, value.trim(), spec),
             _ => apply_own_setting(key, value.trim(), spec),
         };
         spec.warnings.extend(applied.err().map(|problem| format!("annotation {key}={value:.200} {problem}").into()));

@@ -12,7 +12,7 @@ use super::ClusterApi;
 use super::group::Inventory;
 use super::objects::Object;
 use crate::cloud::{CloudGroup, Permit, Target, WriteError, check_resize, check_terminate, failed_to_connect};
-use crate::model::InstanceState;
+use crate::model::api::InstanceState;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The controllers write a group's status often, and each write is a conflict for ours.

@@ -3,10 +3,13 @@
 use super::{Case, reason};
 use crate::fit::{Amounts, CounterId, Miss, NEW_NODE};
 use crate::groups::{Source, Template};
-use crate::model::spelling::{nearest, nearest_key};
-use crate::model::well_known::{CPU, MEMORY, PODS, STORAGE};
-use crate::model::{Labels, Operator, Reason, ReasonCode, Requirement, Taint, Text, counted, listed};
+use crate::model::api::{Reason, ReasonCode};
+use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE};
+use crate::model::k8s::{Operator, Requirement, Taint};
+use crate::model::{Labels, Text};
 use crate::planner::world::{Offer, OfferId};
+use crate::spelling::{nearest, nearest_key};
+use crate::words::{counted, listed};
 
 impl Case<'_, '_> {
     pub(super) fn filter_reason(&self, template: &Template, offer: OfferId, miss: &Miss) -> Reason {

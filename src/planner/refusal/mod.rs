@@ -12,7 +12,8 @@ use super::problem::{Demand, DemandId, Problem};
 use super::world::{GroupId, OfferId};
 use super::zones;
 use crate::fit::Miss;
-use crate::model::{GroupRefusal, Reason, ReasonCode, Rejection, counted};
+use crate::model::api::{GroupRefusal, Reason, ReasonCode, Rejection};
+use crate::words::counted;
 
 const MOST_GROUPS: usize = 25;
 /// Demands that are judged on one trial node: enough to pay for it, few enough to stay in the cache.

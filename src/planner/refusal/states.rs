@@ -3,9 +3,11 @@
 use super::filters::shown;
 use super::{Case, Cause, reason, size_after};
 use crate::fit::Miss;
-use crate::model::{DeclareWith, Reason, ReasonCode, Text, counted, listed, rough_duration};
+use crate::model::Text;
+use crate::model::api::{DeclareWith, Reason, ReasonCode};
 use crate::planner::in_vain::Finding;
 use crate::planner::world::OfferId;
+use crate::words::{counted, listed, rough_duration};
 
 impl Case<'_, '_> {
     pub(super) fn name(&self) -> &Text {

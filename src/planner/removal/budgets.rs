@@ -4,7 +4,9 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Stay;
-use crate::model::{KeptCode, Object, Pod, PodDisruptionBudget, Text};
+use crate::model::Text;
+use crate::model::api::KeptCode;
+use crate::model::k8s::{Object, Pod, PodDisruptionBudget};
 use crate::planner::world::World;
 
 pub type BudgetId = usize;

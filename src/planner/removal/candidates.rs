@@ -9,12 +9,15 @@ use super::pods::{Fate, fate, utilization};
 use super::unreadable::Unreadable;
 use crate::fit::{NodeId, ShapeId};
 use crate::groups::{Group, Member, State, transient};
-use crate::model::well_known::SCALE_DOWN_DISABLED;
-use crate::model::{HOUR, Kept, KeptCode, MINUTE, Object, Pod, Time, listed};
+use crate::model::api::{Kept, KeptCode};
+use crate::model::k8s::well_known::SCALE_DOWN_DISABLED;
+use crate::model::k8s::{Object, Pod};
+use crate::model::{HOUR, MINUTE, Time};
 use crate::planner::access::Access;
 use crate::planner::draft::Draft;
 use crate::planner::problem::Problem;
 use crate::planner::world::{GroupId, RealNode};
+use crate::words::listed;
 
 pub struct Candidate<'a> {
     pub node: NodeId,

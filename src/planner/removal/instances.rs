@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use foldhash::HashSet;
 
 use crate::groups::{Group, Member, State, UnmatchedNodes};
-use crate::model::{Instance, InstanceTermination, Plan, ReasonCode, TerminationCode};
+use crate::model::api::{Instance, InstanceTermination, Plan, ReasonCode, TerminationCode};
 use crate::planner::draft::Draft;
 use crate::planner::problem::Problem;
 use crate::planner::world::GroupId;

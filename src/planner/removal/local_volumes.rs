@@ -4,8 +4,10 @@ use foldhash::{HashMap, HashSet};
 
 use crate::fit::node_affinity;
 use crate::groups::Group;
-use crate::model::well_known::{ARCH, HOSTNAME, INSTANCE_TYPE, OS};
-use crate::model::{Node, NodeSelector, Object, Operator, PersistentVolume, Requirement, Snapshot, Text};
+use crate::model::Text;
+use crate::model::api::Snapshot;
+use crate::model::k8s::well_known::{ARCH, HOSTNAME, INSTANCE_TYPE, OS};
+use crate::model::k8s::{Node, NodeSelector, Object, Operator, PersistentVolume, Requirement};
 use crate::planner::world::RealNode;
 
 /// Stands for `matchFields`, which can only name the node.

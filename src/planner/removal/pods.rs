@@ -1,8 +1,10 @@
 //! Which pods hold their node, and how much of a node is in use.
 
 use crate::fit::{Amounts, FirstMiss, taints};
-use crate::model::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
-use crate::model::{Effect, GroupScaleDown, HOUR, Node, Object, Pod, Taint, Volume};
+use crate::model::HOUR;
+use crate::model::api::GroupScaleDown;
+use crate::model::k8s::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
+use crate::model::k8s::{Effect, Node, Object, Pod, Taint, Volume};
 use crate::planner::quota::gpus;
 use crate::planner::world::{RealNode, World};
 

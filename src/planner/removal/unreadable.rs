@@ -2,9 +2,8 @@
 
 use foldhash::HashMap;
 
-use crate::model::{
-    Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget, Snapshot, UnreadableObject,
-};
+use crate::model::api::{Snapshot, UnreadableObject};
+use crate::model::k8s::{Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget};
 use crate::planner::world::RealNode;
 
 pub struct Unreadable<'a> {

@@ -1,0 +1,48 @@
+//! The kinds that only the command line reads. In a cluster, controllers and admission turn them into pods.
+
+use crate::model::k8s::{Condition, Metadata, Owner, PersistentVolumeClaim, PodTemplate, PreemptionPolicy};
+use crate::model::{Labels, Text};
+
+kubernetes! {
+    /// A Deployment, ReplicaSet, ReplicationController, StatefulSet or Job.
+    struct Workload misplaced ["replicas", "template"] {
+        kind "kind": Text,
+        metadata "metadata": WorkloadMetadata,
+        spec "spec": WorkloadSpec,
+        status "status": WorkloadStatus,
+    }
+
+    struct WorkloadMetadata misplaced ["replicas"] {
+        name "name": Text,
+        generate_name "generateName": Text,
+        namespace "namespace": Text,
+        labels "labels": Labels,
+        owners "ownerReferences": Vec<Owner>,
+    }
+
+    struct WorkloadSpec misplaced ["containers", "nodeSelector", "tolerations", "affinity", "topologySpreadConstraints"] {
+        replicas "replicas": Option<u32>,
+        parallelism "parallelism": Option<u32>,
+        completions "completions": Option<u32>,
+        suspend "suspend": bool,
+        ordinals "ordinals": Ordinals,
+        template "template": PodTemplate,
+        claim_templates "volumeClaimTemplates": Vec<PersistentVolumeClaim>,
+    }
+
+    struct Ordinals {
+        start "start": u32,
+    }
+
+    struct WorkloadStatus {
+        succeeded "succeeded": u32,
+        conditions "conditions": Vec<Condition>,
+    }
+
+    struct PriorityClass {
+        metadata "metadata": Metadata,
+        value "value": i32,
+        global_default "globalDefault": bool,
+        preemption_policy "preemptionPolicy": PreemptionPolicy,
+    }
+}

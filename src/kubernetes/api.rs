@@ -1,0 +1,282 @@
+//! [`Kubernetes`] on a real API server.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use axum::http::Method;
+use kube::Client;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::watch::{Receiver, Sender};
+
+use super::prune::{UNFINISHED, Watchable};
+use super::request::{Refusal, call, get, query, save};
+use super::salvage::Salvaged;
+use super::watch::Store;
+use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, Nomination, nomination};
+use crate::model::Time;
+use crate::model::api::Snapshot;
+use crate::model::k8s::well_known::DRAINING;
+use crate::model::k8s::{
+    CsiNode, DaemonSet, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
+    StorageClass,
+};
+
+const PAGE: usize = 500;
+const LEASES: &str = "/apis/coordination.k8s.io/v1";
+
+pub struct ApiServer {
+    client: Client,
+    namespace: String,
+    activity: Sender<Activity>,
+    pods: Store<Pod>,
+    nodes: Store<Node>,
+    daemon_sets: Store<DaemonSet>,
+    namespaces: Store<Namespace>,
+    claims: Store<PersistentVolumeClaim>,
+    volumes: Store<PersistentVolume>,
+    storage_classes: Store<StorageClass>,
+    csi_nodes: Store<CsiNode>,
+    budgets: Store<PodDisruptionBudget>,
+}
+
+#[derive(Deserialize)]
+struct List<T> {
+    #[serde(default)]
+    metadata: StoredMetadata,
+    items: Vec<T>,
+}
+
+/// A ConfigMap or a Lease, with only the fields that are used, so that no other can make it unreadable.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Stored {
+    metadata: StoredMetadata,
+    data: BTreeMap<String, String>,
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StoredMetadata {
+    namespace: String,
+    resource_version: Option<String>,
+    annotations: BTreeMap<String, String>,
+    /// Of a list that has another page.
+    #[serde(rename = "continue")]
+    next_page: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    holder_identity: String,
+    lease_duration_seconds: i32,
+    acquire_time: Option<Time>,
+    renew_time: Option<Time>,
+    lease_transitions: i32,
+}
+
+impl ApiServer {
+    /// Starts the watches.
+    pub fn new(client: Client, namespace: &str) -> Self {
+        let activity = Sender::default();
+        fn quiet<T: Watchable>(client: &Client, activity: &Sender<Activity>) -> Store<T> {
+            Store::start(client, activity, |_, _, _| {})
+        }
+        Self {
+            pods: Store::start(&client, &activity, |before, after, activity| {
+                let was_refused = before.is_some_and(|pod| pod.unschedulable().is_some());
+                activity.refusals += u64::from(!was_refused && after.unschedulable().is_some() && !after.is_daemon());
+                activity.arrivals += u64::from(was_refused && after.is_bound());
+            }),
+            nodes: Store::start(&client, &activity, |before, after, activity| {
+                activity.arrivals += u64::from(before.is_none());
+                activity.new_nodes +=
+                    u64::from(after.spec.provider_id != before.map_or("", |node| &node.spec.provider_id));
+            }),
+            daemon_sets: quiet(&client, &activity),
+            namespaces: quiet(&client, &activity),
+            claims: quiet(&client, &activity),
+            volumes: quiet(&client, &activity),
+            storage_classes: quiet(&client, &activity),
+            csi_nodes: quiet(&client, &activity),
+            budgets: quiet(&client, &activity),
+            namespace: namespace.into(),
+            activity,
+            client,
+        }
+    }
+}
+
+fn lease_from(Stored { metadata, spec, .. }: Stored) -> Lease {
+    Lease {
+        version: metadata.resource_version,
+        namespace: metadata.namespace,
+        holder: spec.holder_identity,
+        seconds: spec.lease_duration_seconds,
+        acquired: spec.acquire_time,
+        renewed: spec.renew_time,
+        transitions: spec.lease_transitions,
+    }
+}
+
+#[async_trait]
+impl Kubernetes for ApiServer {
+    fn view(&self) -> Result<Snapshot> {
+        let mut unreadable = Vec::new();
+        Ok(Snapshot {
+            pods: self.pods.objects(&mut unreadable)?,
+            nodes: self.nodes.objects(&mut unreadable)?,
+            daemon_sets: self.daemon_sets.objects(&mut unreadable)?,
+            namespaces: self.namespaces.objects(&mut unreadable)?,
+            claims: self.claims.objects(&mut unreadable)?,
+            volumes: self.volumes.objects(&mut unreadable)?,
+            storage_classes: self.storage_classes.objects(&mut unreadable)?,
+            csi_nodes: self.csi_nodes.objects(&mut unreadable)?,
+            budgets: self.budgets.objects(&mut unreadable)?,
+            unreadable,
+            ..Snapshot::default()
+        })
+    }
+
+    fn activity(&self) -> Receiver<Activity> {
+        self.activity.subscribe()
+    }
+
+    async fn config_map(&self, name: &str) -> Result<Option<ConfigMap>> {
+        let found = get(&self.client, &format!("/api/v1/namespaces/{}/configmaps/{name}", self.namespace)).await?;
+        Ok(found.map(|Stored { metadata, data, .. }| ConfigMap {
+            version: metadata.resource_version,
+            annotations: metadata.annotations,
+            data,
+        }))
+    }
+
+    async fn save_config_map(&self, name: &str, config_map: &ConfigMap) -> Result<String> {
+        let ConfigMap { version, annotations, data } = config_map;
+        let object =
+            json!({"metadata": {"name": name, "resourceVersion": version, "annotations": annotations}, "data": data});
+        save(&self.client, &format!("/api/v1/namespaces/{}/configmaps", self.namespace), name, &object).await
+    }
+
+    async fn lease(&self, name: &str) -> Result<Option<Lease>> {
+        Ok(get(&self.client, &format!("{LEASES}/namespaces/{}/leases/{name}", self.namespace)).await?.map(lease_from))
+    }
+
+    async fn foreign_leases(&self, name: &str) -> Result<Vec<Lease>> {
+        let fields = query("fieldSelector", &format!("metadata.name={name},metadata.namespace!={}", self.namespace));
+        // Every node has a Lease. Version 0 lets the API server filter them from memory.
+        let list: List<_> =
+            call(&self.client, Method::GET, &format!("{LEASES}/leases?resourceVersion=0&{fields}"), None).await?;
+        Ok(list.items.into_iter().map(lease_from).collect())
+    }
+
+    async fn save_lease(&self, name: &str, lease: &Lease) -> Result<()> {
+        let micro = |time: Option<Time>| time.map(|time| format!("{time:.6}"));
+        let object = json!({
+            "metadata": {"name": name, "resourceVersion": lease.version},
+            "spec": {
+                "holderIdentity": lease.holder, "leaseDurationSeconds": lease.seconds, "leaseTransitions": lease.transitions,
+                "acquireTime": micro(lease.acquired), "renewTime": micro(lease.renewed),
+            },
+        });
+        save(&self.client, &format!("{LEASES}/namespaces/{}/leases", self.namespace), name, &object).await.map(drop)
+    }
+
+    async fn emit(&self, event: &Event) -> Result<()> {
+        let (subject, now) = (&event.subject, format!("{:.0}", Time::now()));
+        let object = json!({
+            "metadata": {"name": format!("{}.{:x}", format!("{:.200}", subject.name).trim_end_matches(['.', '-']), fastrand::u64(..))},
+            "involvedObject": {"apiVersion": "v1", "kind": subject.kind, "namespace": subject.namespace, "name": subject.name, "uid": subject.uid},
+            "reason": event.reason, "message": event.message[..event.message.floor_char_boundary(1024)],
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            // Alerts and event exporters filter on Cluster Autoscaler's name.
+            "source": {"component": "cluster-autoscaler"}, "reportingComponent": "scaleplan",
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        });
+        let namespace = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
+        call::<IgnoredAny>(&self.client, Method::POST, &format!("/api/v1/namespaces/{namespace}/events"), Some(&object))
+            .await
+            .map(drop)
+    }
+
+    async fn node(&self, name: &str) -> Result<Option<Node>> {
+        let found = get::<Salvaged<Node>>(&self.client, &format!("/api/v1/nodes/{name}")).await?;
+        let mut node = found.map(Salvaged::whole).transpose()?;
+        node.as_mut().map(Watchable::prune);
+        Ok(node)
+    }
+
+    async fn node_identities(&self) -> Result<Vec<NodeIdentity>> {
+        let (mut identities, mut next_page) = (Vec::new(), String::new());
+        loop {
+            let path = format!("/api/v1/nodes?limit={PAGE}&{}", query("continue", &next_page));
+            let page: List<Salvaged<Node>> = call(&self.client, Method::GET, &path, None).await?;
+            identities.extend(page.items.into_iter().map(|Salvaged { object: node, .. }| NodeIdentity {
+                name: node.metadata.name,
+                provider_id: node.spec.provider_id,
+            }));
+            next_page = page.metadata.next_page;
+            if next_page.is_empty() {
+                return Ok(identities);
+            }
+        }
+    }
+
+    async fn pods_on(&self, node: &str) -> Result<Vec<Pod>> {
+        let fields = query("fieldSelector", &format!("spec.nodeName={node},{UNFINISHED}"));
+        let list: List<Salvaged<Pod>> =
+            call(&self.client, Method::GET, &format!("/api/v1/pods?{fields}"), None).await?;
+        list.items.into_iter().map(Salvaged::whole).collect()
+    }
+
+    async fn set_draining(&self, node: &Node, draining: bool) -> Result<()> {
+        let path = format!("/api/v1/nodes/{}", node.name());
+        for _ in 0..5 {
+            let Some(mut object) = get::<Value>(&self.client, &path).await? else { return Ok(()) };
+            // A node that has become unreadable must still be given back.
+            let live = serde_json::from_str::<Salvaged<Node>>(&object.to_string())?.object;
+            if live.metadata.uid != node.metadata.uid || live.is_draining() == draining {
+                return Ok(());
+            }
+            let mut taints = object["spec"]["taints"].as_array().cloned().unwrap_or_default();
+            taints.retain(|taint| taint["key"] != DRAINING);
+            // The list has one owner. Writing as that owner keeps the record of who set the node's other taints.
+            let manager = live.taint_writer().filter(|_| !taints.is_empty()).map_or("scaleplan", |writer| writer);
+            let since = (Time::now().unix_millis() / 1000).to_string();
+            taints.extend(draining.then(|| json!({"key": DRAINING, "value": since, "effect": "NoSchedule"})));
+            object["spec"]["taints"] = taints.into();
+            let path = format!("{path}?{}", query("fieldManager", manager));
+            match call::<IgnoredAny>(&self.client, Method::PUT, &path, Some(&object)).await {
+                Err(error) if Refusal::of(&error).is_some_and(|refusal| refusal.code == 409) => {}
+                result => return result.map(drop),
+            }
+        }
+        bail!("node {} keeps changing", node.name())
+    }
+
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<Nomination> {
+        nomination::write(&self.client, pod, node).await
+    }
+
+    async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction> {
+        let (namespace, name) = (pod.metadata.namespace(), &pod.metadata.name);
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name},
+            // Its replacement may have the same name, on another node.
+            "deleteOptions": {"gracePeriodSeconds": grace_seconds, "preconditions": {"uid": pod.metadata.uid}},
+        });
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction");
+        let Err(error) = call::<IgnoredAny>(&self.client, Method::POST, &path, Some(&eviction)).await else {
+            return Ok(Eviction::Accepted);
+        };
+        match Refusal::of(&error) {
+            Some(refusal) if refusal.code == 404 => Ok(Eviction::Accepted),
+            Some(refusal) if [409, 429].contains(&refusal.code) => Ok(Eviction::Refused(refusal.message.clone())),
+            _ => Err(error),
+        }
+    }
+}

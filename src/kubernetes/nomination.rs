@@ -1,0 +1,66 @@
+//! Writes a pod's `status.nominatedNodeName`, and tells our own values from the scheduler's by their field manager.
+
+use anyhow::Result;
+use kube::Client;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::request::{Refusal, patch};
+use crate::model::k8s::Pod;
+
+/// It writes no other field, and the API server drops a manager's entry with its last field.
+const MANAGER: &str = "scaleplan-steering";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Nomination {
+    Written,
+    /// It is gone, bound, or nominated by the scheduler.
+    PodChanged,
+    Forbidden(String),
+}
+
+pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<Nomination> {
+    const FIELD: &str = "/status/nominatedNodeName";
+    // A test for null passes when the field is absent.
+    let current = Some(&pod.steered_to).filter(|node| !node.is_empty());
+    let operations = json!([
+        {"op": "test", "path": "/metadata/uid", "value": pod.metadata.uid},
+        {"op": "test", "path": "/spec/nodeName", "value": null},
+        {"op": "test", "path": FIELD, "value": current},
+        match node {
+            Some(node) => json!({"op": "add", "path": FIELD, "value": node}),
+            None => json!({"op": "remove", "path": FIELD}),
+        },
+    ]);
+    let (namespace, name) = (pod.metadata.namespace(), &pod.metadata.name);
+    let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status?fieldManager={MANAGER}");
+    let Err(error) = patch(client, &path, &operations).await else { return Ok(Nomination::Written) };
+    match Refusal::of(&error) {
+        Some(refusal) if [404, 409, 422].contains(&refusal.code) => Ok(Nomination::PodChanged),
+        // An admission webhook refuses with 400 unless it names another code.
+        Some(refusal) if [400, 403].contains(&refusal.code) => Ok(Nomination::Forbidden(refusal.to_string())),
+        _ => Err(error),
+    }
+}
+
+/// `json` is the pod as the API server sent it. Few pods are nominated, so only those are read a second time.
+pub fn mark_if_ours(pod: &mut Pod, json: &str) {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        managed_fields: Vec<Entry>,
+    }
+    #[derive(Deserialize)]
+    struct Entry {
+        #[serde(default)]
+        manager: String,
+    }
+    let is_ours = |object: Object| object.metadata.managed_fields.iter().any(|entry| entry.manager == MANAGER);
+    if !pod.is_bound() && !pod.status.nominated_node.is_empty() && serde_json::from_str(json).is_ok_and(is_ours) {
+        pod.steered_to = pod.status.nominated_node.clone();
+    }
+}

@@ -1,0 +1,123 @@
+//! Drops what the slim types hold but no rule needs, so that it neither fills memory nor counts as a change.
+
+use super::nomination;
+use crate::model::Text;
+use crate::model::k8s::{
+    CsiNode, DaemonSet, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
+    PodSpec, StorageClass, Volume,
+};
+
+/// A kind that the actuator watches.
+pub trait Watchable: Object + std::fmt::Debug + Send + Sync + 'static {
+    const GROUP: &str;
+    const PLURAL: &str;
+    const FIELDS: &str = "";
+
+    /// Returns the `resourceVersion`, which it removes.
+    fn prune(&mut self) -> Text;
+
+    /// Notes which values are ours. Only the object's JSON has the field managers that tell.
+    fn mark_own_fields(&mut self, _json: &str) {}
+}
+
+macro_rules! watchable {
+    ($($type:ident: $group:literal $plural:literal $(where $fields:ident)?, $prune:expr $(, $mark:path)?;)*) => {$(
+        impl Watchable for $type {
+            const GROUP: &str = $group;
+            const PLURAL: &str = $plural;
+            $(const FIELDS: &str = $fields;)?
+
+            fn prune(&mut self) -> Text {
+                let prune: fn(&mut Self) = $prune;
+                prune(self);
+                self.kind = Text::default();
+                std::mem::take(&mut self.metadata.version)
+            }
+
+            $(fn mark_own_fields(&mut self, json: &str) {
+                $mark(self, json);
+            })?
+        }
+    )*};
+}
+
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+watchable! {
+    Pod: "" "pods" where UNFINISHED, prune_pod, nomination::mark_if_ours;
+    Node: "" "nodes", prune_node;
+    DaemonSet: "apps" "daemonsets", |set| prune_spec(&mut set.spec.template.spec);
+    Namespace: "" "namespaces", |_| {};
+    PersistentVolumeClaim: "" "persistentvolumeclaims", |_| {};
+    PersistentVolume: "" "persistentvolumes", |_| {};
+    StorageClass: "storage.k8s.io" "storageclasses", |_| {};
+    CsiNode: "storage.k8s.io" "csinodes", |_| {};
+    PodDisruptionBudget: "policy" "poddisruptionbudgets", |_| {};
+}
+
+fn keep<T>(items: &mut Vec<T>, is_needed: impl FnMut(&T) -> bool) {
+    items.retain(is_needed);
+    items.shrink_to_fit();
+}
+
+fn prune_pod(pod: &mut Pod) {
+    prune_spec(&mut pod.spec);
+    let (spec, status) = (&pod.spec, &mut pod.status);
+    let is_resizing = status.conditions.iter().any(|condition| condition.kind == "PodResizePending");
+    keep(&mut status.conditions, |it| it.kind == "PodResizePending" || (it.kind == "PodScheduled" && !it.holds()));
+    for statuses in [&mut status.containers, &mut status.init_containers] {
+        // A status matters only while it differs from the spec.
+        keep(statuses, |status| {
+            let asked = spec.all_containers().find(|it| it.name == status.name).map(|it| &it.resources.requests);
+            let differs = |held| Some(held) != asked;
+            status.resources.as_ref().is_some_and(|now| {
+                is_resizing || differs(&now.requests) || (!status.allocated.is_empty() && differs(&status.allocated))
+            })
+        });
+    }
+}
+
+fn prune_spec(spec: &mut PodSpec) {
+    keep(&mut spec.volumes, |volume| *volume != Volume { name: volume.name.clone(), ..Volume::default() });
+    for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
+        keep(&mut container.ports, |port| port.host_port > 0 || spec.host_network);
+        let resources = &mut container.resources;
+        resources.limits = resources.limits.entries().filter(|(name, _)| !resources.requests.contains(name)).collect();
+    }
+    if spec.scheduler_name == "default-scheduler" {
+        spec.scheduler_name = Text::default();
+    }
+    if spec.preemption_policy == crate::model::k8s::PreemptionPolicy::PreemptLowerPriority {
+        spec.preemption_policy = Default::default();
+    }
+}
+
+fn prune_node(node: &mut Node) {
+    keep(&mut node.metadata.managed_fields, |entry| entry.owns_taints());
+    let is_ready = node.status.conditions.iter().any(|it| it.kind == "Ready" && it.holds());
+    // A real node without conditions has not reported yet, unlike a hand-written one.
+    let status = if is_ready { "True" } else { "False" };
+    node.status.conditions =
+        vec![crate::model::k8s::Condition { kind: "Ready".into(), status: status.into(), ..Default::default() }];
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_secret_is_kept() {
+        let mut pod: Pod = serde_json::from_value(serde_json::json!({
+            "metadata": {"name": "p", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "SECRET"}},
+            "spec": {
+                "containers": [{"image": "SECRET", "command": ["SECRET"], "env": [{"name": "A", "value": "SECRET"}]}],
+                "volumes": [{"name": "SECRET", "secret": {"secretName": "SECRET"}}, {"name": "h", "hostPath": {"path": "/SECRET"}}],
+            },
+            "status": {"conditions": [{"type": "Ready", "status": "False", "message": "SECRET"}]},
+        }))
+        .unwrap();
+        pod.prune();
+        let sent = serde_json::to_string(&pod).unwrap();
+        assert!(!sent.contains("SECRET") && sent.contains("hostPath"), "{sent}");
+    }
+}

@@ -1,0 +1,86 @@
+//! Single requests to the API server. Their errors never quote an object.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use axum::http::{Method, Request};
+use kube::Client;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The API server's refusal.
+#[derive(Debug, thiserror::Error)]
+#[error("{code} {reason}: {message:.500}")]
+pub struct Refusal {
+    pub code: u16,
+    reason: String,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn of(error: &anyhow::Error) -> Option<&Self> {
+        error.downcast_ref()
+    }
+
+    fn from_status(status: kube::core::Status) -> Self {
+        // The message about an invalid object repeats its values.
+        let message = match status.code {
+            422 => {
+                let fields = status.details.iter().flat_map(|details| &details.causes).map(|cause| &cause.field);
+                format!("at {}", crate::words::listed(fields))
+            }
+            _ => status.message,
+        };
+        Self { code: status.code, reason: status.reason, message }
+    }
+}
+
+pub async fn call<T: DeserializeOwned>(client: &Client, method: Method, path: &str, body: Option<&Value>) -> Result<T> {
+    send(client, method, path, "application/json", body).await
+}
+
+/// `operations` are a JSON Patch.
+pub async fn patch(client: &Client, path: &str, operations: &Value) -> Result<()> {
+    send::<IgnoredAny>(client, Method::PATCH, path, "application/json-patch+json", Some(operations)).await.map(drop)
+}
+
+async fn send<T: DeserializeOwned>(
+    client: &Client,
+    method: Method,
+    path: &str,
+    content_type: &str,
+    body: Option<&Value>,
+) -> Result<T> {
+    let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
+    let request = Request::builder().method(&method).uri(path).header("content-type", content_type).body(body)?;
+    let answer = async {
+        let text = tokio::time::timeout(TIMEOUT, client.request_text(request)).await?.map_err(|error| match error {
+            kube::Error::Api(status) => anyhow!(Refusal::from_status(*status)),
+            error => anyhow!(error),
+        })?;
+        serde_json::from_str(&text).map_err(|error| anyhow!("the answer cannot be read at column {}", error.column()))
+    };
+    answer.await.with_context(|| format!("{method} {path}"))
+}
+
+pub async fn get<T: DeserializeOwned>(client: &Client, path: &str) -> Result<Option<T>> {
+    match call(client, Method::GET, path, None).await {
+        Err(error) if Refusal::of(&error).is_some_and(|refusal| refusal.code == 404) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Creates the object, or replaces the version that it names. Returns the new version.
+pub async fn save(client: &Client, collection: &str, name: &str, object: &Value) -> Result<String> {
+    let saved: Value = match object["metadata"]["resourceVersion"] {
+        Value::Null => call(client, Method::POST, collection, Some(object)).await?,
+        _ => call(client, Method::PUT, &format!("{collection}/{name}"), Some(object)).await?,
+    };
+    Ok(saved["metadata"]["resourceVersion"].as_str().context("the answer has no resourceVersion")?.into())
+}
+
+pub fn query(name: &str, value: &str) -> String {
+    form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish()
+}

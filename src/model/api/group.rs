@@ -1,0 +1,158 @@
+//! Node groups, as a provider or a person declares them.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::GroupScaleDown;
+use crate::model::k8s::Taint;
+use crate::model::read::{Scalar, Token};
+use crate::model::{Counts, DeclaredResources, Labels, Text, Time};
+
+strict! {
+    /// A set of like nodes whose size can be set.
+    struct NodeGroup required {
+        name "name": Text,
+        max_size "maxSize": i64,
+    } {
+        min_size "minSize": i64,
+        /// The size last asked of the cloud. Default: the members that are not terminating.
+        target_size "targetSize": Option<i64>,
+        template "template": DeclaredTemplate,
+        /// The members, matched to Nodes by `providerID` or `nodeName`.
+        instances "instances": Vec<Instance>,
+        /// In place of `instances`: the members are the Nodes with these labels.
+        selector "selector": Labels,
+        /// Further members that are not in `nodes`, and have no room left.
+        full_nodes "fullNodes": i64,
+        /// Where new nodes may land. Sets the zone labels, stable and beta, and each key of `zoneLabels`.
+        zones "zones": Vec<Text>,
+        zone_labels "zoneLabels": Vec<Text>,
+        /// The price of one node. Default: estimated from CPU, memory and accelerators.
+        hourly_cost "hourlyCost": Option<f64>,
+        /// Scales the estimated price, as for spot capacity. Ignored when `hourlyCost` is given.
+        cost_factor "costFactor": Option<f64>,
+        /// The price of one accelerator in that estimate. Default 0.45.
+        accelerator_cost "acceleratorCost": Option<f64>,
+        /// A pod goes to the highest priority that can take it, whatever the cost.
+        priority "priority": i64,
+        /// Launches are switched off.
+        suspended "suspended": bool,
+        /// When `targetSize` was last raised. Absent means just now, unless there is a `failure`.
+        resized_at "resizedAt": Option<Time>,
+        /// When the group last grew, for the pause before a scale-down. Default: `resizedAt`.
+        scaled_up_at "scaledUpAt": Option<Time>,
+        failure "failure": Option<Failure>,
+        /// The `joinFailedAt` of the group in the last plan.
+        join_failed_at "joinFailedAt": Option<Time>,
+        /// Overrides the option of the same name.
+        provision_seconds "provisionSeconds": Option<u32>,
+        /// Overrides the option of the same name.
+        grace_seconds "graceSeconds": Option<u32>,
+        /// Why the caller cannot resize the group. It is then refused as `InvalidNodeGroup`.
+        unusable "unusable": Text,
+        /// The caller's own findings about the group, which come back as `ProviderWarning`.
+        warnings "warnings": Vec<Text>,
+        declare_with "declareWith": DeclareWith,
+        scale_down "scaleDown": GroupScaleDown,
+    }
+
+    /// What the provider declares about the group's next node.
+    struct DeclaredTemplate {
+        labels "labels": Labels,
+        /// `[]` means none; absent means unknown.
+        taints "taints": Option<Vec<Taint>>,
+        /// `pods` defaults to 110.
+        allocatable "allocatable": DeclaredResources,
+        /// The whole machine, for cluster limits and the price estimate. Default: `allocatable`.
+        capacity "capacity": DeclaredResources,
+        /// How many volumes each CSI driver can attach.
+        volume_limits "volumeLimits": Counts,
+        /// One of several types comes, and this is the least of them.
+        mixed "mixed": bool,
+        /// A part could not be read just now. Unless a node shows the rest, the group gets one node at a time.
+        incomplete "incomplete": bool,
+        /// Any text that changes when the launch specification does. A change ends the group's `boughtInVain`.
+        revision "revision": Text,
+    }
+
+    /// A member of a group.
+    struct Instance {
+        provider_id "providerID": Text,
+        node_name "nodeName": Text,
+        state "state": InstanceState,
+        /// Absent means just now.
+        launched_at "launchedAt": Option<Time>,
+        /// It comes from an older launch specification, so it says little about the next node.
+        outdated "outdated": bool,
+        /// It came for a target that had been given up. While it is empty, it is removed without waiting.
+        late "late": bool,
+    }
+
+    /// The group's latest failure to launch.
+    struct Failure {
+        code "code": Text,
+        message "message": Text,
+        /// Absent means just now.
+        at "at": Option<Time>,
+        /// How many resizes in a row have failed. Each doubles the backoff.
+        count "count": u32,
+    }
+
+    /// How this group's owner declares things, for hints. `{key}`, `{value}` and `{effect}` are filled in.
+    struct DeclareWith {
+        label "label": Text,
+        taint "taint": Text,
+        resource "resource": Text,
+    }
+}
+
+impl NodeGroup {
+    /// The members that count towards the target.
+    pub(crate) fn alive(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.iter().filter(|instance| instance.state != InstanceState::Terminating)
+    }
+
+    /// Whether the cloud might answer the instance's loss by ending another one, to even out the zones. `is_staying`
+    /// leaves out the members that are about to go.
+    pub(crate) fn would_upset_zones(&self, instance: &Instance, is_staying: impl Fn(&Instance) -> bool) -> bool {
+        let size = |zone: &Text| self.alive().filter(|it| it.is_in_zone(zone) && is_staying(it)).count();
+        let own_zone = self.zones.iter().find(|zone| instance.is_in_zone(zone));
+        self.scale_down.rebalances_zones
+            && own_zone.map(size).is_some_and(|own| self.zones.iter().any(|other| size(other) > own))
+    }
+
+    pub(crate) fn unfilled(&self) -> i64 {
+        (self.target_size.unwrap_or_default() - self.alive().count() as i64).max(0)
+    }
+}
+
+impl Instance {
+    /// Going by its provider ID, which usually holds the zone.
+    pub(crate) fn is_in_zone(&self, zone: &Text) -> bool {
+        self.provider_id.split('/').any(|part| zone == part)
+    }
+}
+
+/// The cloud's word on an instance.
+#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum InstanceState {
+    Pending,
+    #[default]
+    Running,
+    Terminating,
+}
+
+impl Scalar for InstanceState {
+    const EXPECTED: &str = "pending, running or terminating";
+
+    fn from_token(token: Token) -> Result<Self, String> {
+        match &*token.text() {
+            "pending" => Ok(Self::Pending),
+            "running" => Ok(Self::Running),
+            "terminating" => Ok(Self::Terminating),
+            other => Err(format!("unknown state {other:?}; expected {}", Self::EXPECTED)),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! scaleplan's own objects: the request and the response of `POST /v1/plan`.
+//!
+//! Later releases may add fields. So build a request's objects with `..Default::default()`, or read them from JSON.
+
+mod caution;
+mod codes;
+mod group;
+pub mod limits;
+mod options;
+mod plan;
+mod scale_down;
+mod scale_down_options;
+mod snapshot;
+
+pub use caution::{BoughtInVain, UnreadableObject};
+pub use codes::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, VerdictCode, WarningCode};
+pub use group::{DeclareWith, DeclaredTemplate, Failure, Instance, InstanceState, NodeGroup};
+pub use options::Options;
+pub use plan::{
+    BackoffReport, Explanation, FitsExisting, FitsUpcoming, GroupRefusal, GroupReport, GroupVerdict, Ignored,
+    InstanceTermination, MemberCounts, NewNode, Plan, Reason, Rejection, ScaleUp, Summary, TemplateReport, Warning,
+};
+pub use scale_down::{DisplacedPod, Kept, Move, Removal, ScaleDown, Unneeded};
+pub use scale_down_options::{GroupScaleDown, ScaleDownOptions};
+pub use snapshot::{InvalidSnapshot, Snapshot};

@@ -1,0 +1,295 @@
+//! The response: what to add, and why the rest is refused.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{BoughtInVain, IgnoredCode, ReasonCode, ScaleDown, TerminationCode, VerdictCode, WarningCode};
+use crate::model::k8s::Taint;
+use crate::model::{Counts, Labels, ResourceList, Text, Time};
+
+/// Every pending pod is in exactly one of the first five lists. Pods are named `namespace/name`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Plan {
+    /// One entry for each group that should grow.
+    pub scale_ups: Vec<ScaleUp>,
+    /// Pods that have room on a node now.
+    pub fits_existing: Vec<FitsExisting>,
+    /// Pods that have room on a node that is already on its way, or whose room is about to be freed.
+    pub fits_upcoming: Vec<FitsUpcoming>,
+    /// Pods that no group takes. Pods with the same reasons share an entry.
+    pub rejections: Vec<Rejection>,
+    /// Pods that are not considered.
+    pub ignored: Vec<Ignored>,
+    pub warnings: Vec<Warning>,
+    /// Each group's state and resolved template.
+    pub node_groups: Vec<GroupReport>,
+    /// Which nodes can go, and why the others stay.
+    pub scale_down: ScaleDown,
+    /// Nodes that came for pods and could not take them. Send it back unchanged in the next snapshot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bought_in_vain: Vec<BoughtInVain>,
+    pub summary: Summary,
+    /// One for each pod in the request's `explain`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub explanations: Vec<Explanation>,
+}
+
+impl Plan {
+    /// How many pending pods are in each of the five lists.
+    pub fn pods_by_outcome(&self) -> [(&'static str, usize); 5] {
+        [
+            ("scaleUp", self.scale_ups.iter().flat_map(|it| &it.nodes).map(|node| node.pods.len()).sum()),
+            ("fitsExisting", self.fits_existing.len()),
+            ("fitsUpcoming", self.fits_upcoming.len()),
+            ("rejected", self.summary.rejected_pods),
+            ("ignored", self.ignored.len()),
+        ]
+    }
+}
+
+/// A group that should grow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ScaleUp {
+    pub node_group: Text,
+    /// The group's `targetSize` in the snapshot.
+    pub from: i64,
+    pub to: i64,
+    /// Exactly `to - from` entries.
+    pub nodes: Vec<NewNode>,
+}
+
+/// The scheduler decides where pods go, unless they are steered, and the cloud decides the zone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct NewNode {
+    /// An opaque name for the node until it has a Node. Send it back as its pods' `steeredTo`.
+    #[serde(default)]
+    pub planned_node: Text,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Text>,
+    pub pods: Vec<String>,
+    /// What these pods and the node's daemons ask for together.
+    #[serde(default)]
+    pub requested: ResourceList,
+}
+
+/// A pod that has room on a node now.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct FitsExisting {
+    pub pod: String,
+    pub node: Text,
+}
+
+/// A pod that has room on a node that is on its way, or whose room is about to be freed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FitsUpcoming {
+    pub pod: String,
+    /// Empty if the node is in no group.
+    pub node_group: Text,
+    /// Once the Node exists. It is starting, or the pod's room there is held by a pod that is about to end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Text>,
+    /// Until then, as in a scale-up's nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_node: Option<Text>,
+}
+
+/// Pods that no group takes, all for the same reasons.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Rejection {
+    pub pods: Vec<String>,
+    /// One sentence, fit for a pod's event.
+    pub message: String,
+    /// Groups past the nearest 25.
+    pub omitted_groups: usize,
+    /// Nearest miss first, each with all of its reasons.
+    pub node_groups: Vec<GroupRefusal>,
+}
+
+impl Rejection {
+    /// The first reason of the nearest group, as a metric's label.
+    pub(crate) fn nearest_code(&self) -> String {
+        let reason = self.node_groups.first().and_then(|group| group.reasons.first());
+        reason.map_or("NoNodeGroups".into(), |reason| reason.code.to_string())
+    }
+}
+
+/// Why one group does not take the pods.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupRefusal {
+    pub node_group: Text,
+    pub reasons: Vec<Reason>,
+}
+
+/// One thing that keeps a pod out of a group.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Reason {
+    pub code: ReasonCode,
+    /// The numbers, and where they came from.
+    pub message: Text,
+    /// What to change.
+    pub hint: Text,
+}
+
+/// A pending pod that is not considered.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Ignored {
+    pub pod: String,
+    pub code: IgnoredCode,
+}
+
+/// Something that the caller should know although a plan was made.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Warning {
+    pub code: WarningCode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_group: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
+    pub message: String,
+}
+
+impl Warning {
+    pub(crate) fn new(code: WarningCode, message: String) -> Self {
+        Self { code, node_group: None, pod: None, message }
+    }
+
+    pub(crate) fn of_group(code: WarningCode, group: &Text, message: String) -> Self {
+        Self { node_group: Some(group.clone()), ..Self::new(code, message) }
+    }
+
+    pub(crate) fn of_pod(code: WarningCode, pod: &str, message: String) -> Self {
+        Self { pod: Some(pod.to_owned()), ..Self::new(code, message) }
+    }
+}
+
+/// What the planner made of a group.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupReport {
+    pub name: Text,
+    pub min_size: i64,
+    pub max_size: i64,
+    pub target_size: i64,
+    pub members: MemberCounts,
+    /// Starting members, and the unfilled part of the target while it is expected to come.
+    pub upcoming: i64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<BackoffReport>,
+    /// Instances that are past their time to join and have no Node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unregistered: Vec<Text>,
+    /// Instances without a Node that should be ended now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub terminations: Vec<InstanceTermination>,
+    /// When a member was launched that never became usable, if no later one has joined. Until one does, the group
+    /// gets one node at a time. Send it back in the group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub join_failed_at: Option<Time>,
+    /// The next node. Absent when nothing tells its CPU and memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<TemplateReport>,
+}
+
+/// Look for the instance's Node once more just before ending it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct InstanceTermination {
+    pub instance: Text,
+    pub code: TerminationCode,
+    /// Keep the group's target, so that the cloud launches another. Otherwise lower it by one.
+    pub replace: bool,
+}
+
+/// A group's members by state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct MemberCounts {
+    pub ready: usize,
+    pub starting: usize,
+    pub overdue: usize,
+    pub leaving: usize,
+}
+
+/// The failure for which a group is not grown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct BackoffReport {
+    pub code: Text,
+    pub message: Text,
+    /// The earliest end. It also lasts while the failed target stays unfilled.
+    pub until: Time,
+}
+
+/// A group's next node, as the planner expects it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TemplateReport {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub allocatable: ResourceList,
+    pub volume_limits: Counts,
+    pub zones: Vec<Text>,
+    /// The daemon sets and mirror pods that will be on the node.
+    pub daemons: Vec<Text>,
+    pub daemon_requests: ResourceList,
+    pub hourly_cost: f64,
+    /// Where each value came from, by `labels.KEY`, `taints`, `allocatable.NAME`, `volumeLimits.DRIVER` and `hourlyCost`.
+    pub sources: BTreeMap<String, String>,
+}
+
+/// The plan's totals.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Summary {
+    pub added_nodes: usize,
+    pub added_hourly_cost: f64,
+    pub pending_pods: usize,
+    pub rejected_pods: usize,
+}
+
+/// Why each group was or was not chosen for one pod.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Explanation {
+    pub pod: String,
+    /// `scaleUp`, `fitsExisting`, `fitsUpcoming`, `rejected` or `ignored`.
+    pub outcome: String,
+    pub message: String,
+    /// Every group, the chosen one first.
+    pub node_groups: Vec<GroupVerdict>,
+}
+
+/// Why one group was or was not chosen for a pod.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupVerdict {
+    pub node_group: Text,
+    pub code: VerdictCode,
+    pub message: String,
+    /// Empty unless the code is `Refused`.
+    pub reasons: Vec<Reason>,
+}

@@ -1,0 +1,74 @@
+//! The part of a plan that is about removing nodes.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::KeptCode;
+use crate::model::{Text, Time};
+
+/// Every member of a group is in `removals` or `kept`, unless scale-down is switched off.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ScaleDown {
+    /// Nodes to drain and end now, costliest first.
+    pub removals: Vec<Removal>,
+    /// Nodes that the cluster can do without, all at once. Send their times back in `unneededSince`.
+    pub unneeded: Vec<Unneeded>,
+    pub kept: Vec<Kept>,
+    /// Pods on nodes that are draining already. They are planned for as if pending.
+    pub displaced: Vec<DisplacedPod>,
+}
+
+/// A node to drain and end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Removal {
+    pub node: Text,
+    pub node_group: Text,
+    pub hourly_cost: f64,
+    /// Where each pod would go. A forecast: the scheduler decides.
+    pub moves: Vec<Move>,
+}
+
+/// Where an evicted pod is expected to go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Move {
+    pub pod: String,
+    pub node: Text,
+}
+
+/// A node that the cluster can do without, and since when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Unneeded {
+    pub node: Text,
+    pub node_group: Text,
+    pub since: Time,
+}
+
+/// A member that stays, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Kept {
+    /// The Node's name or, without one, the instance's.
+    pub node: Text,
+    pub node_group: Text,
+    pub code: KeptCode,
+    pub message: String,
+}
+
+/// With neither a node nor a group, the pod has no place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct DisplacedPod {
+    pub pod: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Text>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_group: Option<Text>,
+}

@@ -1,0 +1,64 @@
+//! The settings of scale-down.
+
+use crate::model::{Counts, Quantity, Text, Time};
+
+strict! {
+    /// The defaults are Cluster Autoscaler's.
+    struct ScaleDownOptions {
+        /// Default true.
+        enabled "enabled": Option<bool>,
+        /// A node with a larger share of its CPU or memory requested stays. Default 0.5.
+        utilization_threshold "utilizationThreshold": Option<f64>,
+        /// The same for a node with GPUs, of which only those count. Default 0.5.
+        gpu_utilization_threshold "gpuUtilizationThreshold": Option<f64>,
+        ignore_daemon_sets "ignoreDaemonSetsUtilization": bool,
+        ignore_mirror_pods "ignoreMirrorPodsUtilization": bool,
+        /// How long a node must be unneeded. Default 600.
+        unneeded_seconds "unneededSeconds": Option<u32>,
+        /// The same for a node that is not Ready. Default 1200.
+        unready_seconds "unreadySeconds": Option<u32>,
+        /// Whether such nodes are removed at all. Default true.
+        unready_enabled "unreadyEnabled": Option<bool>,
+        /// The pause after a scale-up. Default 600.
+        delay_after_add_seconds "delayAfterAddSeconds": Option<u32>,
+        /// That pause holds only for the group that grew.
+        delay_per_group "delayPerGroup": bool,
+        /// Nothing is removed before then. The timers go on.
+        paused_until "pausedUntil": Option<Time>,
+        /// Whether a kube-system pod without a disruption budget holds its node. Default true.
+        skip_system_pods "skipSystemPods": Option<bool>,
+        /// It does so only until it is this old. Default 3600.
+        system_pod_seconds "systemPodSeconds": Option<u32>,
+        /// Whether a pod with `hostPath` or a disk-backed `emptyDir` holds its node. Default true.
+        skip_local_storage "skipLocalStorage": Option<bool>,
+        /// Whether a pod of an unknown kind of controller holds its node. Default true.
+        skip_custom_controllers "skipCustomControllers": Option<bool>,
+        /// Removals at once, counting those under way. Default 10.
+        max_removals "maxRemovals": Option<u32>,
+        /// Of those, the nodes with pods to move. Default 1.
+        max_drains "maxDrains": Option<u32>,
+        /// Nothing is removed while more nodes than this are unready, and more than `maxUnreadyPercent`. Default 3.
+        ok_unready_count "okUnreadyCount": Option<u32>,
+        /// Default 45.
+        max_unready_percent "maxUnreadyPercent": Option<f64>,
+        min_cores_total "minCoresTotal": u32,
+        min_memory_total "minMemoryTotal": Quantity,
+        /// By the value of the node's accelerator label, or by resource name.
+        min_gpus_by_type "minGpusByType": Counts,
+    }
+
+    /// A group's own settings. The first five override the options of the same names.
+    struct GroupScaleDown {
+        utilization_threshold "utilizationThreshold": Option<f64>,
+        gpu_utilization_threshold "gpuUtilizationThreshold": Option<f64>,
+        ignore_daemon_sets "ignoreDaemonSetsUtilization": Option<bool>,
+        unneeded_seconds "unneededSeconds": Option<u32>,
+        unready_seconds "unreadySeconds": Option<u32>,
+        /// Why nothing may be removed from the group now, such as an update under way.
+        blocked "blocked": Text,
+        /// Why no pod may be evicted from the group's nodes now. Nodes without such pods may still be removed.
+        empty_only "emptyOnly": Text,
+        /// The cloud evens out the group's zones by ending a machine of its own choice, so only the fullest may shrink.
+        rebalances_zones "rebalancesZones": bool,
+    }
+}

@@ -1,0 +1,140 @@
+//! The request: a cluster at one instant.
+
+use foldhash::{HashSet, HashSetExt};
+
+use super::{BoughtInVain, NodeGroup, Options, UnreadableObject, limits};
+use crate::model::k8s::{
+    Budgets, Claims, CsiNodes, DaemonSets, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pods, StorageClasses,
+};
+use crate::model::read::{NearMiss, from_json};
+use crate::model::{ReadError, Text, Time, Times};
+
+strict! {
+    /// A cluster at one instant. Kubernetes objects come in their own JSON; fields not listed here are skipped.
+    struct Snapshot {
+        /// The service fills in its clock when this is absent.
+        now "now": Option<Time>,
+        options "options": Options,
+        node_groups "nodeGroups": Vec<NodeGroup>,
+        /// Pending and bound pods.
+        pods "pods": Pods,
+        nodes "nodes": Nodes,
+        daemon_sets "daemonSets": DaemonSets,
+        namespaces "namespaces": Namespaces,
+        claims "persistentVolumeClaims": Claims,
+        volumes "persistentVolumes": PersistentVolumes,
+        storage_classes "storageClasses": StorageClasses,
+        csi_nodes "csiNodes": CsiNodes,
+        budgets "podDisruptionBudgets": Budgets,
+        /// By node: the `since` of each entry in the last plan's `scaleDown.unneeded`.
+        unneeded_since "unneededSince": Times,
+        /// The last plan's `boughtInVain`.
+        bought_in_vain "boughtInVain": Vec<BoughtInVain>,
+        /// Pods, as `namespace/name`, that came back to their node when it was drained. Each holds its node.
+        returned_pods "returnedPods": Vec<Text>,
+        /// The nodes that these objects might protect stay.
+        unreadable "unreadableObjects": Vec<UnreadableObject>,
+        /// Names or filters under which the caller looked for groups and found none. They come back as warnings.
+        missing_groups "missingNodeGroups": Vec<Text>,
+        /// Pending pods, as `namespace/name`, for which to say why each group was or was not chosen.
+        explain "explain": Vec<Text>,
+    } local {
+        /// Found while reading; the plan warns of them.
+        near_misses: Vec<NearMiss>,
+    }
+}
+
+/// Content that no plan can be made for.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct InvalidSnapshot {
+    /// The JSON pointer of the field.
+    pub pointer: String,
+    pub message: String,
+}
+
+impl InvalidSnapshot {
+    pub(crate) fn new(pointer: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { pointer: pointer.into(), message: message.into() }
+    }
+}
+
+impl Snapshot {
+    /// Reads a snapshot as `POST /v1/plan` does. An error has the JSON pointer of the field at fault.
+    pub fn from_json(json: &str) -> Result<Self, ReadError> {
+        let (snapshot, mut near_misses) = from_json::<Option<Self>>(json)?;
+        let snapshot = snapshot.ok_or_else(|| ReadError {
+            unreadable: false,
+            pointer: String::new(),
+            message: "expected a snapshot, not null".into(),
+            line: 1,
+            column: 1,
+        })?;
+        for miss in near_misses.iter_mut().filter(|miss| miss.object.is_empty()) {
+            // Outside Kubernetes objects only a group's taints can have one. Its index depends on the input's order.
+            let (index, rest) = miss.pointer.trim_start_matches("/nodeGroups/").split_once('/').unwrap_or_default();
+            if let Some(group) = index.parse().ok().and_then(|index: usize| snapshot.node_groups.get(index)) {
+                (miss.object, miss.pointer) = (format!("group {}", group.name), format!("/{rest}"));
+            }
+        }
+        Ok(Self { near_misses, ..snapshot })
+    }
+
+    /// Checks the limits, and that names are unique.
+    pub fn validate(&self) -> Result<(), InvalidSnapshot> {
+        let (groups, pods) = (self.node_groups.len(), self.pods.each().map(|pod| pod.copies()).sum::<usize>());
+        if groups > limits::GROUPS {
+            let message = format!("{groups} node groups; the limit is {}", limits::GROUPS);
+            return Err(InvalidSnapshot::new("/nodeGroups", message));
+        }
+        if pods > limits::PODS {
+            return Err(InvalidSnapshot::new("/pods", format!("{pods} pods; the limit is {}", limits::PODS)));
+        }
+        let mut names = HashSet::new();
+        for (index, group) in self.node_groups.iter().enumerate() {
+            let problem = match group.name.as_str() {
+                "" => "a node group has no name".into(),
+                name if !names.insert(name) => format!("two node groups are named {name:?}"),
+                _ => continue,
+            };
+            return Err(InvalidSnapshot::new(format!("/nodeGroups/{index}/name"), problem));
+        }
+        unique("pods", &self.pods)?;
+        self.unique_copies()?;
+        unique("nodes", &self.nodes)?;
+        unique("daemonSets", &self.daemon_sets)?;
+        unique("namespaces", &self.namespaces)?;
+        unique("persistentVolumeClaims", &self.claims)?;
+        unique("persistentVolumes", &self.volumes)?;
+        unique("storageClasses", &self.storage_classes)?;
+        unique("csiNodes", &self.csi_nodes)?;
+        unique("podDisruptionBudgets", &self.budgets)
+    }
+
+    fn unique_copies(&self) -> Result<(), InvalidSnapshot> {
+        let copies: HashSet<_> =
+            self.pods.each().filter(|pod| pod.replicas.is_some()).flat_map(|pod| pod.keys()).collect();
+        if copies.is_empty() {
+            return Ok(());
+        }
+        match self.pods.each().position(|pod| pod.replicas.is_none() && copies.contains(&pod.key())) {
+            Some(index) => Err(InvalidSnapshot::new(
+                format!("/pods{}/metadata/name", self.pods.pointer(index)),
+                format!("{:?} is also the name of a copy of a pod with replicas", self.pods[index].key()),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn unique<T: Object>(field: &str, objects: &Objects<T>) -> Result<(), InvalidSnapshot> {
+    let mut seen = HashSet::with_capacity(objects.len());
+    match objects.each().position(|object| !seen.insert(object.id())) {
+        Some(index) => Err(InvalidSnapshot::new(
+            format!("/{field}{}/metadata/name", objects.pointer(index)),
+            format!("two {} objects are named {:?}", T::KIND, objects[index].key()),
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,42 @@
+//! Kubernetes' objects, with only the fields that a plan depends on.
+//!
+//! Each type is read from Kubernetes' own JSON, and a field means what the Kubernetes API reference says it does.
+
+#[macro_use]
+mod objects;
+
+mod annotations;
+mod meta;
+mod node;
+mod pod;
+mod resources;
+mod selector;
+mod storage;
+pub mod well_known;
+mod workload;
+
+pub use annotations::Annotations;
+pub use meta::{Condition, Metadata, Namespace, Namespaces, Owner, Present};
+pub use node::{ManagedFields, Node, NodeMetadata, NodeSpec, NodeStatus, Nodes, OwnedFields, OwnedSpecFields};
+pub use objects::{Object, Objects};
+pub use pod::{
+    Affinity, Container, ContainerStatus, InclusionPolicy, NodeAffinity, Phase, Pod, PodAffinity, PodAffinityTerm,
+    PodSpec, PodStatus, Pods, Port, PreemptionPolicy, RestartRule, SpreadConstraint, WhenUnsatisfiable,
+};
+pub use resources::Resources;
+pub use selector::{
+    Effect, LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement, Taint, Toleration, TolerationOperator,
+};
+pub use storage::{
+    AttachLimit, BindingMode, ClaimReference, ClaimSource, ClaimSpec, Claims, CsiNode, CsiNodeDriver, CsiNodeSpec,
+    CsiNodes, CsiSource, DiskSource, EmptyDir, EphemeralSource, PersistentVolume, PersistentVolumeClaim,
+    PersistentVolumeSpec, PersistentVolumes, StorageClass, StorageClasses, StorageStatus, TopologyExpression,
+    TopologyTerm, Volume, VolumeNodeAffinity,
+};
+pub use workload::{
+    BudgetSpec, BudgetStatus, Budgets, DaemonSet, DaemonSetSpec, DaemonSets, PodDisruptionBudget, PodTemplate,
+};
+
+pub(crate) use node::zone_of;
+#[cfg(feature = "cli")]
+pub(crate) use objects::Checked;

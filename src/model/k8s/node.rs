@@ -1,0 +1,109 @@
+//! Nodes.
+
+use super::well_known::{BETA_ZONE, DRAINING, ZONE};
+use super::{Annotations, Condition, Present, Taint};
+use crate::model::{Labels, ResourceList, Text, Time};
+
+kubernetes! {
+    struct Node misplaced ["labels", "taints", "allocatable", "capacity"] {
+        kind "kind": Text,
+        metadata "metadata": NodeMetadata,
+        spec "spec": NodeSpec,
+        status "status": NodeStatus,
+    }
+
+    struct NodeMetadata misplaced ["taints"] {
+        name "name": Text,
+        namespace "namespace": Text,
+        uid "uid": Text,
+        version "resourceVersion": Text,
+        labels "labels": Labels,
+        annotations "annotations": Annotations,
+        /// When absent, the node is old.
+        created "creationTimestamp": Option<Time>,
+        deleted "deletionTimestamp": Option<Time>,
+        /// Tells who wrote the taints. kubectl prints it with `--show-managed-fields`.
+        managed_fields "managedFields": Vec<ManagedFields>,
+    }
+
+    struct ManagedFields {
+        manager "manager": Text,
+        time "time": Option<Time>,
+        fields "fieldsV1": OwnedFields,
+    }
+
+    struct OwnedFields {
+        spec "f:spec": OwnedSpecFields,
+    }
+
+    struct OwnedSpecFields {
+        taints "f:taints": Option<Present>,
+    }
+
+    struct NodeSpec misplaced ["allocatable", "capacity", "labels"] {
+        provider_id "providerID": Text,
+        unschedulable "unschedulable": bool,
+        taints "taints": Vec<Taint>,
+    }
+
+    struct NodeStatus {
+        capacity "capacity": ResourceList,
+        allocatable "allocatable": ResourceList,
+        /// A node without conditions is Ready.
+        conditions "conditions": Vec<Condition>,
+    }
+}
+
+top_level!(Node, Nodes, kind: "Node", namespaced: false);
+
+impl ManagedFields {
+    pub fn owns_taints(&self) -> bool {
+        self.fields.spec.taints.is_some()
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &Text {
+        &self.metadata.name
+    }
+
+    pub fn created(&self) -> Time {
+        self.metadata.created.unwrap_or(Time::LONG_AGO)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let conditions = &self.status.conditions;
+        conditions.is_empty() || conditions.iter().any(|condition| condition.kind == "Ready" && condition.holds())
+    }
+
+    /// The API server defaults allocatable to capacity.
+    pub fn allocatable(&self) -> &ResourceList {
+        if self.status.allocatable.is_empty() { &self.status.capacity } else { &self.status.allocatable }
+    }
+
+    pub fn capacity(&self) -> &ResourceList {
+        if self.status.capacity.is_empty() { &self.status.allocatable } else { &self.status.capacity }
+    }
+
+    pub fn zone(&self) -> Option<&Text> {
+        zone_of(&self.metadata.labels)
+    }
+
+    /// The field manager that last wrote `spec.taints`.
+    pub fn taint_writer(&self) -> Option<&Text> {
+        let owners = self.metadata.managed_fields.iter().filter(|entry| entry.owns_taints());
+        owners.max_by_key(|entry| (entry.time, entry.manager.starts_with("kubectl"))).map(|entry| &entry.manager)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == DRAINING)
+    }
+
+    pub fn is_tainted_by_hand(&self) -> bool {
+        self.taint_writer().is_some_and(|manager| manager.starts_with("kubectl"))
+    }
+}
+
+pub(crate) fn zone_of(labels: &Labels) -> Option<&Text> {
+    labels.get(ZONE).or_else(|| labels.get(BETA_ZONE))
+}

@@ -1,0 +1,230 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use super::well_known::{DAEMON_SET_POD, MIRROR_POD, SAFE_TO_EVICT};
+use super::{Condition, LabelSelector, Metadata, NodeSelector, Present, Resources, Toleration, Volume};
+use crate::model::{Labels, ResourceList, Text, Time};
+
+keywords! {
+    enum Phase { Pending, Running, Succeeded, Failed, Unknown }
+    enum WhenUnsatisfiable { DoNotSchedule, ScheduleAnyway }
+    enum InclusionPolicy { Honor, Ignore }
+    enum PreemptionPolicy { PreemptLowerPriority, Never }
+}
+
+kubernetes! {
+    /// A pod, pending or bound.
+    struct Pod misplaced ["containers", "nodeSelector", "tolerations", "affinity", "nodeName", "labels", "namespace"] {
+        kind "kind": Text,
+        metadata "metadata": Metadata,
+        spec "spec": PodSpec,
+        status "status": PodStatus,
+        /// Not a Kubernetes field: stands for this many copies, named `NAME-0`, `NAME-1` and so on.
+        replicas "replicas": Option<u32>,
+        /// Not a Kubernetes field: the `node` or `plannedNode` that the last plan gave this pending pod. It is kept if it
+        /// still holds. A `status.nominatedNodeName` with the same value is the caller's, and any other the scheduler's.
+        steered_to "steeredTo": Text,
+    }
+
+    struct PodSpec misplaced ["requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "replicas"] {
+        node_name "nodeName": Text,
+        scheduler_name "schedulerName": Text,
+        priority "priority": Option<i32>,
+        priority_class "priorityClassName": Text,
+        preemption_policy "preemptionPolicy": PreemptionPolicy,
+        node_selector "nodeSelector": Labels,
+        affinity "affinity": Option<Arc<Affinity>>,
+        tolerations "tolerations": Vec<Toleration>,
+        spread "topologySpreadConstraints": Vec<SpreadConstraint>,
+        containers "containers": Vec<Container>,
+        init_containers "initContainers": Vec<Container>,
+        overhead "overhead": ResourceList,
+        resources "resources": Option<Arc<Resources>>,
+        volumes "volumes": Vec<Volume>,
+        termination_seconds "terminationGracePeriodSeconds": Option<i64>,
+        host_network "hostNetwork": bool,
+        host_users "hostUsers": Option<bool>,
+        scheduling_gates "schedulingGates": Vec<Present>,
+        resource_claims "resourceClaims": Vec<Present>,
+        workload_ref "workloadRef": Option<Present>,
+        scheduling_group "schedulingGroup": Option<Present>,
+    }
+
+    struct Container misplaced ["requests", "limits", "nodeSelector", "tolerations", "affinity", "hostPort", "volumes"] {
+        name "name": Text,
+        resources "resources": Resources,
+        ports "ports": Vec<Port>,
+        restart_policy "restartPolicy": Text,
+        restart_rules "restartPolicyRules": Vec<RestartRule>,
+    }
+
+    struct RestartRule {
+        action "action": Text,
+    }
+
+    struct Port {
+        container_port "containerPort": i32,
+        host_port "hostPort": i32,
+        host_ip "hostIP": Text,
+        protocol "protocol": Text,
+    }
+
+    struct Affinity misplaced ["requiredDuringSchedulingIgnoredDuringExecution"] {
+        node "nodeAffinity": NodeAffinity,
+        pod "podAffinity": PodAffinity,
+        pod_anti "podAntiAffinity": PodAffinity,
+    }
+
+    struct NodeAffinity misplaced ["nodeSelectorTerms", "required", "requiredDuringSchedulingRequiredDuringExecution"] {
+        required "requiredDuringSchedulingIgnoredDuringExecution": Option<NodeSelector>,
+    }
+
+    struct PodAffinity misplaced ["labelSelector", "topologyKey", "required"] {
+        required "requiredDuringSchedulingIgnoredDuringExecution": Vec<PodAffinityTerm>,
+    }
+
+    struct PodAffinityTerm misplaced ["matchLabels", "matchExpressions", "podAffinityTerm"] {
+        selector "labelSelector": Option<LabelSelector>,
+        namespaces "namespaces": Vec<Text>,
+        namespace_selector "namespaceSelector": Option<LabelSelector>,
+        topology_key "topologyKey": Text,
+        match_label_keys "matchLabelKeys": Vec<Text>,
+        mismatch_label_keys "mismatchLabelKeys": Vec<Text>,
+    }
+
+    struct SpreadConstraint misplaced ["matchLabels", "matchExpressions"] {
+        max_skew "maxSkew": i32,
+        topology_key "topologyKey": Text,
+        when_unsatisfiable "whenUnsatisfiable": WhenUnsatisfiable,
+        selector "labelSelector": Option<LabelSelector>,
+        min_domains "minDomains": Option<i32>,
+        node_affinity_policy "nodeAffinityPolicy": InclusionPolicy,
+        node_taints_policy "nodeTaintsPolicy": InclusionPolicy,
+        match_label_keys "matchLabelKeys": Vec<Text>,
+    }
+
+    struct PodStatus {
+        phase "phase": Phase,
+        nominated_node "nominatedNodeName": Text,
+        conditions "conditions": Vec<Condition>,
+        containers "containerStatuses": Vec<ContainerStatus>,
+        init_containers "initContainerStatuses": Vec<ContainerStatus>,
+        resources "resources": Option<Arc<Resources>>,
+        allocated "allocatedResources": ResourceList,
+    }
+
+    struct ContainerStatus {
+        name "name": Text,
+        resources "resources": Option<Resources>,
+        allocated "allocatedResources": ResourceList,
+    }
+}
+
+top_level!(Pod, Pods, kind: "Pod", namespaced: true);
+
+impl Pod {
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    pub fn is_bound(&self) -> bool {
+        !self.spec.node_name.is_empty()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        !self.is_bound() && !self.is_finished() && self.metadata.deleted.is_none()
+    }
+
+    pub fn has_default_scheduler(&self) -> bool {
+        matches!(self.spec.scheduler_name.as_str(), "" | "default-scheduler")
+    }
+
+    /// The node on which the scheduler is making room for it.
+    pub fn schedulers_nomination(&self) -> Option<&Text> {
+        Some(&self.status.nominated_node).filter(|node| !node.is_empty() && **node != self.steered_to)
+    }
+
+    pub fn copies(&self) -> usize {
+        self.replicas.map_or(1, |replicas| replicas as usize)
+    }
+
+    /// `namespace/name` of each copy.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        let (namespace, name) = (self.metadata.namespace(), &self.metadata.name);
+        (0..self.copies()).map(move |copy| match self.replicas {
+            Some(_) => format!("{namespace}/{name}-{copy}"),
+            None => format!("{namespace}/{name}"),
+        })
+    }
+
+    pub fn daemon_set(&self) -> Option<&Text> {
+        self.metadata.owners.iter().find(|owner| owner.kind == "DaemonSet").map(|owner| &owner.name)
+    }
+
+    pub fn is_daemon(&self) -> bool {
+        self.daemon_set().is_some() || self.metadata.annotations.is(DAEMON_SET_POD, "true")
+    }
+
+    pub fn is_mirror(&self) -> bool {
+        self.metadata.annotations.contains(MIRROR_POD)
+    }
+
+    /// It belongs to its node, and needs no other when that goes.
+    pub fn is_node_bound(&self) -> bool {
+        self.is_daemon() || self.is_mirror()
+    }
+
+    pub fn has_ephemeral_volume(&self) -> bool {
+        self.spec.volumes.iter().any(|volume| volume.ephemeral.is_some())
+    }
+
+    /// Its owner has asked that it is not evicted, ever or before it completes.
+    pub fn holds_its_node(&self) -> bool {
+        self.metadata.annotations.get(SAFE_TO_EVICT).is_some_and(|value| value == "false" || value == "on-completion")
+    }
+
+    /// Its grace period ended a while ago: a lost kubelet or a finalizer holds the object, but nothing runs.
+    pub fn is_long_terminating(&self, now: Time) -> bool {
+        self.metadata.deleted.is_some_and(|deadline| now > deadline.plus(30))
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// The scheduler's verdict, if it found no node.
+    pub fn unschedulable(&self) -> Option<&Condition> {
+        self.condition("PodScheduled").filter(|condition| !condition.holds() && condition.reason == "Unschedulable")
+    }
+}
+
+impl PodSpec {
+    pub fn hard_spread(&self) -> impl Iterator<Item = &SpreadConstraint> {
+        self.spread.iter().filter(|constraint| constraint.when_unsatisfiable != WhenUnsatisfiable::ScheduleAnyway)
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.priority.unwrap_or(match self.priority_class.as_str() {
+            "system-node-critical" => 2_000_001_000,
+            "system-cluster-critical" => 2_000_000_000,
+            _ => 0,
+        })
+    }
+
+    pub fn all_containers(&self) -> impl Iterator<Item = &Container> + Clone {
+        self.containers.iter().chain(&self.init_containers)
+    }
+
+    /// Regular containers and sidecars.
+    pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter().filter(|container| container.is_sidecar()))
+    }
+}
+
+impl Container {
+    /// Meaningful for init containers only.
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}

@@ -1,0 +1,125 @@
+//! Selectors over labels, taints and tolerations.
+
+use std::fmt;
+
+use crate::model::{Labels, Text};
+use crate::words::listed;
+
+keywords! {
+    enum Operator { In, NotIn, Exists, DoesNotExist, Gt, Lt }
+    enum Effect { NoSchedule, PreferNoSchedule, NoExecute }
+    enum TolerationOperator { Equal, Exists, Gt, Lt }
+}
+
+kubernetes! {
+    #[derive(PartialOrd, Ord)]
+    struct Requirement {
+        key "key": Text,
+        operator "operator": Operator,
+        values "values": Vec<Text>,
+    }
+
+    #[derive(PartialOrd, Ord)]
+    struct LabelSelector misplaced ["app", "app.kubernetes.io/name"] {
+        labels "matchLabels": Labels,
+        expressions "matchExpressions": Vec<Requirement>,
+    }
+
+    struct NodeSelector misplaced ["matchExpressions"] {
+        terms "nodeSelectorTerms": Vec<NodeSelectorTerm>,
+    }
+
+    struct NodeSelectorTerm misplaced ["matchLabels"] {
+        expressions "matchExpressions": Vec<Requirement>,
+        fields "matchFields": Vec<Requirement>,
+    }
+
+    #[derive(PartialOrd, Ord)]
+    struct Taint {
+        key "key": Text,
+        value "value": Text,
+        effect "effect": Effect,
+    }
+
+    struct Toleration {
+        key "key": Text,
+        operator "operator": TolerationOperator,
+        value "value": Text,
+        effect "effect": Effect,
+    }
+}
+
+impl Requirement {
+    pub fn new(key: &Text, operator: Operator, values: &[Text]) -> Self {
+        Self { key: key.clone(), operator, values: values.to_vec() }
+    }
+
+    /// Whether it holds for a label with this value, or none. A malformed requirement never holds.
+    pub fn accepts(&self, value: Option<&Text>) -> bool {
+        match (&self.operator, self.values.as_slice()) {
+            (Operator::In, values) => value.is_some_and(|value| values.contains(value)),
+            (Operator::NotIn, values @ [_, ..]) => value.is_none_or(|value| !values.contains(value)),
+            (Operator::Exists, []) => value.is_some(),
+            (Operator::DoesNotExist, []) => value.is_none(),
+            // A bound must be a legal label value, so it has no sign.
+            (Operator::Gt | Operator::Lt, [bound]) if !bound.starts_with(['+', '-']) => {
+                match (value.and_then(|value| value.parse::<i64>().ok()), bound.parse::<i64>()) {
+                    (Some(value), Ok(bound)) if self.operator == Operator::Gt => value > bound,
+                    (Some(value), Ok(bound)) => value < bound,
+                    _ => false,
+                }
+            }
+            _ => false,
+        }
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.accepts(labels.get(&self.key))
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let (key, values) = (&self.key, listed(&self.values));
+        match (&self.operator, self.values.len()) {
+            (Operator::In, 1) => write!(formatter, "{key}={values}"),
+            (Operator::NotIn, 1) => write!(formatter, "{key}!={values}"),
+            (Operator::Exists, 0) => write!(formatter, "{key}"),
+            (Operator::DoesNotExist, 0) => write!(formatter, "!{key}"),
+            (operator, _) => write!(formatter, "{key} {} ({values})", operator.as_str()),
+        }
+    }
+}
+
+impl LabelSelector {
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.expressions.is_empty()
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.expressions.iter().all(|expression| expression.matches(labels))
+    }
+}
+
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let pairs = self.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let parts: Vec<_> = pairs.chain(self.expressions.iter().map(Requirement::to_string)).collect();
+        formatter.write_str(&if parts.is_empty() { "any labels".into() } else { parts.join(",") })
+    }
+}
+
+impl Taint {
+    pub fn repels(&self) -> bool {
+        matches!(self.effect, Effect::NoSchedule | Effect::NoExecute)
+    }
+}
+
+/// As kubectl spells it.
+impl fmt::Display for Taint {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(formatter, "{}{equals}{}:{}", self.key, self.value, self.effect.as_str())
+    }
+}

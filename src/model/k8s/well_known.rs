@@ -1,0 +1,61 @@
+//! Names that Kubernetes and Cluster Autoscaler give a meaning.
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+/// Labels whose value is the type of a node's GPUs.
+pub const ACCELERATOR_LABELS: [&str; 3] =
+    ["k8s.amazonaws.com/accelerator", "cluster-api/accelerator", "cloud.google.com/gke-accelerator"];
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const STORAGE: &str = "ephemeral-storage";
+pub const PODS: &str = "pods";
+
+pub const MIRROR_POD: &str = "kubernetes.io/config.mirror";
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub const DEFAULT_STORAGE_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
+pub const SCALE_UP_DELAY: &str = "cluster-autoscaler.kubernetes.io/pod-scale-up-delay";
+pub const DAEMON_SET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const SAFE_LOCAL_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+pub const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+
+/// The taint on a node that is being drained. Load balancer controllers know it by this name.
+pub const DRAINING: &str = "ToBeDeletedByClusterAutoscaler";
+
+/// The scheme of an ID that stands in for a provider ID which the cloud has not given yet.
+pub(crate) const PLACEHOLDER_SCHEME: &str = "machine";
+
+/// The only annotations that are read. Others can hold secrets, as `last-applied-configuration` does.
+pub(crate) fn is_read_annotation(key: &str) -> bool {
+    let of_storage = [BIND_COMPLETED, SELECTED_NODE, BETA_STORAGE_CLASS, DEFAULT_STORAGE_CLASS];
+    let of_pods = [MIRROR_POD, SCALE_UP_DELAY, DAEMON_SET_POD, SAFE_TO_EVICT, SAFE_LOCAL_VOLUMES, EVICT_DAEMON];
+    of_pods.contains(&key)
+        || of_storage.contains(&key)
+        || key == SCALE_DOWN_DISABLED
+        || key.starts_with(DELAY_DELETION_PREFIX)
+}
+
+/// A resource that a device plugin or an operator advertises, often only after the node is Ready.
+pub(crate) fn is_extended_resource(name: &str) -> bool {
+    name.contains('/')
+}
+
+pub(crate) fn is_gpu(resource: &str) -> bool {
+    resource.ends_with("/gpu") || ["gpu.intel.com/i915", "habana.ai/gaudi"].contains(&resource)
+}
+
+pub(crate) fn is_accelerator(resource: &str) -> bool {
+    is_gpu(resource) || ["aws.amazon.com/neuron", "google.com/tpu"].contains(&resource)
+}

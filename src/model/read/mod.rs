@@ -1,0 +1,15 @@
+//! Reads JSON straight into the model, keeping the place of an error and any misspelt field.
+//!
+//! This does what `serde::Deserialize` would, with three differences that users need: `null` is the same as absent,
+//! a number may be quoted or bare, and an unknown field is compared with the known ones before it is skipped.
+
+#[macro_use]
+mod object;
+mod reader;
+mod scalar;
+
+pub use object::{Unknown, is_default};
+pub use reader::{
+    Key, NearMiss, Read, ReadError, Reader, Seed, Skipped, deserialize, exact, from_json, from_json_lossy,
+};
+pub use scalar::{Scalar, Token};

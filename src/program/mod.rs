@@ -1,0 +1,6 @@
+//! What both programs need, whatever they do.
+
+pub mod memory;
+mod terminal;
+
+pub use terminal::{printable, report};
