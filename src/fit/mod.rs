@@ -1,26 +1,16 @@
-//! kube-scheduler's hard filters, one per file, over a cluster that pods and nodes can be added to and taken from.
+//! Whether a pod fits a node, as kube-scheduler would judge it.
 
 mod amounts;
-mod catalog;
+mod bindings;
 mod cluster;
-mod miss;
-pub mod node_affinity;
-mod pod_affinity;
-mod ports;
-pub mod requests;
-mod rules;
-mod selected_labels;
-mod spread;
-pub mod taints;
-mod tally;
-mod volume_claims;
-mod volume_needs;
-mod volumes;
+pub mod filters;
+mod shapes;
+mod topology;
 
 pub use amounts::Amounts;
-pub use catalog::{Catalog, Traits};
-pub use cluster::{Blueprint, Cluster, Machine, NEW_NODE, NodeId};
-pub use miss::{FirstMiss, Miss, Verdict};
-pub use rules::{CounterId, Rules, Shape, ShapeId};
-pub use spread::{Forecast, Outlook, Spread};
-pub use volume_needs::{Place, Unavailable};
+pub use cluster::{Cluster, NodeId};
+pub use filters::node::{suits, suits_apart_from_taints};
+pub use filters::spread::{Forecast, Forecasts};
+pub use filters::{FirstMiss, Miss, MissSink};
+pub use shapes::{Catalog, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, requests};
+pub use topology::{CounterId, Domain};

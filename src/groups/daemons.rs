@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::Group;
-use crate::fit::{Amounts, Catalog, Machine, ShapeId, Traits, requests, taints};
+use super::ResolvedGroup;
+use crate::fit::filters::taints;
+use crate::fit::{Amounts, Catalog, FirstMiss, NodeTraits, PodTraits, ShapeId, requests};
 use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::Pod;
@@ -58,7 +59,7 @@ impl<'a> Daemons<'a> {
                 requests.raise_to(&live[&(namespace, &set.metadata.name)]);
                 let metadata = crate::model::k8s::Metadata { namespace: namespace.into(), ..template.metadata.clone() };
                 let traits = catalog.traits(&metadata, &template.spec, requests);
-                let traits = Traits { tolerations: taints::of_daemon(&template.spec), ..traits };
+                let traits = PodTraits { tolerations: taints::of_daemon(&template.spec), ..traits };
                 Daemon {
                     name: format!("{namespace}/{}", set.metadata.name).into(),
                     shape: catalog.add(traits),
@@ -83,12 +84,12 @@ impl<'a> Daemons<'a> {
         &self.sets
     }
 
-    /// The daemon sets that would run on `machine`, and what the group's witnesses run besides.
-    pub fn on(&self, machine: &Machine, group: &Group, catalog: &mut Catalog) -> Vec<Daemon> {
-        let runs = |set: &&Daemon| Self::selects(catalog.get(set.shape), machine);
+    /// The daemon sets that would run on `node`, and what the group's current nodes run besides.
+    pub fn on(&self, node: &NodeTraits, group: &ResolvedGroup, catalog: &mut Catalog) -> Vec<Daemon> {
+        let runs = |set: &&Daemon| Self::selects(catalog.get(set.shape), node);
         let mut daemons: Vec<_> = self.sets.iter().filter(runs).cloned().collect();
-        let mut seen = BTreeMap::<&Text, Traits>::new();
-        for daemon in group.witnesses().filter_map(|node| self.setless.get(node.name())).flatten() {
+        let mut seen = BTreeMap::<&Text, PodTraits>::new();
+        for daemon in group.current_nodes().filter_map(|node| self.setless.get(node.name())).flatten() {
             let traits = catalog.get(daemon.shape);
             seen.entry(&daemon.name).or_insert_with(|| traits.clone()).requests.raise_to(&traits.requests);
         }
@@ -97,9 +98,9 @@ impl<'a> Daemons<'a> {
     }
 
     /// The controller looks at labels and taints only.
-    pub fn selects(daemon: &Traits, machine: &Machine) -> bool {
-        let verdict = &mut crate::fit::FirstMiss;
-        taints::check(&daemon.tolerations, &machine.taints, verdict).is_continue()
-            && daemon.node_rules.check(&machine.name, &machine.labels, verdict).is_continue()
+    pub fn selects(daemon: &PodTraits, node: &NodeTraits) -> bool {
+        let misses = &mut FirstMiss;
+        taints::check(&daemon.tolerations, &node.taints, misses).is_continue()
+            && daemon.node_rules.check(&node.name, &node.labels, misses).is_continue()
     }
 }

@@ -38,6 +38,8 @@ impl<'a> Declaration<'a> {
         for (field, cost) in [
             ("hourlyCost", spec.hourly_cost),
             ("costFactor", spec.cost_factor),
+            ("coreCost", spec.core_cost),
+            ("memoryCost", spec.memory_cost),
             ("acceleratorCost", spec.accelerator_cost),
         ] {
             if let Some(cost) = cost.filter(|cost| !(0.0..=HIGHEST_COST).contains(cost)) {

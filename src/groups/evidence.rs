@@ -1,27 +1,35 @@
-//! Whether a group's real nodes bear out what its template promises a pod.
+//! Whether a group's current nodes bear out what its template promises a pod.
 
-use super::{Group, Template, Zone, transient};
-use crate::fit::{Amounts, FirstMiss, Machine, Miss, Traits, Verdict};
+use std::ops::ControlFlow;
+
+use foldhash::HashSet;
+
+use super::{ResolvedGroup, Template, Zone, transient};
+use crate::fit::{Amounts, FirstMiss, Miss, MissSink, NodeTraits, PodTraits, filters};
 use crate::model::api::Options;
-use crate::model::k8s::Node;
 use crate::model::{HOUR, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
     Sound,
-    /// Only older witnesses contradict the template. One node will settle it.
+    /// Only older nodes contradict the template. One new node will settle it.
     Doubtful,
-    /// The brake: the nodes that came lately all refuse the pod.
+    /// The nodes that came lately all refuse the pod.
     Refuted,
 }
 
-/// A group's witnesses, as the pod would find them if they were new nodes in one zone.
-pub struct Evidence<'a> {
+/// A group's current nodes, as a pod would find them if they were new nodes in one zone.
+pub struct Evidence {
     /// Newest first. Of those that look alike, only the newest.
-    witnesses: Vec<(&'a Node, Machine)>,
+    nodes: Vec<SeenNode>,
 }
 
-/// The newest witness refuses a pod that the template accepts.
+struct SeenNode {
+    created: Time,
+    traits: NodeTraits,
+}
+
+/// The newest node refuses a pod that the template accepts.
 #[derive(Clone, Copy, Debug)]
 pub struct Contradiction {
     newest: Time,
@@ -41,54 +49,56 @@ impl Contradiction {
     }
 }
 
-impl<'a> Evidence<'a> {
-    pub fn new(group: &Group<'a>, template: &Template, zone: &Zone, options: &Options) -> Self {
+impl Evidence {
+    pub fn new(group: &ResolvedGroup, template: &Template, zone: &Zone, options: &Options) -> Self {
         // A node's own name, and a zone that the group could not choose, are no mismatch.
         let varying: Vec<_> = zone.labels.entries().filter(|(key, _)| template.varies(key)).collect();
-        let name = template.machine(zone).name;
-        let mut seen = foldhash::HashSet::default();
-        let mut witnesses = Vec::new();
-        for node in group.witnesses() {
+        let name = template.node_traits(zone).name;
+        let mut seen = HashSet::default();
+        let mut nodes = Vec::new();
+        for node in group.current_nodes() {
             let labels = &node.metadata.labels;
             let overlay = varying.iter().filter(|(key, value)| *value == name || labels.contains(key));
             let mut devices = Amounts::default();
             let extended = node.allocatable().iter().filter(|(name, _)| name.contains('/'));
             extended.for_each(|(name, amount)| devices.set_quantity(name, *amount));
-            let machine = Machine {
+            let traits = NodeTraits {
                 name: name.clone(),
                 labels: labels.with(overlay.cloned()),
                 taints: transient::lasting(node, options).cloned().collect(),
                 allocatable: devices,
-                ..Machine::default()
+                ..NodeTraits::default()
             };
-            if seen.insert(machine.clone()) {
-                witnesses.push((node, machine));
+            if seen.insert(traits.clone()) {
+                nodes.push(SeenNode { created: node.created(), traits });
             }
         }
-        Self { witnesses }
+        Self { nodes }
     }
 
-    pub fn contradiction(&self, traits: &Traits) -> Option<Contradiction> {
-        let newest = self.witnesses.first()?.0.created();
-        match self.witnesses.iter().position(|(_, machine)| check(machine, traits, &mut FirstMiss).is_continue()) {
-            Some(0) => None,
-            found => Some(Contradiction { newest, newest_accepting: found.map(|it| self.witnesses[it].0.created()) }),
-        }
+    pub fn contradiction(&self, pod: &PodTraits) -> Option<Contradiction> {
+        let accepts = |node: &&SeenNode| check(&node.traits, pod, &mut FirstMiss).is_continue();
+        let (newest, older) = self.nodes.split_first().filter(|(newest, _)| !accepts(newest))?;
+        Some(Contradiction {
+            newest: newest.created,
+            newest_accepting: older.iter().find(accepts).map(|it| it.created),
+        })
     }
 
-    /// The newest witness, and why it refuses the pod.
-    pub fn objections(&self, traits: &Traits) -> Option<(&'a Node, Vec<Miss>)> {
-        let (node, machine) = self.witnesses.first()?;
+    /// Why the newest node refuses the pod.
+    pub fn objections(&self, pod: &PodTraits) -> Vec<Miss> {
         let mut misses = Vec::new();
-        let _ = check(machine, traits, &mut misses);
-        Some((node, misses))
+        if let Some(newest) = self.nodes.first() {
+            let _ = check(&newest.traits, pod, &mut misses);
+        }
+        misses
     }
 }
 
-fn check(machine: &Machine, traits: &Traits, verdict: &mut impl Verdict) -> std::ops::ControlFlow<()> {
-    for (name, needs) in traits.requests.extended() {
-        let free = machine.allocatable.get(name);
-        verdict.require(*needs <= free, || Miss::Resource { name: name.clone(), needs: *needs, free })?;
+fn check(node: &NodeTraits, pod: &PodTraits, misses: &mut impl MissSink) -> ControlFlow<()> {
+    for (name, needs) in pod.requests.extended() {
+        let free = node.allocatable.get(name);
+        misses.require(*needs <= free, || Miss::Resource { name: name.clone(), needs: *needs, free })?;
     }
-    machine.check(traits, verdict)
+    filters::node::check(node, pod, misses)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Member, State};
+use super::{Member, MemberState};
 use crate::model::Text;
 use crate::model::k8s::Node;
 use crate::words::listed;
@@ -13,7 +13,7 @@ pub enum Source {
     Declared,
     Default,
     /// The names, ready to print.
-    Witnesses(Text),
+    CurrentNodes(Text),
     StandIns(Text),
 }
 
@@ -22,7 +22,7 @@ impl fmt::Display for Source {
         match self {
             Self::Declared => formatter.write_str("declared"),
             Self::Default => formatter.write_str("by default"),
-            Self::Witnesses(nodes) => write!(formatter, "seen on {nodes}"),
+            Self::CurrentNodes(nodes) => write!(formatter, "seen on {nodes}"),
             Self::StandIns(nodes) => write!(formatter, "seen only on outdated or cordoned {nodes}, as a stand-in"),
         }
     }
@@ -36,8 +36,9 @@ pub(super) struct Sample<'a> {
 
 impl<'a> Sample<'a> {
     pub fn of(members: &[Member<'a>]) -> Self {
-        let stands_in = !members.iter().any(|member| member.state == State::Witness);
-        let speaks = |member: &&Member| if stands_in { member.can_stand_in() } else { member.state == State::Witness };
+        let stands_in = !members.iter().any(|member| member.state == MemberState::Current);
+        let speaks =
+            |member: &&Member| if stands_in { member.can_stand_in() } else { member.state == MemberState::Current };
         let mut nodes: Vec<_> = members.iter().filter(speaks).filter_map(|member| member.node).collect();
         nodes.sort_unstable_by_key(|node| node.name());
         Self { nodes, stands_in }
@@ -50,6 +51,6 @@ impl<'a> Sample<'a> {
     pub fn source(&self) -> Source {
         let plural = if self.nodes.len() == 1 { "" } else { "s" };
         let names = format!("node{plural} {}", listed(self.nodes.iter().map(|node| node.name()))).into();
-        if self.stands_in { Source::StandIns(names) } else { Source::Witnesses(names) }
+        if self.stands_in { Source::StandIns(names) } else { Source::CurrentNodes(names) }
     }
 }

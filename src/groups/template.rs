@@ -4,20 +4,17 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::context::Context;
 use super::declaration::Declaration;
 use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
-use super::{Context, Member, transient};
-use crate::fit::{Amounts, Machine, NEW_NODE};
+use super::{Member, price, transient};
+use crate::fit::{Amounts, NEW_NODE, NodeTraits};
 use crate::model::k8s::well_known::{CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE};
 use crate::model::k8s::{Node, Taint};
 use crate::model::{Quantity, Text};
 
 const DEFAULT_PODS: i64 = 110;
-/// Dollars an hour, fitted to on-demand prices of common EC2 types. Only their ratios steer a plan.
-const CORE_PRICE: f64 = 0.034;
-const GIBIBYTE_PRICE: f64 = 0.0036;
-const ACCELERATOR_PRICE: f64 = 0.45;
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -34,15 +31,16 @@ pub struct Template {
     pub capacity: Amounts,
     pub volume_limits: BTreeMap<Text, (i64, Source)>,
     pub hourly_cost: f64,
-    /// There is no witness, and outdated or cordoned members speak instead.
+    /// There is no current node, and outdated or cordoned members speak instead.
     pub rests_on_stand_ins: bool,
 }
 
 impl Template {
     pub(super) fn derive(declaration: &Declaration, members: &[Member], context: &Context) -> Self {
-        let (spec, sample) = (declaration.spec, Sample::of(members));
+        let spec = declaration.spec;
+        let sample = Sample::of(members);
         let declared_type = spec.template.labels.get(INSTANCE_TYPE);
-        let same_machines = sample.those(|node| {
+        let same_type = sample.those(|node| {
             !sample.stands_in || (declared_type.is_some() && node.metadata.labels.get(INSTANCE_TYPE) == declared_type)
         });
         let mut labels = labels(declaration, &sample);
@@ -54,21 +52,19 @@ impl Template {
             taints: Vec::new(),
             taints_source: Source::Default,
             doubtful_taint_writer: None,
-            allocatable: allocatable(declaration, &same_machines),
+            allocatable: allocatable(declaration, &same_type),
             capacity: Amounts::of(&declaration.capacity),
-            volume_limits: volume_limits(declaration, &same_machines, context),
+            volume_limits: volume_limits(declaration, &same_type, context),
             hourly_cost: 0.0,
             rests_on_stand_ins: sample.stands_in && !sample.nodes.is_empty(),
         };
         template.set_taints(declaration, &sample, context);
         if declaration.capacity.is_empty() && !spec.template.mixed {
-            let smallest = same_machines.nodes.iter().map(|node| Amounts::of(node.capacity()));
+            let smallest = same_type.nodes.iter().map(|node| Amounts::of(node.capacity()));
             template.capacity = smallest.min_by_key(|it| (it.cpu(), it.memory())).unwrap_or_default();
         }
         template.capacity.raise_to(&template.room());
-        template.hourly_cost = spec
-            .hourly_cost
-            .unwrap_or_else(|| template.estimated_cost(spec.accelerator_cost) * spec.cost_factor.unwrap_or(1.0));
+        template.hourly_cost = price::hourly_cost(spec, &template.capacity);
         template
     }
 
@@ -80,15 +76,8 @@ impl Template {
         Amounts::of(&self.allocatable.iter().map(|(name, (amount, _))| (name.clone(), *amount)).collect())
     }
 
-    fn estimated_cost(&self, accelerator_price: Option<f64>) -> f64 {
-        let size = &self.capacity;
-        CORE_PRICE * size.cpu() as f64 / 1000.0
-            + GIBIBYTE_PRICE * size.memory() as f64 / f64::from(1 << 30)
-            + accelerator_price.unwrap_or(ACCELERATOR_PRICE) * size.accelerators() as f64
-    }
-
-    pub fn machine(&self, zone: &Zone) -> Machine {
-        Machine {
+    pub fn node_traits(&self, zone: &Zone) -> NodeTraits {
+        NodeTraits {
             name: NEW_NODE.into(),
             labels: zone.labels.clone(),
             taints: self.taints.clone(),

@@ -1,69 +1,43 @@
 //! `plan(&Snapshot) -> Plan`: pure and deterministic, with no I/O and no clock.
 
-mod access;
-mod candidate;
-mod dice;
-mod draft;
-mod exhaustive;
-mod existing;
-mod explain;
-mod fill;
-mod improve;
-mod in_vain;
-mod naming;
-mod outlook;
-mod pack;
-mod parts;
-mod pending;
+mod inventory;
+mod placement;
 mod problem;
-mod quota;
-mod refusal;
-mod removal;
-mod repair;
 mod report;
-mod search;
-mod settle;
-mod steered_spread;
-mod warnings;
-mod wishes;
-mod world;
-mod zones;
+mod scale_down;
+mod scale_up;
+mod solver;
+mod tuning;
 
-use crate::model::api::{InvalidSnapshot, Plan, Snapshot, limits};
-use problem::Problem;
-use world::World;
+use crate::model::api::{InvalidSnapshot, Plan, Snapshot};
+use inventory::Inventory;
+use placement::Placement;
+use problem::{Problem, Supply};
 
-/// Plans for a snapshot whose `now` is set.
+/// Plans for a snapshot whose `now` is set. One build gives the same plan for the same snapshot.
 ///
-/// ```
-/// let json = r#"{
-///     "now": "2026-01-05T10:00:00Z",
-///     "nodeGroups": [{"name": "web", "maxSize": 9, "template": {"allocatable": {"cpu": 4, "memory": "16Gi"}}}],
-///     "pods": [{"metadata": {"name": "api"}, "replicas": 5,
-///               "spec": {"containers": [{"resources": {"requests": {"cpu": 2}}}]}}]
-/// }"#;
-/// let plan = scaleplan::plan(&scaleplan::Snapshot::from_json(json)?)?;
-/// assert_eq!(plan.summary.added_nodes, 3);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
+/// # Errors
+///
+/// If the snapshot has no time, repeats a name, or is past one of the [limits](crate::model::api::limits).
 pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
-    snapshot.validate()?;
-    let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
-    let world = World::new(snapshot, now)?;
-    let (mut problem, start) = Problem::new(&world)?;
-    let mut draft = parts::solve(&problem, &start);
-    if draft.planned_total > limits::PLANNED_NODES {
-        return Err(too_many_nodes());
-    }
-    let (plan, places) = report::write(&problem, &mut draft);
-    Ok(Plan { explanations: explain::explain(&mut problem, &draft, &plan, &places)?, ..plan })
-}
+    // What is there, and what the groups can add.
+    let inventory = Inventory::new(snapshot)?;
+    let supply = Supply::new(&inventory)?;
+    let mut cluster = supply.cluster();
 
-fn too_many_nodes() -> InvalidSnapshot {
-    let message = format!(
-        "the plan would hold more than {} new, upcoming or full nodes; lower the groups' sizes, or set \
-         options.maxNodesPerScaleUp",
-        limits::PLANNED_NODES
-    );
-    InvalidSnapshot::new("/nodeGroups", message)
+    // Pods that have room already, or will have in a moment, need no node.
+    let (existing_room, mut demands) = scale_up::use_existing_room(&supply, &mut cluster);
+    problem::bar_groups_tried_in_vain(&supply, &existing_room, &mut cluster, &mut demands);
+
+    // The others get the cheapest nodes that the search finds.
+    let problem = Problem::new(&supply, &existing_room, demands);
+    let mut placement = Placement::new(&problem, &mut cluster);
+    scale_up::add_nodes(&mut placement)?;
+    let outcomes = report::outcomes(&mut placement);
+
+    // What that leaves unneeded can go.
+    let scale_down = scale_down::remove_nodes(&mut placement);
+    let terminations = scale_down::end_instances(&placement, &scale_down, outcomes.rejections());
+
+    report::write(&mut placement, outcomes, scale_down, terminations)
 }

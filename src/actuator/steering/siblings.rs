@@ -6,7 +6,7 @@
 
 use foldhash::HashMap;
 
-use crate::fit::{FirstMiss, taints};
+use crate::fit::filters::{FirstMiss, taints};
 use crate::model::Text;
 use crate::model::k8s::{Node, Pod, SpreadConstraint};
 

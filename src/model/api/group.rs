@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::GroupScaleDown;
+use super::{GroupScaleDown, Options};
 use crate::model::k8s::Taint;
 use crate::model::read::{Scalar, Token};
 use crate::model::{Counts, DeclaredResources, Labels, Text, Time};
@@ -27,10 +27,15 @@ strict! {
         /// Where new nodes may land. Sets the zone labels, stable and beta, and each key of `zoneLabels`.
         zones "zones": Vec<Text>,
         zone_labels "zoneLabels": Vec<Text>,
+        zone_choice "zoneChoice": ZoneChoice,
         /// The price of one node. Default: estimated from CPU, memory and accelerators.
         hourly_cost "hourlyCost": Option<f64>,
         /// Scales the estimated price, as for spot capacity. Ignored when `hourlyCost` is given.
         cost_factor "costFactor": Option<f64>,
+        /// The price of one core in that estimate. Default 0.034.
+        core_cost "coreCost": Option<f64>,
+        /// The price of one GiB of memory in that estimate. Default 0.0036.
+        memory_cost "memoryCost": Option<f64>,
         /// The price of one accelerator in that estimate. Default 0.45.
         accelerator_cost "acceleratorCost": Option<f64>,
         /// A pod goes to the highest priority that can take it, whatever the cost.
@@ -80,6 +85,8 @@ strict! {
         provider_id "providerID": Text,
         node_name "nodeName": Text,
         state "state": InstanceState,
+        /// It counts until the instance has a Node. Default: the zone of the group that is a segment of `providerID`.
+        zone "zone": Text,
         /// Absent means just now.
         launched_at "launchedAt": Option<Time>,
         /// It comes from an older launch specification, so it says little about the next node.
@@ -107,6 +114,16 @@ strict! {
 }
 
 impl NodeGroup {
+    /// How many seconds a node may take to become usable.
+    pub(crate) fn provision(&self, options: &Options) -> i64 {
+        self.provision_seconds.map_or(options.provision(), i64::from)
+    }
+
+    /// How many seconds a new node may lack a label or carry an unknown taint.
+    pub(crate) fn grace(&self, options: &Options) -> i64 {
+        self.grace_seconds.map_or(options.grace(), i64::from)
+    }
+
     /// The members that count towards the target.
     pub(crate) fn alive(&self) -> impl Iterator<Item = &Instance> {
         self.instances.iter().filter(|instance| instance.state != InstanceState::Terminating)
@@ -115,21 +132,50 @@ impl NodeGroup {
     /// Whether the cloud might answer the instance's loss by ending another one, to even out the zones. `is_staying`
     /// leaves out the members that are about to go.
     pub(crate) fn would_upset_zones(&self, instance: &Instance, is_staying: impl Fn(&Instance) -> bool) -> bool {
-        let size = |zone: &Text| self.alive().filter(|it| it.is_in_zone(zone) && is_staying(it)).count();
-        let own_zone = self.zones.iter().find(|zone| instance.is_in_zone(zone));
+        let zone_of = |instance: &Instance| instance.zone_among(self.zones.iter());
+        let size = |zone: &Text| self.alive().filter(|it| zone_of(it) == Some(zone) && is_staying(it)).count();
         self.scale_down.rebalances_zones
-            && own_zone.map(size).is_some_and(|own| self.zones.iter().any(|other| size(other) > own))
+            && zone_of(instance).map(size).is_some_and(|own| self.zones.iter().any(|other| size(other) > own))
     }
 
+    /// The part of the target that no instance fills.
     pub(crate) fn unfilled(&self) -> i64 {
         (self.target_size.unwrap_or_default() - self.alive().count() as i64).max(0)
     }
 }
 
 impl Instance {
-    /// Going by its provider ID, which usually holds the zone.
-    pub(crate) fn is_in_zone(&self, zone: &Text) -> bool {
-        self.provider_id.split('/').any(|part| zone == part)
+    /// Which of `zones` it is in.
+    pub(crate) fn zone_among<'z>(&self, mut zones: impl Iterator<Item = &'z Text>) -> Option<&'z Text> {
+        if self.zone.is_empty() {
+            zones.find(|zone| self.provider_id.split('/').any(|segment| **zone == segment))
+        } else {
+            zones.find(|zone| **zone == self.zone)
+        }
+    }
+}
+
+/// Which of a group's zones the cloud puts a new node in. A resize cannot choose.
+#[non_exhaustive]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ZoneChoice {
+    /// One of those with the fewest members, so enough new nodes are sure to reach each zone.
+    #[default]
+    Emptiest,
+    /// Any of them, so a pod that needs one zone gets no new node.
+    Any,
+}
+
+impl Scalar for ZoneChoice {
+    const EXPECTED: &str = "emptiest or any";
+
+    fn from_token(token: Token) -> Result<Self, String> {
+        match &*token.text() {
+            "emptiest" => Ok(Self::Emptiest),
+            "any" => Ok(Self::Any),
+            other => Err(format!("unknown zone choice {other:?}; expected {}", Self::EXPECTED)),
+        }
     }
 }
 

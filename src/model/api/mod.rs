@@ -14,7 +14,7 @@ mod snapshot;
 
 pub use caution::{BoughtInVain, UnreadableObject};
 pub use codes::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, VerdictCode, WarningCode};
-pub use group::{DeclareWith, DeclaredTemplate, Failure, Instance, InstanceState, NodeGroup};
+pub use group::{DeclareWith, DeclaredTemplate, Failure, Instance, InstanceState, NodeGroup, ZoneChoice};
 pub use options::Options;
 pub use plan::{
     BackoffReport, Explanation, FitsExisting, FitsUpcoming, GroupRefusal, GroupReport, GroupVerdict, Ignored,

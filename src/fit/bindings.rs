@@ -1,0 +1,95 @@
+//! The volumes that placed pods have taken for their unbound claims.
+
+use foldhash::{HashMap, HashSet};
+
+use super::filters::node_affinity;
+use super::shapes::{DelayedClaim, NodeTraits, Provisioning, Rules, VolumeId, VolumeNeeds};
+use crate::model::Text;
+use crate::model::k8s::zone_of;
+
+#[derive(Clone, Debug, Default)]
+pub struct Bindings {
+    taken: HashSet<VolumeId>,
+    shared: HashMap<Text, SharedClaim>,
+    exclusive_users: HashMap<Text, usize>,
+}
+
+#[derive(Clone, Debug)]
+struct SharedClaim {
+    users: usize,
+    volume: Option<VolumeId>,
+    zone: Option<Text>,
+}
+
+impl Bindings {
+    /// For each delayed claim, the volume that it gets on this node, or `None` for a new one.
+    pub fn choose(&self, rules: &Rules, node: &NodeTraits, needs: &VolumeNeeds) -> Option<Vec<Option<VolumeId>>> {
+        let reaches = |volume: VolumeId| {
+            rules.free_volumes[volume].as_ref().is_none_or(|it| node_affinity::matches(it, None, &node.labels))
+        };
+        let mut chosen = Vec::new();
+        for claim in &needs.delayed {
+            let (volume, possible) = match self.decided(claim) {
+                Some(SharedClaim { volume: Some(volume), .. }) => (Some(*volume), reaches(*volume)),
+                Some(SharedClaim { zone, .. }) => (None, zone.as_ref() == zone_of(&node.labels)),
+                None => {
+                    let is_free = |id: &VolumeId| !self.taken.contains(id) && !chosen.contains(&Some(*id));
+                    let volume = claim.candidates.iter().copied().filter(is_free).find(|id| reaches(*id));
+                    let can_provision = || match &claim.provisioning {
+                        Provisioning::Never => false,
+                        Provisioning::Anywhere => true,
+                        Provisioning::Within(allowed) => node_affinity::matches(allowed, None, &node.labels),
+                    };
+                    (volume, volume.is_some() || can_provision())
+                }
+            };
+            if !possible {
+                return None;
+            }
+            chosen.push(volume);
+        }
+        Some(chosen)
+    }
+
+    /// Whether a pod has the `ReadWriteOncePod` claim.
+    pub fn is_in_use(&self, claim: &Text) -> bool {
+        self.exclusive_users.get(claim).is_some_and(|users| *users > 0)
+    }
+
+    fn decided(&self, claim: &DelayedClaim) -> Option<&SharedClaim> {
+        self.shared.get(claim.shared_as.as_ref()?)
+    }
+
+    pub fn bind(&mut self, rules: &Rules, node: &NodeTraits, needs: &VolumeNeeds) -> Vec<Option<VolumeId>> {
+        for claim in &needs.exclusive {
+            *self.exclusive_users.entry(claim.clone()).or_default() += 1;
+        }
+        let chosen = self.choose(rules, node, needs).unwrap_or_default();
+        for (claim, &volume) in needs.delayed.iter().zip(&chosen) {
+            self.taken.extend(volume);
+            if let Some(name) = &claim.shared_as {
+                let first = SharedClaim { users: 0, volume, zone: zone_of(&node.labels).cloned() };
+                self.shared.entry(name.clone()).or_insert(first).users += 1;
+            }
+        }
+        chosen
+    }
+
+    pub fn release(&mut self, needs: &VolumeNeeds, chosen: &[Option<VolumeId>]) {
+        for claim in &needs.exclusive {
+            self.exclusive_users.entry(claim.clone()).and_modify(|users| *users -= 1);
+        }
+        for (claim, volume) in needs.delayed.iter().zip(chosen) {
+            if let Some(name) = &claim.shared_as {
+                if let Some(shared) = self.shared.get_mut(name).filter(|shared| shared.users > 1) {
+                    shared.users -= 1;
+                    continue;
+                }
+                self.shared.remove(name);
+            }
+            if let Some(volume) = volume {
+                self.taken.remove(volume);
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! NodeAffinity: `nodeSelector` and required node affinity.
+
+use std::ops::ControlFlow;
+
+use super::{Miss, MissSink};
+use crate::model::k8s::{NodeSelector, NodeSelectorTerm, Operator, PodSpec, Requirement};
+use crate::model::{Labels, Text};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeRules {
+    selector: Labels,
+    affinity: Option<NodeSelector>,
+}
+
+impl NodeRules {
+    pub fn of(spec: &PodSpec) -> Self {
+        let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node.required.clone());
+        Self { selector: spec.node_selector.clone(), affinity }
+    }
+
+    pub fn check(&self, name: &Text, labels: &Labels, misses: &mut impl MissSink) -> ControlFlow<()> {
+        let affinity_holds = self.affinity.as_ref().is_none_or(|affinity| matches(affinity, Some(name), labels));
+        let holds = affinity_holds && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value));
+        misses.require(holds, || {
+            let pairs = self.selector.iter().filter(|(key, value)| labels.get(key) != Some(value));
+            let pairs = pairs.map(|(key, value)| Requirement::new(key, Operator::In, std::slice::from_ref(value)));
+            let terms = self.affinity.iter().flat_map(|affinity| unmet(affinity, Some(name), labels));
+            Miss::NodeAffinity(pairs.chain(terms).collect())
+        })
+    }
+
+    /// The labels and fields that these rules look at.
+    pub fn keys(&self) -> impl Iterator<Item = &Text> {
+        self.selector.iter().map(|(key, _)| key).chain(self.affinity.iter().flat_map(keys))
+    }
+}
+
+pub fn keys(selector: &NodeSelector) -> impl Iterator<Item = &Text> {
+    selector.terms.iter().flat_map(|term| term.expressions.iter().chain(&term.fields)).map(|expression| &expression.key)
+}
+
+/// Without a `name`, as for a volume's affinity, `matchFields` always holds.
+pub fn matches(selector: &NodeSelector, name: Option<&Text>, labels: &Labels) -> bool {
+    usable_terms(selector).any(|term| failing(term, name, labels).next().is_none())
+}
+
+/// What fails in the term that comes closest.
+pub fn unmet(selector: &NodeSelector, name: Option<&Text>, labels: &Labels) -> Vec<Requirement> {
+    let nearest = usable_terms(selector).min_by_key(|term| failing(term, name, labels).count());
+    nearest.into_iter().flat_map(|term| failing(term, name, labels)).cloned().collect()
+}
+
+/// An empty term matches nothing.
+fn usable_terms(selector: &NodeSelector) -> impl Iterator<Item = &NodeSelectorTerm> {
+    selector.terms.iter().filter(|term| !term.expressions.is_empty() || !term.fields.is_empty())
+}
+
+fn failing<'a>(
+    term: &'a NodeSelectorTerm,
+    name: Option<&'a Text>,
+    labels: &'a Labels,
+) -> impl Iterator<Item = &'a Requirement> {
+    let well_formed = |field: &Requirement| {
+        field.key == "metadata.name"
+            && field.values.len() == 1
+            && matches!(field.operator, Operator::In | Operator::NotIn)
+    };
+    let fields = term.fields.iter().filter(move |field| name.is_some() && !(well_formed(field) && field.accepts(name)));
+    term.expressions.iter().filter(|expression| !expression.matches(labels)).chain(fields)
+}

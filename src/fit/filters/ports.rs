@@ -1,0 +1,19 @@
+//! NodePorts.
+
+use std::ops::ControlFlow::{self, Continue};
+
+use super::{Miss, MissSink};
+use crate::fit::shapes::PodTraits;
+
+/// `present` are the pods on the node.
+pub fn check<'a>(
+    pod: &PodTraits,
+    present: impl Iterator<Item = &'a PodTraits> + Clone,
+    misses: &mut impl MissSink,
+) -> ControlFlow<()> {
+    for port in &pod.ports {
+        let is_taken = present.clone().flat_map(|other| &other.ports).any(|other| port.clashes_with(other));
+        misses.require(!is_taken, || Miss::Port(port.clone()))?;
+    }
+    Continue(())
+}

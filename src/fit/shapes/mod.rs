@@ -1,0 +1,24 @@
+//! Reduces pods and nodes to what the filters see of them.
+
+mod catalog;
+mod host_port;
+mod node_shape;
+mod node_traits;
+mod pod_matcher;
+mod pod_shape;
+mod pod_traits;
+pub mod requests;
+mod rules;
+mod selected_labels;
+mod volume_claims;
+mod volume_needs;
+
+pub use catalog::Catalog;
+pub use host_port::HostPort;
+pub use node_shape::{NodeDomain, NodeShape};
+pub use node_traits::{NEW_NODE, NodeTraits};
+pub use pod_matcher::PodMatcher;
+pub use pod_shape::{PodShape, ShapeId, Spread};
+pub use pod_traits::PodTraits;
+pub use rules::Rules;
+pub use volume_needs::{DelayedClaim, Provisioning, VolumeId, VolumeNeeds, VolumePlace, ZONE_LABELS};

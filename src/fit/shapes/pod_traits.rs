@@ -1,0 +1,57 @@
+//! What the filters see of a pod.
+
+use super::host_port::HostPort;
+use super::pod_matcher::PodMatcher;
+use super::volume_needs::VolumeNeeds;
+use crate::fit::Amounts;
+use crate::fit::filters::node_affinity::NodeRules;
+use crate::model::k8s::well_known::HOSTNAME;
+use crate::model::k8s::{SpreadConstraint, Toleration};
+use crate::model::{Labels, Text};
+
+/// Pods with equal traits are one shape.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodTraits {
+    pub namespace: Text,
+    /// Only those that some selector looks at.
+    pub labels: Labels,
+    pub requests: Amounts,
+    pub priority: i32,
+    pub expendable: bool,
+    pub preempts: bool,
+    pub terminating: bool,
+    pub node_rules: NodeRules,
+    pub tolerations: Vec<Toleration>,
+    pub ports: Vec<HostPort>,
+    pub affinity: Vec<(PodMatcher, Text)>,
+    pub anti_affinity: Vec<(PodMatcher, Text)>,
+    /// The hard constraints, with `matchLabelKeys` merged.
+    pub spread: Vec<SpreadConstraint>,
+    pub volumes: Option<Box<VolumeNeeds>>,
+    /// The field that holds a constraint which is not modelled.
+    pub unsupported: Option<&'static str>,
+}
+
+impl PodTraits {
+    /// The node labels that decide where the pod may go.
+    pub fn node_label_keys(&self) -> impl Iterator<Item = &Text> {
+        let volumes = self.volumes.iter().flat_map(|needs| needs.label_keys());
+        self.node_rules.keys().chain(self.needed_topology_keys()).chain(volumes)
+    }
+
+    pub fn needed_topology_keys(&self) -> impl Iterator<Item = &Text> {
+        self.affinity.iter().map(|(_, key)| key).chain(self.spread.iter().map(|constraint| &constraint.topology_key))
+    }
+
+    /// Whether it could want one node in particular, which a copy of a template cannot stand for.
+    pub fn may_name_a_node(&self) -> bool {
+        let is_name = |key: &Text| key == HOSTNAME || key == "metadata.name";
+        self.node_rules.keys().any(is_name)
+            || self.volumes.as_ref().is_some_and(|needs| !needs.delayed.is_empty() || needs.label_keys().any(is_name))
+    }
+
+    /// No node at all would help.
+    pub fn is_hopeless(&self) -> bool {
+        self.unsupported.is_some() || self.volumes.as_ref().is_some_and(|needs| needs.unavailable.is_some())
+    }
+}

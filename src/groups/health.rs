@@ -1,0 +1,96 @@
+//! Failures to launch: whether the unfilled target will come, and when to try again.
+
+use super::context::Context;
+use super::{Member, MemberState};
+use crate::model::api::NodeGroup;
+use crate::model::{HOUR, Text, Time};
+use crate::words::{counted, listed, rough_duration};
+
+/// A failure that the caller reports, or that the snapshot shows.
+#[derive(Clone, Debug)]
+pub struct LaunchFailure {
+    pub code: Text,
+    pub message: Text,
+    pub at: Time,
+    /// When its backoff ends.
+    pub until: Time,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Health {
+    /// The part of the target that no member fills.
+    pub unfilled: i64,
+    /// As much of that as is still expected: all or nothing.
+    pub expected: i64,
+    /// While there is one, the group takes only pods that no other group can.
+    pub failure: Option<LaunchFailure>,
+    pub in_backoff: bool,
+    /// Several instances never joined and are still there. The backoff lasts until they are gone.
+    pub has_stuck_instances: bool,
+    /// When the newest member that never became usable was created, unless a later one works.
+    pub join_failed_at: Option<Time>,
+}
+
+impl Health {
+    pub(super) fn of(spec: &NodeGroup, members: &[Member], unfilled: i64, context: &Context) -> Self {
+        let now = context.now;
+        let provision = spec.provision(context.options);
+        let failure = |code: &str, message: Text, at: Time, count| LaunchFailure {
+            code: code.into(),
+            message,
+            at,
+            until: at.plus(context.options.backoff(count)),
+        };
+        let reported =
+            spec.failure.iter().map(|it| failure(&it.code, it.message.clone(), it.at.unwrap_or(now), it.count));
+        let newest = members.iter().find(|member| !member.terminating);
+        let overdue =
+            newest.filter(|it| it.state == MemberState::Overdue && now.seconds_since(it.created) < HOUR).map(|it| {
+                let message =
+                    format!("its newest member {:?} was not usable within {}", it.name(), rough_duration(provision));
+                failure("NodeNotUsable", message.into(), it.created.plus(provision), 1)
+            });
+        let deadline = spec.resized_at.map(|at| at.plus(provision));
+        let timed_out = deadline.filter(|at| unfilled > 0 && !spec.suspended && *at <= now).map(|at| {
+            let message = format!("{unfilled} of its target did not come within {}", rough_duration(provision));
+            failure("TargetNotFilled", message.into(), at, 1)
+        });
+        // One instance can be a faulty machine. More than one point to the group's launch specification.
+        let stuck: Vec<_> = members.iter().filter(|member| member.is_stuck()).collect();
+        let has_stuck_instances = stuck.len() > 1;
+        let never_joined = has_stuck_instances.then(|| {
+            let names = listed(stuck.iter().map(|member| member.name()));
+            let message = format!("{} never joined the cluster: {names}", counted(stuck.len(), "instance"));
+            failure("NodeNotUsable", message.into(), stuck[0].created.plus(provision), 1)
+        });
+        let failures: Vec<_> = reported.chain(never_joined.clone()).chain(overdue).chain(timed_out).collect();
+
+        let spoils_target =
+            |it: &&LaunchFailure| unfilled > 0 && spec.resized_at.is_none_or(|resized| it.at >= resized);
+        let target_failed = failures.iter().find(spoils_target);
+        let until = failures.iter().map(|it| it.until).max();
+        // The cloud's own words, which come first, explain more than a time-out does.
+        let shown =
+            target_failed.or(never_joined.as_ref()).or(failures.iter().find(|it| now < it.until)).or(failures.first());
+        Self {
+            unfilled,
+            expected: if spec.suspended || target_failed.is_some() { 0 } else { unfilled },
+            has_stuck_instances,
+            join_failed_at: join_failed_at(spec, members, context),
+            in_backoff: has_stuck_instances || target_failed.is_some() || until.is_some_and(|until| now < until),
+            failure: shown.zip(until).map(|(shown, until)| LaunchFailure { until, ..shown.clone() }),
+        }
+    }
+}
+
+fn join_failed_at(spec: &NodeGroup, members: &[Member], context: &Context) -> Option<Time> {
+    // A Node that is unusable long after its deadline may have worked in between.
+    let end_of_backoff = spec.provision(context.options) + context.options.backoff(1);
+    let never_usable = |member: &&Member| {
+        member.is_stuck() || (member.state == MemberState::Overdue && context.now < member.created.plus(end_of_backoff))
+    };
+    let failed_at = members.iter().find(never_usable).map(|member| member.created).max(spec.join_failed_at)?;
+    // A Node is created a little after its launch, so this also finds one that was launched together with it.
+    let has_joined_since = members.iter().any(|member| member.is_working() && member.created >= failed_at);
+    (!has_joined_since).then_some(failed_at)
+}

@@ -1,0 +1,88 @@
+//! One machine of a group: its instance in the cloud, its Node, or both.
+
+use crate::model::api::{Instance, InstanceState};
+use crate::model::k8s::Node;
+use crate::model::{Text, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemberState {
+    /// Terminating, cordoned, or with a leaving taint.
+    Leaving,
+    /// Counts as a fresh copy of the template.
+    Starting,
+    /// Past its time, and still without a Node, not Ready, or with a start-up taint.
+    Overdue,
+    /// Working, but from an older launch specification.
+    Outdated,
+    /// Working, and from the current launch specification. It shows what the next node will be.
+    Current,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member<'a> {
+    pub instance: Option<&'a Instance>,
+    pub node: Option<&'a Node>,
+    pub state: MemberState,
+    /// When its Node was created or, without one, when it was launched.
+    pub created: Time,
+    pub terminating: bool,
+    pub outdated: bool,
+    /// A Node in no group that could be this member's after all. It is looked for only if the member might be ended.
+    pub possible_node: Option<&'a Node>,
+}
+
+impl<'a> Member<'a> {
+    pub(super) fn new(instance: Option<&'a Instance>, node: Option<&'a Node>, now: Time) -> Self {
+        Self {
+            instance,
+            node,
+            state: MemberState::Starting,
+            created: node.map(Node::created).or(instance.and_then(|instance| instance.launched_at)).unwrap_or(now),
+            terminating: instance.is_some_and(|instance| instance.state == InstanceState::Terminating),
+            outdated: instance.is_some_and(|instance| instance.outdated),
+            possible_node: None,
+        }
+    }
+
+    pub fn name(&self) -> &'a str {
+        match (self.node, self.instance) {
+            (Some(node), _) => node.name(),
+            (None, Some(instance)) if !instance.provider_id.is_empty() => &instance.provider_id,
+            (None, Some(instance)) => &instance.node_name,
+            (None, None) => "",
+        }
+    }
+
+    /// Which of `zones` it is in. Before a Node tells that, the instance may.
+    pub fn zone_among<'z>(&self, mut zones: impl Iterator<Item = &'z Text>) -> Option<&'z Text> {
+        match self.node.and_then(Node::zone) {
+            Some(known) => zones.find(|zone| *zone == known),
+            None => self.instance?.zone_among(zones),
+        }
+    }
+
+    /// Its Node is being drained, and its instance has not been ended yet.
+    pub fn is_draining(&self) -> bool {
+        !self.terminating && self.node.is_some_and(Node::is_draining)
+    }
+
+    /// An instance that is past its time and has never had a Node.
+    pub fn is_stuck(&self) -> bool {
+        let had_a_node = self.instance.is_some_and(|it| !it.provider_id.is_empty() && !it.node_name.is_empty());
+        self.state == MemberState::Overdue && self.node.is_none() && !had_a_node
+    }
+
+    pub fn is_working(&self) -> bool {
+        matches!(self.state, MemberState::Current | MemberState::Outdated)
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.instance.is_some_and(|instance| instance.late)
+    }
+
+    /// It speaks for the group when there is no current node: a new machine image must not erase a group's labels.
+    pub fn can_stand_in(&self) -> bool {
+        let is_cordoned = self.node.is_some_and(|node| node.spec.unschedulable);
+        !self.terminating && (self.state == MemberState::Outdated || is_cordoned)
+    }
+}

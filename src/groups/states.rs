@@ -1,0 +1,70 @@
+//! Whether each member is starting, working, overdue or leaving.
+
+use super::context::Context;
+use super::declaration::Declaration;
+use super::{Member, MemberState, Source, Template, transient};
+use crate::model::k8s::Node;
+use crate::model::k8s::well_known::is_extended_resource;
+use crate::model::{Quantity, Text};
+
+pub(super) fn set(members: &mut [Member], declaration: &Declaration, context: &Context) {
+    let provision = declaration.spec.provision(context.options);
+    let grace = declaration.spec.grace(context.options);
+    let age = |member: &Member| context.now.seconds_since(member.created);
+    for member in members.iter_mut() {
+        member.state = by_own_signs(member, age(member) < provision, context);
+    }
+    let is_young = |member: &Member| member.state == MemberState::Current && age(member) < provision.max(grace);
+    if !members.iter().any(is_young) {
+        return;
+    }
+    let settled: Vec<_> = members.iter().filter(|member| age(member) >= grace).cloned().collect();
+    let expected = Template::derive(declaration, &settled, context);
+    for member in members.iter_mut().filter(|member| is_young(member)) {
+        let Some(node) = member.node else { continue };
+        if (age(member) < provision && lacks_device(node, &expected))
+            || (age(member) < grace && is_unsettled(node, &expected, context))
+        {
+            member.state = MemberState::Starting;
+        }
+    }
+}
+
+fn by_own_signs(member: &Member, in_time: bool, context: &Context) -> MemberState {
+    let is_up = |node: &Node| {
+        let mut taints = node.spec.taints.iter();
+        // The route controller lifts the network taint once, at the start. Later it is a fault of one node.
+        node.is_ready()
+            && !taints.any(|taint| {
+                transient::is_startup(taint, context.options)
+                    || (in_time && taint.key == transient::NETWORK_UNAVAILABLE)
+            })
+    };
+    if member.terminating || member.node.is_some_and(transient::is_leaving_node) {
+        MemberState::Leaving
+    } else if !member.node.is_some_and(is_up) {
+        if in_time { MemberState::Starting } else { MemberState::Overdue }
+    } else if member.outdated {
+        MemberState::Outdated
+    } else {
+        MemberState::Current
+    }
+}
+
+fn lacks_device(node: &Node, expected: &Template) -> bool {
+    let none = Quantity::default();
+    expected.allocatable.iter().any(|(name, (amount, _))| {
+        is_extended_resource(name) && *amount > none && node.allocatable().get(name).is_none_or(|has| *has == none)
+    })
+}
+
+fn is_unsettled(node: &Node, expected: &Template, context: &Context) -> bool {
+    let lacks = |key: &Text| context.pending.label_keys.contains(key) && !node.metadata.labels.contains(key);
+    let lacks_label = expected.zones[0].labels.iter().any(|(key, _)| lacks(key));
+    let has_extra_taint =
+        transient::lasting(node, context.options).any(|taint| taint.repels() && !expected.taints.contains(taint));
+    // Where nothing tells the group's taints, this may be one of them, unless the node came for a pod that still waits.
+    let taints_are_known = expected.taints_source != Source::Default;
+    let was_awaited = context.pending.oldest.is_some_and(|oldest| oldest < node.created());
+    lacks_label || (has_extra_taint && (taints_are_known || was_awaited))
+}

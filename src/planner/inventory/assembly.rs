@@ -1,0 +1,127 @@
+//! Puts the inventory together.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::existing::{self, ExistingNode, Sources};
+use super::offerings::{self, GroupId, Offering, OfferingId, Offerings};
+use super::pending::{self, Displaced, PendingPod};
+use super::steering;
+use crate::fit::{self, Catalog, NodeId, PodTraits, Rules, ShapeId};
+use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
+use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
+use crate::model::k8s::{Node, Object, Pod};
+use crate::model::{Text, Time};
+
+pub struct Inventory<'a> {
+    pub snapshot: &'a Snapshot,
+    pub now: Time,
+    pub rules: Rc<Rules>,
+    pub groups: Vec<ResolvedGroup<'a>>,
+    pub offerings: Offerings,
+    /// In the order of their names. A node's index here is its ID in the cluster.
+    pub nodes: Vec<ExistingNode<'a>>,
+    /// The pods to plan for, oldest first.
+    pub pending: Vec<PendingPod<'a>>,
+    pub ignored: Vec<Ignored>,
+    pub daemon_sets: Vec<Daemon>,
+    /// By namespace and name, for the bound pods whose successors would differ from them.
+    successors: HashMap<(&'a str, &'a str), ShapeId>,
+    /// Named by bound pods, but not in the snapshot.
+    pub unknown_nodes: Vec<&'a Text>,
+    pub warnings: Vec<Warning>,
+}
+
+impl<'a> Inventory<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Result<Self, InvalidSnapshot> {
+        snapshot.validate()?;
+        let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
+
+        // The pending pods go first, so that for now the catalog holds only their shapes.
+        let mut catalog = Catalog::new(snapshot);
+        let (mut pending, ignored) = pending::triage(snapshot, now, &mut catalog);
+        let pending_shapes = catalog.shapes().len();
+        if pending_shapes > limits::PENDING_SHAPES {
+            let message = format!("{pending_shapes} kinds of pending pod; the limit is {}", limits::PENDING_SHAPES);
+            return Err(InvalidSnapshot::new("/pods", message));
+        }
+        let names_matter = catalog.shapes().any(|traits| traits.may_name_a_node());
+        let needs = PendingNeeds {
+            label_keys: catalog.shapes().flat_map(|traits| traits.node_label_keys()).cloned().collect(),
+            oldest: pending.iter().find(|it| !it.is_displaced()).map(|it| it.pod.metadata.created()),
+        };
+        let mut warnings = Vec::new();
+        let groups = groups::resolve(snapshot, now, &needs, &mut warnings);
+
+        let bound_pods = bound_pods(snapshot, &mut catalog);
+        let successors = bound_pods.iter().filter(|(pod, _)| pod.has_ephemeral_volume());
+        let successors = successors.map(|(pod, _)| (pod.id(), catalog.add_successor(pod))).collect();
+        let daemons = Daemons::new(snapshot, &bound_pods, &mut catalog);
+        let next_nodes = offerings::next_nodes(&groups, &daemons, &mut catalog);
+
+        let mut rules = catalog.finish();
+        let offerings = Offerings::new(next_nodes, groups.len(), &mut rules);
+        let sources =
+            Sources { snapshot, groups: &groups, offerings: &offerings, bound_pods: &bound_pods, names_matter };
+        let (nodes, unknown_nodes) = existing::gather(&sources, &mut rules);
+        steering::set_targets(&mut pending, &groups, &offerings, &nodes);
+        Ok(Self {
+            snapshot,
+            now,
+            rules: Rc::new(rules),
+            groups,
+            offerings,
+            nodes,
+            pending,
+            ignored,
+            daemon_sets: daemons.sets().to_vec(),
+            successors,
+            unknown_nodes,
+            warnings,
+        })
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<NodeId> {
+        existing::find(&self.nodes, name)
+    }
+
+    /// The group's upcoming nodes that have their Node, oldest first.
+    pub fn registered_upcoming(&self, group: GroupId) -> impl Iterator<Item = &'a Node> {
+        existing::upcoming(&self.groups[group], &self.nodes).map(|(_, node)| node)
+    }
+
+    /// The shape of the pod that would replace a bound one of shape `own`.
+    pub fn successor(&self, pod: &Pod, own: ShapeId) -> ShapeId {
+        self.successors.get(&pod.id()).copied().unwrap_or(own)
+    }
+
+    /// What the group's current nodes show about the offering.
+    pub fn evidence(&self, offering: OfferingId) -> Option<&Evidence> {
+        let Offering { group, zone, evidence, .. } = &self.offerings[offering];
+        let group = &self.groups[*group];
+        let template = group.template.as_ref()?;
+        Some(evidence.get_or_init(|| Evidence::new(group, template, &template.zones[*zone], &self.snapshot.options)))
+    }
+
+    /// Whether the offering would seem to take the pod if its group had no node to show what the real ones are like.
+    pub fn declaration_promises(&self, offering: OfferingId, pod: &PodTraits) -> bool {
+        let Offering { group, zone_name, daemons, .. } = &self.offerings[offering];
+        let Some(declared) = &self.groups[*group].declared else { return false };
+        let zone = declared.zones.iter().find(|zone| zone.name == *zone_name);
+        let node = declared.node_traits(zone.unwrap_or(&declared.zones[0]));
+        let mut room = node.allocatable.clone();
+        daemons.iter().for_each(|daemon| room.subtract(&daemon.template_requests));
+        !pod.is_hopeless() && pod.requests.fits_in(&room) && fit::suits(&node, pod)
+    }
+}
+
+/// Once for each copy. Displaced pods are planned for as pending ones, and so are left out.
+fn bound_pods<'a>(snapshot: &'a Snapshot, catalog: &mut Catalog) -> Vec<(&'a Pod, ShapeId)> {
+    let displaced = Displaced::new(snapshot);
+    let mut bound = Vec::new();
+    for pod in snapshot.pods.each().filter(|pod| pod.is_bound() && !pod.is_finished() && !displaced.includes(pod)) {
+        bound.extend(std::iter::repeat_n((pod, catalog.add_pod(pod)), pod.copies()));
+    }
+    bound
+}

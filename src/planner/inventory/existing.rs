@@ -1,0 +1,125 @@
+//! The Nodes of the snapshot, with their pods.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::offerings::{GroupId, Offerings};
+use crate::fit::{Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Rules, ShapeId};
+use crate::groups::{Daemons, MemberState, ResolvedGroup, transient};
+use crate::model::Text;
+use crate::model::api::Snapshot;
+use crate::model::k8s::well_known::HOSTNAME;
+use crate::model::k8s::{Node, Pod};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Availability {
+    /// Ready, and not leaving.
+    Ready,
+    /// A starting member that holds pods already, or that a pod may be waiting for by name.
+    Starting(GroupId),
+    /// It takes no pods, but its pods and labels still count for topology.
+    Closed,
+}
+
+pub struct ExistingNode<'a> {
+    pub node: &'a Node,
+    pub availability: Availability,
+    pub group: Option<GroupId>,
+    pub shape: Rc<NodeShape>,
+    /// Apart from the shape's daemons.
+    pub pods: Vec<(&'a Pod, ShapeId)>,
+}
+
+impl ExistingNode<'_> {
+    /// It runs only pods that belong to the node, such as daemons.
+    pub fn is_empty(&self) -> bool {
+        self.pods.iter().all(|(pod, _)| pod.is_node_bound())
+    }
+}
+
+/// `nodes` are in the order of their names.
+pub(super) fn find(nodes: &[ExistingNode], name: &str) -> Option<NodeId> {
+    nodes.binary_search_by(|existing| existing.node.name().as_str().cmp(name)).ok()
+}
+
+pub(super) struct Sources<'s, 'a> {
+    pub snapshot: &'a Snapshot,
+    pub groups: &'s [ResolvedGroup<'a>],
+    pub offerings: &'s Offerings,
+    pub bound_pods: &'s [(&'a Pod, ShapeId)],
+    /// Some pending pod could want one node in particular, which a copy of a template cannot stand for.
+    pub names_matter: bool,
+}
+
+/// The nodes in the order of their names, and the names that bound pods give but no Node has.
+///
+/// A starting member that is no different from its group's template is left out, and counts as an upcoming node.
+pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<ExistingNode<'a>>, Vec<&'a Text>) {
+    let snapshot = sources.snapshot;
+    let mut pods_on = HashMap::<_, Vec<_>>::default();
+    for run in sources.bound_pods.chunk_by(|a, b| a.0.spec.node_name == b.0.spec.node_name) {
+        pods_on.entry(&run[0].0.spec.node_name).or_default().extend_from_slice(run);
+    }
+    let members =
+        sources.groups.iter().enumerate().flat_map(|(id, group)| group.members.iter().map(move |it| (id, it)));
+    let members: HashMap<_, _> = members.filter_map(|(id, member)| Some((member.node?.name(), (id, member)))).collect();
+    let csi_nodes: HashMap<_, _> = snapshot.csi_nodes.each().map(|it| (&it.metadata.name, it)).collect();
+    let mut nodes: Vec<_> = snapshot.nodes.each().collect();
+    nodes.sort_unstable_by_key(|node| node.name());
+
+    let mut existing = Vec::with_capacity(nodes.len());
+    for node in nodes {
+        let mut pods = pods_on.remove(node.name()).unwrap_or_default();
+        let mut traits = NodeTraits {
+            name: node.name().clone(),
+            labels: node.metadata.labels.clone(),
+            taints: node.spec.taints.clone(),
+            allocatable: Amounts::of(node.allocatable()),
+            volume_limits: csi_nodes.get(node.name()).iter().flat_map(|it| it.limits()).collect(),
+        };
+        let mut daemons = Vec::new();
+        let membership = members.get(node.name()).copied();
+        let availability = match membership {
+            Some((group, member)) if member.state == MemberState::Starting => {
+                traits.taints = transient::lasting(node, &snapshot.options).cloned().collect();
+                if let Some(offering) = sources.offerings.like(group, node).map(|id| &sources.offerings[id]) {
+                    let is_foreseen = |name: Text| offering.daemons.iter().any(|daemon| daemon.name == name);
+                    pods.retain(|(pod, _)| !(pod.is_node_bound() && is_foreseen(Daemons::name_of(pod))));
+                    // A late arrival is judged for removal while it still starts.
+                    if pods.is_empty() && !sources.names_matter && !member.is_late() {
+                        continue;
+                    }
+                    traits = once_started(&offering.shape.traits, node);
+                    daemons.clone_from(&offering.shape.daemons);
+                }
+                Availability::Starting(group)
+            }
+            Some((_, member)) if member.state == MemberState::Leaving => Availability::Closed,
+            _ if node.is_ready() && !transient::is_leaving_node(node) => Availability::Ready,
+            _ => Availability::Closed,
+        };
+        let group = membership.map(|(group, _)| group);
+        existing.push(ExistingNode { node, availability, group, shape: rules.node_shape(traits, daemons), pods });
+    }
+    (existing, pods_on.into_keys().collect())
+}
+
+/// The group's Nodes that [`gather`] left out, oldest first, each with its index among the members.
+pub(super) fn upcoming<'a>(
+    group: &ResolvedGroup<'a>,
+    existing: &[ExistingNode],
+) -> impl Iterator<Item = (usize, &'a Node)> {
+    let starting = group.members.iter().enumerate().rev().filter(|(_, member)| member.state == MemberState::Starting);
+    let registered = starting.filter_map(|(index, member)| Some((index, member.node?)));
+    registered.filter(|(_, node)| find(existing, node.name()).is_none())
+}
+
+/// What a starting node will be: the template, under the node's own name and in its own zone.
+fn once_started(template: &NodeTraits, node: &Node) -> NodeTraits {
+    let own = &node.metadata.labels;
+    let hostname = own.get(HOSTNAME).unwrap_or(node.name());
+    let promised = template.labels.entries().filter(|(key, _)| !own.contains(key));
+    let promised = promised.map(|(key, value)| (key, if value == NEW_NODE { hostname.clone() } else { value }));
+    NodeTraits { name: node.name().clone(), labels: own.with(promised), ..template.clone() }
+}

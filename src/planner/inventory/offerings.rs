@@ -1,0 +1,89 @@
+//! The nodes that the groups can add.
+
+use std::cell::OnceCell;
+use std::ops::{Index, Range};
+use std::rc::Rc;
+
+use crate::fit::{Catalog, NodeShape, NodeTraits, Rules};
+use crate::groups::{Daemon, Daemons, Evidence, ResolvedGroup};
+use crate::model::Text;
+use crate::model::k8s::Node;
+
+/// An index into the groups, which are in the order of their names.
+pub type GroupId = usize;
+pub type OfferingId = usize;
+
+/// A group's next node in one of its zones.
+pub struct Offering {
+    pub group: GroupId,
+    /// An index into the template's zones.
+    pub zone: usize,
+    pub zone_name: Option<Text>,
+    pub shape: Rc<NodeShape>,
+    pub daemons: Vec<Daemon>,
+    /// It takes a pass over the group's members, and is needed only if some pod could use the offering.
+    pub(super) evidence: OnceCell<Evidence>,
+}
+
+/// An offering whose daemons are in the catalog. It can get its shape only once the catalog is complete.
+pub(super) struct NextNode {
+    group: GroupId,
+    zone: usize,
+    zone_name: Option<Text>,
+    traits: NodeTraits,
+    daemons: Vec<Daemon>,
+}
+
+pub(super) fn next_nodes(groups: &[ResolvedGroup], daemons: &Daemons, catalog: &mut Catalog) -> Vec<NextNode> {
+    let mut nodes = Vec::new();
+    for (id, group) in groups.iter().enumerate() {
+        let Some(template) = &group.template else { continue };
+        for (index, zone) in template.zones.iter().enumerate() {
+            let traits = template.node_traits(zone);
+            let daemons = daemons.on(&traits, group, catalog);
+            nodes.push(NextNode { group: id, zone: index, zone_name: zone.name.clone(), traits, daemons });
+        }
+    }
+    nodes
+}
+
+/// In the order of their groups, and then of their zones. A group without a template has none.
+pub struct Offerings {
+    all: Vec<Offering>,
+    by_group: Vec<Range<OfferingId>>,
+}
+
+impl Offerings {
+    pub(super) fn new(nodes: Vec<NextNode>, groups: usize, rules: &mut Rules) -> Self {
+        let first_of = |group: GroupId| nodes.partition_point(|node| node.group < group);
+        let by_group = (0..groups).map(|group| first_of(group)..first_of(group + 1)).collect();
+        let all = nodes.into_iter().map(|NextNode { group, zone, zone_name, traits, daemons }| {
+            let shape = rules.node_shape(traits, daemons.iter().map(|daemon| daemon.shape).collect());
+            Offering { group, zone, zone_name, shape, daemons, evidence: OnceCell::new() }
+        });
+        Self { all: all.collect(), by_group }
+    }
+
+    pub fn all(&self) -> &[Offering] {
+        &self.all
+    }
+
+    #[inline]
+    pub fn of(&self, group: GroupId) -> Range<OfferingId> {
+        self.by_group[group].clone()
+    }
+
+    /// The group's offering in the node's zone, or else its first.
+    pub fn like(&self, group: GroupId, node: &Node) -> Option<OfferingId> {
+        self.of(group).find(|id| self.all[*id].zone_name.as_ref() == node.zone()).or(self.of(group).next())
+    }
+}
+
+impl Index<OfferingId> for Offerings {
+    type Output = Offering;
+
+    #[inline]
+    fn index(&self, id: OfferingId) -> &Offering {
+        &self.all[id]
+    }
+}

@@ -1,0 +1,64 @@
+//! One question for the solver: these demands, against this supply.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{Demand, DemandId, Supply};
+use crate::fit::NodeId;
+use crate::planner::inventory::{Inventory, PodId};
+use crate::planner::tuning;
+
+/// The pending pods that need no new node. They bind before one could come, so no search moves them.
+#[derive(Default)]
+pub struct ExistingRoom {
+    /// They have room on the node now.
+    pub now: Vec<(PodId, NodeId)>,
+    /// They will have, once pods that are ending there are gone.
+    pub soon: Vec<(PodId, NodeId)>,
+}
+
+impl ExistingRoom {
+    pub fn nodes(&self) -> HashSet<NodeId> {
+        self.now.iter().chain(&self.soon).map(|(_, node)| *node).collect()
+    }
+}
+
+pub struct Problem<'a> {
+    pub inventory: &'a Inventory<'a>,
+    pub supply: &'a Supply<'a>,
+    pub existing_room: &'a ExistingRoom,
+    pub demands: Vec<Demand<'a>>,
+    /// By demand: the demands whose affinity makes them share a node with it.
+    followers: Vec<Vec<DemandId>>,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(supply: &'a Supply<'a>, existing_room: &'a ExistingRoom, demands: Vec<Demand<'a>>) -> Self {
+        let inventory = supply.inventory;
+        Self { inventory, supply, existing_room, followers: followers(inventory, &demands), demands }
+    }
+
+    /// The same problem with further demands, whose IDs follow the present ones.
+    pub fn with_demands(&self, more: Vec<Demand<'a>>) -> Self {
+        Self::new(self.supply, self.existing_room, self.demands.iter().cloned().chain(more).collect())
+    }
+
+    #[inline]
+    pub fn followers(&self, demand: DemandId) -> &[DemandId] {
+        &self.followers[demand]
+    }
+}
+
+fn followers(inventory: &Inventory, demands: &[Demand]) -> Vec<Vec<DemandId>> {
+    let rules = &inventory.rules;
+    let mut by_counter = HashMap::<_, Vec<_>>::default();
+    for (id, demand) in demands.iter().enumerate() {
+        for &counter in demand.shape.affinity.iter().filter(|counter| rules.is_per_node(**counter)) {
+            by_counter.entry(counter).or_default().push(id);
+        }
+    }
+    let of_demand = |demand: &Demand| {
+        let counters = rules.matches_of(demand.shape).counted_by.iter();
+        counters.filter_map(|counter| by_counter.get(counter)).flatten().copied().take(tuning::FOLLOWERS).collect()
+    };
+    demands.iter().map(of_demand).collect()
+}

@@ -1,0 +1,178 @@
+//! Finds the nodes that came for a pod and cannot take it, whatever the cause, so that no more of them are bought.
+//!
+//! Such a node is empty, and its removal takes the evidence away. So the plan hands the finding to the caller, who sends
+//! it back. It holds until the pod, the group's declaration or a daemon set changes, or the group gets a newer node.
+
+use std::cell::LazyCell;
+use std::hash::{BuildHasher, Hash};
+use std::rc::Rc;
+
+use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
+
+use super::{Demand, Eligibility, ExistingRoom, InVain, Supply};
+use crate::fit::{Amounts, Cluster, Miss, NodeId};
+use crate::groups::{Member, MemberState, transient};
+use crate::model::api::BoughtInVain;
+use crate::model::k8s::Object;
+use crate::model::{Text, Time};
+use crate::planner::inventory::{GroupId, Inventory};
+use crate::words::listed;
+
+/// Notes in each demand the groups that were tried for it in vain, and makes them ineligible.
+pub fn bar_groups_tried_in_vain(
+    supply: &Supply,
+    existing_room: &ExistingRoom,
+    cluster: &mut Cluster,
+    demands: &mut [Demand],
+) {
+    if demands.is_empty() {
+        return;
+    }
+    let inventory = supply.inventory;
+    let receivers = existing_room.nodes();
+    let daemon_sets = LazyCell::new(|| {
+        let mut sets: Vec<_> = inventory.snapshot.daemon_sets.each().map(|set| (set.id(), &set.spec)).collect();
+        sets.sort_unstable_by_key(|(id, _)| *id);
+        hash(sets)
+    });
+    for (id, group) in inventory.groups.iter().enumerate() {
+        let history = History::of(inventory, id, &receivers);
+        if history.idle.is_empty() && history.records.is_empty() {
+            continue;
+        }
+        let setup = hash((serde_json::to_string(&group.spec.template).ok(), &group.spec.zones, *daemon_sets));
+        for demand in demands.iter_mut() {
+            let oldest = inventory.pending[demand.pods()[0]].pod;
+            let fingerprint = format!("{:016x}", hash((setup, oldest.id(), oldest.metadata.created, &oldest.spec)));
+            if let Some(found) = history.find(inventory, cluster, demand, fingerprint.into()) {
+                demand.in_vain.push(found);
+                let offerings = &mut Rc::make_mut(&mut demand.eligibility)[inventory.offerings.of(id)];
+                offerings.iter_mut().filter(|it| it.is_usable()).for_each(|it| *it = Eligibility::InVain);
+            }
+        }
+    }
+    for demand in demands.iter_mut().filter(|demand| !demand.in_vain.is_empty()) {
+        *demand = demand.clone().priced(supply);
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+/// What one group's nodes show, and what the caller remembers of earlier ones.
+struct History<'a> {
+    group: GroupId,
+    /// Its two newest nodes that are up and run only daemons.
+    idle: Vec<NodeId>,
+    last_joined_at: Time,
+    /// The caller's records that still hold, by fingerprint.
+    records: HashMap<&'a Text, &'a BoughtInVain>,
+}
+
+impl<'a> History<'a> {
+    fn of(inventory: &Inventory<'a>, id: GroupId, receivers: &HashSet<NodeId>) -> Self {
+        let group = &inventory.groups[id];
+        let has_started = |member: &&Member| match member.state {
+            MemberState::Current => true,
+            MemberState::Leaving => member.can_stand_in() && member.node.is_some_and(|node| !node.is_draining()),
+            _ => false,
+        };
+        let started = group.members.iter().filter(has_started).filter(|member| !member.outdated);
+        let is_idle = |node: &NodeId| {
+            let existing = &inventory.nodes[*node];
+            let is_work = |shape| !inventory.rules.shape(shape).traits.expendable;
+            !receivers.contains(node)
+                && !existing.pods.iter().any(|(pod, shape)| !pod.is_node_bound() && is_work(*shape))
+        };
+        let nodes = started.clone().filter_map(|member| member.node.filter(|node| !node.is_tainted_by_hand()));
+        let idle = nodes.filter_map(|node| inventory.node_named(node.name())).filter(is_idle).take(2).collect();
+        let last_joined_at = started.map(|member| member.created).max().unwrap_or(Time::LONG_AGO);
+        let records = inventory.snapshot.bought_in_vain.iter().filter(|record| {
+            let is_in_use = inventory.node_named(&record.node).is_some_and(|node| !is_idle(&node));
+            record.node_group == *group.name() && last_joined_at <= record.last_joined_at && !is_in_use
+        });
+        let records = records.flat_map(|record| record.fingerprints.iter().map(move |it| (it, record))).collect();
+        Self { group: id, idle, last_joined_at, records }
+    }
+
+    fn find(&self, inventory: &Inventory, cluster: &mut Cluster, demand: &Demand, fingerprint: Text) -> Option<InVain> {
+        if let Some(record) = self.records.get(&fingerprint) {
+            let BoughtInVain { node, problem, last_joined_at, .. } = (*record).clone();
+            return Some(InVain { group: self.group, node, problem, is_remembered: true, last_joined_at, fingerprint });
+        }
+        let mut faults = self.idle.iter().map(|node| (*node, self.fault(inventory, cluster, demand, *node)));
+        let (node, fault) = faults.next()?;
+        let fault = fault?;
+        // One node's state is not its group's, unless another node came in vain too.
+        if fault.is_node_state {
+            faults.next()?.1?;
+        }
+        Some(InVain {
+            group: self.group,
+            node: inventory.nodes[node].node.name().clone(),
+            problem: fault.words.into(),
+            is_remembered: false,
+            last_joined_at: self.last_joined_at,
+            fingerprint,
+        })
+    }
+
+    /// What keeps the pod off an idle node that came while it waited, if a new node of the group would seem to take it.
+    fn fault(&self, inventory: &Inventory, cluster: &mut Cluster, demand: &Demand, node: NodeId) -> Option<Fault> {
+        let existing = inventory.nodes[node].node;
+        let oldest = inventory.pending[demand.pods()[0]].pod;
+        if existing.created() <= oldest.metadata.created() || oldest.is_bound() || demand.shape.traits.is_hopeless() {
+            return None;
+        }
+        let misses = cluster.misses(node, demand.shape);
+        let offering = inventory
+            .offerings
+            .like(self.group, existing)
+            .filter(|_| !misses.is_empty() || existing.spec.unschedulable)?;
+        let trial = cluster.add_node(&inventory.offerings[offering].shape);
+        let is_offered = cluster.misses(trial, demand.shape).is_empty();
+        cluster.remove_node(trial);
+        let is_promised =
+            !misses.iter().any(rests_on_other_pods) && inventory.declaration_promises(offering, &demand.shape.traits);
+
+        let is_state = |miss: &Miss| matches!(miss, Miss::Taint(taint) if transient::is_transient(taint, &inventory.snapshot.options));
+        (is_offered || is_promised).then(|| Fault {
+            is_node_state: misses.iter().all(is_state),
+            words: if misses.is_empty() { "was cordoned".into() } else { listed(misses.iter().map(describe)) },
+        })
+    }
+}
+
+struct Fault {
+    /// The node is cordoned, or has a taint that tells its condition.
+    is_node_state: bool,
+    /// The rest of a sentence that begins with the node.
+    words: String,
+}
+
+fn rests_on_other_pods(miss: &Miss) -> bool {
+    matches!(
+        miss,
+        Miss::NoCompanion(_) | Miss::Repelled(_) | Miss::Skew { .. } | Miss::ClaimInUse(_) | Miss::NoFreeVolume
+    )
+}
+
+fn describe(miss: &Miss) -> String {
+    match miss {
+        Miss::Taint(taint) => format!("had the taint {taint}"),
+        Miss::Resource { name, free, .. } => {
+            format!("had {} {name} left after its daemons", Amounts::quantity(name, (*free).max(0)))
+        }
+        Miss::Port(_) => "had a daemon on the pod's host port".into(),
+        Miss::NodeAffinity(unmet) | Miss::VolumeTopology(unmet) => format!("did not match {}", listed(unmet)),
+        Miss::NoAffinityKey(key) | Miss::NoSpreadKey(key) => format!("had no label {key}"),
+        Miss::NoCompanion(_) | Miss::Repelled(_) | Miss::Skew { .. } => {
+            "was in a domain that the pod's affinity or spread rules out".into()
+        }
+        Miss::NoFreeVolume | Miss::DiskInUse(_) | Miss::ClaimInUse(_) | Miss::VolumeLimit { .. } => {
+            "could not attach the pod's volumes".into()
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! What is to be solved: the demands that need a place, and what the groups can supply at what price.
+
+mod definition;
+mod demand;
+mod eligibility;
+mod in_vain;
+mod limits;
+mod rank;
+mod size;
+mod supply;
+
+pub use definition::{ExistingRoom, Problem};
+pub use demand::{Demand, DemandId, InVain, least_request};
+pub use eligibility::Eligibility;
+pub use in_vain::bar_groups_tried_in_vain;
+pub use limits::{cores, gpus, gpus_of_kind};
+pub use rank::Rank;
+pub use size::{Resource, Size};
+pub use supply::{Supply, too_many_nodes};

@@ -1,0 +1,106 @@
+//! The solver places copies of shapes on copies of templates. This gives both their names.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::fit::NodeId;
+use crate::model::Text;
+use crate::planner::inventory::{GroupId, OfferingId, PodId, SteeringTarget, planned_node_name};
+use crate::planner::placement::Placement;
+use crate::planner::problem::DemandId;
+
+/// The pending pods on each node. A steered pod keeps its place if one of its shape is there, and the oldest of the
+/// others get the remaining places.
+pub struct Occupants {
+    /// By node.
+    pub placed: Vec<Vec<PodId>>,
+    /// By demand.
+    pub refused: Vec<Vec<PodId>>,
+}
+
+impl Occupants {
+    pub fn of(placement: &Placement) -> Self {
+        let demands = &placement.problem().demands;
+        let pending = &placement.problem().inventory.pending;
+        let mut steered = BTreeMap::<(DemandId, SteeringTarget), VecDeque<PodId>>::new();
+        for (id, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.is_steered()) {
+            for (pod, target) in demand.pods().iter().filter_map(|pod| Some((*pod, pending[*pod].target?))) {
+                steered.entry((id, target)).or_default().push_back(pod);
+            }
+        }
+        let mut placed = vec![Vec::new(); placement.nodes().len()];
+        let mut is_placed = vec![false; pending.len()];
+        let mut open_places = Vec::new();
+        for node in placement.nodes() {
+            for &demand in placement.pods_on(node) {
+                match placement.target(node).and_then(|target| steered.get_mut(&(demand, target))?.pop_front()) {
+                    Some(pod) => {
+                        is_placed[pod] = true;
+                        placed[node].push(pod);
+                    }
+                    None => open_places.push((node, demand)),
+                }
+            }
+        }
+        let mut others: Vec<_> =
+            demands.iter().map(|it| it.pods().iter().copied().filter(|pod| !is_placed[*pod])).collect();
+        for (node, demand) in open_places {
+            placed[node].extend(others[demand].next());
+        }
+        Self { placed, refused: others.into_iter().map(Iterator::collect).collect() }
+    }
+}
+
+/// A planned node with its name.
+pub struct NamedNode {
+    pub node: NodeId,
+    pub offering: OfferingId,
+    pub name: Text,
+    /// The name is a Node's.
+    pub is_registered: bool,
+}
+
+/// A group's planned nodes: first those that are on their way, then those to add.
+pub fn name_nodes(placement: &Placement, id: GroupId, mut nodes: Vec<(NodeId, OfferingId)>) -> Vec<NamedNode> {
+    let problem = placement.problem();
+    let inventory = problem.inventory;
+    let group = &inventory.groups[id];
+    // Small pods find room without help, so the nodes that come first are those with the largest pods.
+    nodes.sort_by_cached_key(|&(node, _)| {
+        let target = placement.target(node);
+        let largest_pod = placement.pods_on(node).iter().map(|it| problem.demands[*it].cost_share.to_bits()).max();
+        Reverse((matches!(target, Some(SteeringTarget::Registered { .. })), target.is_some(), largest_pod))
+    });
+    // Each zone that is known to get a node must be among those on their way.
+    let mut known = problem.supply.groups[id].upcoming_in_zone.clone();
+    nodes.sort_by_cached_key(|(_, offering)| {
+        let known = &mut known[inventory.offerings[*offering].zone];
+        std::mem::replace(known, known.saturating_sub(1)) == 0
+    });
+
+    let own_name = |node: NodeId, offering: OfferingId| match placement.target(node) {
+        Some(SteeringTarget::Registered { offering: home, member }) if home == offering => {
+            Some(group.members[member].node?.name())
+        }
+        _ => None,
+    };
+    let claimed: HashSet<_> = nodes.iter().filter_map(|(node, offering)| own_name(*node, *offering)).collect();
+    let mut unclaimed = HashMap::<Option<OfferingId>, VecDeque<&Text>>::default();
+    for node in inventory.registered_upcoming(id).filter(|node| !claimed.contains(node.name())) {
+        unclaimed.entry(inventory.offerings.like(id, node)).or_default().push_back(node.name());
+    }
+    let named = nodes.into_iter().enumerate().map(|(number, (node, offering))| {
+        let registered = own_name(node, offering).or_else(|| unclaimed.get_mut(&Some(offering))?.pop_front());
+        let registered = registered.filter(|_| number < problem.supply.groups[id].upcoming);
+        let planned = || planned_node_name(group.name(), inventory.offerings[offering].zone, number);
+        NamedNode {
+            node,
+            offering,
+            name: registered.cloned().unwrap_or_else(planned),
+            is_registered: registered.is_some(),
+        }
+    });
+    named.collect()
+}

@@ -1,0 +1,272 @@
+//! Words for a filter's miss on a group's next node: the numbers, their source, and what to change.
+
+use super::case::{Case, reason};
+use crate::fit::{Amounts, CounterId, Miss, NEW_NODE};
+use crate::groups::{Source, Template};
+use crate::model::api::{Reason, ReasonCode};
+use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE};
+use crate::model::k8s::{Operator, Requirement, Taint};
+use crate::model::{Labels, Text};
+use crate::planner::inventory::{Offering, OfferingId};
+use crate::spelling::{nearest, nearest_key};
+use crate::words::{counted, listed};
+
+pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, miss: &Miss) -> Reason {
+    let name = case.name();
+    let offering = &case.inventory.offerings[offering];
+    let labels = &offering.shape.traits.labels;
+    let no_key = |code, rule: &str, key: &Text| {
+        let unmet = [Requirement::new(key, Operator::Exists, &[])];
+        let message = format!("its {rule} needs the node label {key}; group {name:?} has none");
+        reason(code, message, label_hint(case, template, labels, &unmet, "Change the topologyKey"))
+    };
+    match miss {
+        Miss::Taint(taint) => taint_reason(case, template, taint),
+        Miss::Resource { name, needs, free } => resource_reason(case, template, offering, name, *needs, *free),
+        Miss::NodeAffinity(unmet) if unmet.is_empty() => reason(
+            ReasonCode::NodeAffinityMismatch,
+            format!("its required node affinity has only empty terms, which no node of group {name:?} can match"),
+            "Give a term an expression, or remove the required node affinity.",
+        ),
+        Miss::NodeAffinity(unmet) => reason(
+            ReasonCode::NodeAffinityMismatch,
+            format!("needs {}; group {name:?} has {}", listed(unmet), has(case, template, labels, unmet)),
+            label_hint(case, template, labels, unmet, "Change the pod's node selector or affinity"),
+        ),
+        Miss::VolumeTopology(unmet) => reason(
+            ReasonCode::VolumeTopology,
+            format!(
+                "{} needs {}; group {name:?} has {}",
+                volume(case),
+                listed(unmet),
+                has(case, template, labels, unmet)
+            ),
+            label_hint(case, template, labels, unmet, "Add a group where the volume is"),
+        ),
+        Miss::NoAffinityKey(key) => no_key(ReasonCode::PodAffinity, "pod affinity", key),
+        Miss::NoSpreadKey(key) => no_key(ReasonCode::TopologySpread, "topology spread", key),
+        Miss::Port(port) => {
+            let holds = |ports: &[_]| ports.iter().any(|other| port.clashes_with(other));
+            let holders =
+                offering.daemons.iter().filter(|it| holds(&case.inventory.rules.shape(it.shape).traits.ports));
+            let holders = listed(holders.map(|daemon| &daemon.name));
+            let message = format!("needs host port {port}; on group {name:?} the daemon {holders} holds it");
+            reason(ReasonCode::HostPortConflict, message, "Use another port, or keep the daemon off this group.")
+        }
+        Miss::NoCompanion(counter) => reason(
+            ReasonCode::PodAffinity,
+            format!(
+                "must join a pod with {}; there is none {}",
+                pods_of(case, *counter),
+                domain(case, labels, *counter)
+            ),
+            "Start such a pod where there is room for both, or relax the required pod affinity.",
+        ),
+        Miss::Repelled(counter) => {
+            let (pods, domain) = (pods_of(case, *counter), domain(case, labels, *counter));
+            let message = if case.inventory.rules.counter(*counter).of_holders {
+                format!("a pod {domain} has an anti-affinity against pods with {pods}")
+            } else {
+                format!("must avoid pods with {pods}; there is one {domain}")
+            };
+            reason(
+                ReasonCode::PodAntiAffinity,
+                message,
+                "Add a group in another domain, or make the anti-affinity a preferred one.",
+            )
+        }
+        Miss::Skew { counter, here, least, max_skew, missing_domains } => {
+            let (pods, domain) = (pods_of(case, *counter), domain(case, labels, *counter));
+            let message = format!(
+                "spreads pods with {pods} by at most {max_skew}; there are {here} {domain}, and {least} in the emptiest domain"
+            );
+            let hint = match missing_domains {
+                0 => "Let a group grow in the emptiest domain, raise maxSkew, or use ScheduleAnyway.".into(),
+                missing => {
+                    format!("minDomains asks for {}: add groups there, or lower it.", counted(*missing, "more domain"))
+                }
+            };
+            reason(ReasonCode::TopologySpread, message, hint)
+        }
+        Miss::NoFreeVolume => reason(
+            ReasonCode::VolumeTopology,
+            format!("{} is unbound, and can get no volume on a new node of group {name:?}", volume(case)),
+            "Create a volume that the group's nodes can reach, or use a class that makes one there.",
+        ),
+        Miss::DiskInUse(disk) => reason(
+            ReasonCode::VolumeLimit,
+            format!("needs {disk}, which a daemon on group {name:?} mounts"),
+            "Give each its own disk.",
+        ),
+        Miss::ClaimInUse(claim) => reason(
+            ReasonCode::VolumeUnavailable,
+            format!("its claim {claim:?} is ReadWriteOncePod, and another pod has it"),
+            "Stop the other pod, or give each its own claim.",
+        ),
+        Miss::VolumeLimit { driver, needs, used, limit } => {
+            let source = template.volume_limits.get(driver).map_or(&Source::Declared, |(_, source)| source);
+            let daemons = if *used > 0 { format!(", of which daemons use {used}") } else { String::new() };
+            let needs = counted(*needs, &format!("{driver} volume"));
+            let message = format!("needs {needs}; group {name:?} attaches {limit} ({source}){daemons}");
+            reason(ReasonCode::VolumeLimit, message, "Mount fewer volumes, or add a group whose type attaches more.")
+        }
+    }
+}
+
+fn taint_reason(case: &Case, template: &Template, taint: &Taint) -> Reason {
+    let name = case.name();
+    let source = &template.taints_source;
+    let tolerations = &case.demand.shape.traits.tolerations;
+    let keys = tolerations.iter().map(|toleration| toleration.key.as_str());
+    let mut hint = match (tolerations.iter().find(|it| it.key == taint.key), nearest_key(&taint.key, keys)) {
+        (Some(near), _) => {
+            let tolerated = Taint { key: near.key.clone(), value: near.value.clone(), effect: near.effect.clone() };
+            format!("The pod tolerates {tolerated}, which differs in its value, effect or operator.")
+        }
+        (None, Some(near)) => format!("The pod tolerates {near:?}. Did you mean {:?}?", taint.key),
+        (None, None) => "Add a toleration if the pod belongs there.".into(),
+    };
+    if *source != Source::Declared {
+        let how =
+            case.how_to_declare(|it| &it.taint, "template.taints", &taint.key, &taint.value, taint.effect.as_str());
+        hint += &format!(" The group declares no taints; to settle what its new nodes get, {how}.");
+    }
+    reason(ReasonCode::UntoleratedTaint, format!("does not tolerate {taint} of group {name:?} ({source})"), hint)
+}
+
+fn resource_reason(
+    case: &Case,
+    template: &Template,
+    offering: &Offering,
+    resource: &Text,
+    needs: i64,
+    free: i64,
+) -> Reason {
+    let name = case.name();
+    let amount = |amount| shown(resource, amount);
+    let wanted = if *resource == PODS { "a pod slot".into() } else { format!("{} {resource}", amount(needs)) };
+    let how = case.how_to_declare(
+        |it| &it.resource,
+        "template.allocatable",
+        resource,
+        &format!("{}", Amounts::quantity(resource, needs)),
+        "",
+    );
+    let Some((_, source)) = template.allocatable.get(resource) else {
+        let others =
+            template.allocatable.keys().map(Text::as_str).filter(|key| ![CPU, MEMORY, PODS, STORAGE].contains(key));
+        let hint = match nearest_key(resource, others) {
+            Some(near) => format!("Did you mean its {near:?}?"),
+            None => format!("If its nodes have that much or more, {how}."),
+        };
+        return reason(ReasonCode::InsufficientResource, format!("needs {wanted}; group {name:?} declares none"), hint);
+    };
+    let total = offering.shape.traits.allocatable.get(resource);
+    let mut message = format!("needs {wanted}; group {name:?} has {} ({source})", amount(total));
+    if free < total {
+        let takes = |shape| case.inventory.rules.shape(shape).traits.requests.get(resource) > 0;
+        let daemons = listed(offering.daemons.iter().filter(|it| takes(it.shape)).map(|it| &it.name));
+        message += &format!(", of which daemons leave {} ({daemons})", amount(free.max(0)));
+    }
+    let mut hint = match free {
+        _ if *resource == PODS => "Raise the nodes' pod limit, or run fewer daemons on them.".into(),
+        ..=0 => format!("Add a group whose nodes have {resource} to spare."),
+        _ => format!("Request at most {}, or add a group with larger nodes.", amount(free)),
+    };
+    if matches!(source, Source::StandIns(_)) {
+        hint += &format!(" If its new nodes have more, {how}.");
+    }
+    reason(ReasonCode::InsufficientResource, message, hint)
+}
+
+/// What the group has in place of the unmet requirements.
+fn has(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement]) -> String {
+    let mut keys: Vec<_> = unmet.iter().map(|requirement| &requirement.key).collect();
+    keys.dedup();
+    listed(keys.into_iter().map(|key| match (labels.get(key), template.labels.get(key)) {
+        (None, _) if *key == "metadata.name" => "a new name for each node".into(),
+        (Some(value), _) if *value == NEW_NODE => format!("a new {key} for each node"),
+        (Some(value), Some((_, source))) => format!("{key}={value} ({source})"),
+        (Some(_), None) => {
+            let values = listed(template.zones.iter().filter_map(|zone| zone.labels.get(key)));
+            format!("{key}={values} ({})", template.zones_source)
+        }
+        (None, _) => {
+            let current = case.group.current_nodes();
+            match current.clone().filter(|node| node.metadata.labels.contains(key)).count() {
+                0 if template.rests_on_stand_ins => {
+                    format!("no label {key} (judged by outdated or cordoned nodes, as stand-ins)")
+                }
+                0 => format!("no label {key}"),
+                some => {
+                    format!("no common label {key} (it is on {some} of {})", counted(current.count(), "node"))
+                }
+            }
+        }
+    }))
+}
+
+fn label_hint(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement], otherwise: &str) -> String {
+    for Requirement { key, operator, values } in unmet {
+        let wants_label = matches!(operator, Operator::In | Operator::Exists | Operator::Gt | Operator::Lt);
+        let near_key = nearest_key(key, labels.keys()).filter(|_| wants_label && !labels.contains(key));
+        let declared = template.labels.get(key).map(|(_, source)| source);
+        if let Some(near) = near_key {
+            return format!("Did you mean its {near:?}?");
+        }
+        match labels.get(key) {
+            _ if *key == "metadata.name" => return "It is tied to a node by name, so no new node can help.".into(),
+            Some(value) if *value == NEW_NODE => return "It is tied to one node, so no new node can help.".into(),
+            Some(value) if !template.zones.iter().any(|zone| zone.name.as_ref() == Some(value)) => {
+                let is_typo =
+                    |near: &&str| !near.bytes().any(|byte| byte.is_ascii_digit()) || near.eq_ignore_ascii_case(value);
+                if let Some(near) = nearest(value, values.iter().map(Text::as_str)).filter(is_typo) {
+                    return format!("The pod says {near:?}. Did you mean {value:?}?");
+                }
+            }
+            _ => {}
+        }
+        if wants_label && (!labels.contains(key) || matches!(declared, Some(Source::StandIns(_)))) {
+            let value = values.first().map_or("VALUE", Text::as_str);
+            let field = if key.ends_with("zone") { "zones and zoneLabels" } else { "template.labels" };
+            return format!(
+                "{otherwise}. If its new nodes do get that label, {}.",
+                case.how_to_declare(|it| &it.label, field, key, value, "")
+            );
+        }
+    }
+    format!("{otherwise}.")
+}
+
+/// The claim's name, where it is the same for all of the demand's pods.
+fn volume(case: &Case) -> String {
+    let claims = |pod: &usize| {
+        let volumes = case.inventory.pending[*pod].pod.spec.volumes.iter();
+        volumes.filter_map(|volume| Some(&volume.claim.as_ref()?.name)).collect::<Vec<_>>()
+    };
+    match &claims(&case.demand.pods()[0])[..] {
+        [claim] if case.demand.pods().len() == 1 => format!("its claim {claim:?}"),
+        _ => "its volume".into(),
+    }
+}
+
+fn pods_of(case: &Case, counter: CounterId) -> String {
+    let matchers = &case.inventory.rules.counter(counter).matchers;
+    matchers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
+}
+
+fn domain(case: &Case, labels: &Labels, counter: CounterId) -> String {
+    let name = case.name();
+    let key = case.inventory.rules.key_of(counter);
+    match labels.get(key).filter(|value| **value != NEW_NODE) {
+        Some(value) => format!("in {key}={value} of group {name:?}"),
+        None => format!("on a new node of group {name:?}"),
+    }
+}
+
+/// An amount of bytes that is no round number is shown in mebibytes, rounded down.
+pub fn shown(resource: &str, amount: i64) -> String {
+    let exact = Amounts::quantity(resource, amount).to_string();
+    let is_bytes = [MEMORY, STORAGE].contains(&resource);
+    if is_bytes && exact.len() > 8 && amount < i64::MAX { format!("{exact} (about {}Mi)", amount >> 20) } else { exact }
+}

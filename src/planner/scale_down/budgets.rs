@@ -1,0 +1,76 @@
+//! Disruption budgets, shared by all removals of one plan.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::stay::Stay;
+use crate::model::Text;
+use crate::model::api::KeptCode;
+use crate::model::k8s::{Object, Pod, PodDisruptionBudget};
+use crate::planner::inventory::Inventory;
+
+pub type BudgetId = usize;
+type Label<'a> = (&'a Text, &'a Text);
+
+pub struct Budgets<'a> {
+    /// In the order of their names.
+    all: Vec<&'a PodDisruptionBudget>,
+    /// By namespace and one label that the selector demands, if it has such a one.
+    index: HashMap<(&'a str, Option<Label<'a>>), Vec<BudgetId>>,
+    spent: Vec<i32>,
+}
+
+impl<'a> Budgets<'a> {
+    pub fn new(inventory: &Inventory<'a>) -> Self {
+        let mut all: Vec<_> = inventory.snapshot.budgets.each().collect();
+        all.sort_unstable_by_key(|budget| budget.id());
+        let mut index = HashMap::<_, Vec<_>>::default();
+        for (id, budget) in all.iter().enumerate() {
+            if let Some(selector) = &budget.spec.selector {
+                index.entry((budget.metadata.namespace(), selector.labels.iter().last())).or_default().push(id);
+            }
+        }
+        let mut budgets = Self { spent: vec![0; all.len()], all, index };
+        for pending in inventory.pending.iter().filter(|it| it.is_displaced() && it.pod.metadata.deleted.is_none()) {
+            budgets.spend(&budgets.of(pending.pod));
+        }
+        budgets
+    }
+
+    pub fn of(&self, pod: &'a Pod) -> SmallVec<[BudgetId; 2]> {
+        if self.all.is_empty() {
+            return SmallVec::new();
+        }
+        let namespace = pod.metadata.namespace();
+        let labels = &pod.metadata.labels;
+        let near =
+            labels.iter().map(Some).chain([None]).filter_map(|label| self.index.get(&(namespace, label))).flatten();
+        near.copied().filter(|id| self.all[*id].spec.selector.as_ref().is_some_and(|it| it.matches(labels))).collect()
+    }
+
+    pub fn name(&self, budget: BudgetId) -> String {
+        self.all[budget].key()
+    }
+
+    /// `uses` holds a budget once for each pod that it covers. The first node to use a budget may need more than it
+    /// allows at once: its pods then go one after another, as their replacements become ready.
+    pub fn check(&self, uses: &[BudgetId]) -> Result<(), Stay> {
+        for &id in uses {
+            let allowed = self.all[id].status.disruptions_allowed;
+            let spent = self.spent[id];
+            let needed = if spent == 0 { 1 } else { uses.iter().filter(|other| **other == id).count() as i32 };
+            if needed > allowed.saturating_sub(spent) {
+                let others = if spent > 0 { format!(", of which other removals take {spent}") } else { String::new() };
+                return Err(Stay::new(
+                    KeptCode::DisruptionBudget,
+                    format!("budget {} allows {allowed} disruptions{others}", self.name(id)),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn spend(&mut self, uses: &[BudgetId]) {
+        uses.iter().for_each(|id| self.spent[*id] += 1);
+    }
+}

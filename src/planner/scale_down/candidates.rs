@@ -1,0 +1,192 @@
+//! Screens each member by itself, before any pod is moved.
+
+use foldhash::HashSet;
+
+use super::budgets::{BudgetId, Budgets};
+use super::evidence::member_kept_as_evidence;
+use super::local_volumes::LocalVolumes;
+use super::pods::{Fate, fate, utilization};
+use super::stay::Stay;
+use super::unreadable::Unreadable;
+use crate::fit::{NodeId, ShapeId};
+use crate::groups::{Member, MemberState, ResolvedGroup};
+use crate::model::api::{Kept, KeptCode};
+use crate::model::k8s::well_known::SCALE_DOWN_DISABLED;
+use crate::model::k8s::{Object, Pod};
+use crate::model::{HOUR, MINUTE, Time};
+use crate::planner::inventory::{ExistingNode, GroupId, Inventory};
+use crate::planner::placement::{GroupSizes, Placement};
+use crate::words::listed;
+
+/// A node that could go if its pods have room elsewhere.
+pub struct Candidate<'a> {
+    pub node: NodeId,
+    pub group: GroupId,
+    pub cost: f64,
+    pub utilization: f64,
+    /// The pods that need another node, largest first.
+    pub pods: Vec<(&'a Pod, ShapeId)>,
+    /// A budget for each covered pod that would be evicted.
+    pub budgets: Vec<BudgetId>,
+    /// Since when it has been unneeded.
+    pub since: Time,
+    pub wait_seconds: i64,
+    pub is_late: bool,
+}
+
+impl Candidate<'_> {
+    pub fn kept(&self, inventory: &Inventory, stay: Stay) -> Kept {
+        stay.of_member(inventory.nodes[self.node].node.name(), &inventory.groups[self.group])
+    }
+}
+
+/// Returns the candidates, and the members that stay for reasons of their own.
+pub fn find<'a>(placement: &Placement<'_, 'a>, budgets: &Budgets<'a>) -> (Vec<Candidate<'a>>, Vec<Kept>) {
+    let inventory = placement.problem().inventory;
+    let mut receivers = placement.problem().existing_room.nodes();
+    receivers.extend(placement.nodes().filter(|node| !placement.is_empty(*node)));
+    let screening = Screening {
+        inventory,
+        sizes: placement.sizes(),
+        budgets,
+        receivers,
+        local_volumes: LocalVolumes::new(inventory.snapshot),
+        unreadable: Unreadable::new(inventory.snapshot),
+    };
+    let mut candidates = Vec::new();
+    let mut kept = Vec::new();
+    for (id, group) in inventory.groups.iter().enumerate() {
+        let evidence = member_kept_as_evidence(placement, id);
+        for (index, member) in group.members.iter().enumerate() {
+            match screening.member(id, member, evidence == Some(index)) {
+                Ok(candidate) => candidates.push(candidate),
+                Err(stay) => kept.push(stay.of_member(member.name(), group)),
+            }
+        }
+    }
+    (candidates, kept)
+}
+
+struct Screening<'s, 'a> {
+    inventory: &'a Inventory<'a>,
+    sizes: &'s GroupSizes<'a>,
+    budgets: &'s Budgets<'a>,
+    /// The nodes that this plan gives pods to.
+    receivers: HashSet<NodeId>,
+    local_volumes: LocalVolumes<'a>,
+    unreadable: Unreadable<'a>,
+}
+
+impl<'a> Screening<'_, 'a> {
+    fn member(&self, id: GroupId, member: &Member, is_evidence: bool) -> Result<Candidate<'a>, Stay> {
+        let inventory = self.inventory;
+        let group = &inventory.groups[id];
+        let options = &inventory.snapshot.options.scale_down;
+        let own = &group.spec.scale_down;
+        Stay::when(member.terminating, KeptCode::Leaving, "it is on its way out")?;
+        let index = member.node.and_then(|node| inventory.node_named(node.name()));
+        // A late arrival goes before the scheduler can give it pods.
+        let is_unwanted = member.is_late() && index.is_some_and(|node| inventory.nodes[node].is_empty());
+        Stay::when(member.state == MemberState::Starting && !is_unwanted, KeptCode::Starting, "it is still starting")?;
+        let index = index.ok_or_else(|| Stay::new(KeptCode::Unregistered, "it has no Node"))?;
+        let existing = &inventory.nodes[index];
+        let node = existing.node;
+        // This also holds for a node that is draining already, and tells the caller to give it back.
+        self.check_data(existing, group)?;
+        Stay::when(node.is_draining(), KeptCode::Leaving, "it is on its way out")?;
+        let is_pinned = node.metadata.annotations.is(SCALE_DOWN_DISABLED, "true");
+        Stay::when(is_pinned, KeptCode::ScaleDownDisabledAnnotation, "it has scale-down-disabled: \"true\"")?;
+        let blocked = group.invalid.as_deref().unwrap_or(&own.blocked);
+        Stay::when(!blocked.is_empty(), KeptCode::GroupBlocked, blocked)?;
+        Stay::when(
+            !node.is_ready() && options.unready_enabled == Some(false),
+            KeptCode::Unready,
+            "unready nodes are not removed",
+        )?;
+
+        let used = utilization(inventory, existing, own);
+        if used.share > used.threshold {
+            let (share, threshold) = (100.0 * used.share, 100.0 * used.threshold);
+            return Err(Stay::new(
+                KeptCode::NotUnderutilized,
+                format!("{share:.0}% of its {} is requested, above {threshold:.0}%", used.resource),
+            ));
+        }
+        Stay::when(self.receivers.contains(&index), KeptCode::ReceivesPods, "this plan gives it pending pods")?;
+        let grows = self.sizes.growth(id) > 0;
+        Stay::when(grows, KeptCode::ScalingUp, "this plan adds nodes to its group")?;
+        let why = "it shows that the group's new nodes are not as declared; without it, another would be added in vain";
+        Stay::when(is_evidence, KeptCode::Evidence, why)?;
+
+        let timer = inventory
+            .snapshot
+            .unneeded_since
+            .get(node.name())
+            .map(|since| node.created().max(*since).min(inventory.now));
+        let wait_seconds = match node.is_ready() {
+            true => own.unneeded_seconds.or(options.unneeded_seconds).map_or(10 * MINUTE, i64::from),
+            false => own.unready_seconds.or(options.unready_seconds).map_or(20 * MINUTE, i64::from),
+        };
+        let mut candidate = Candidate {
+            node: index,
+            group: id,
+            cost: group.template.as_ref().map_or(0.0, |template| template.hourly_cost),
+            utilization: used.share,
+            pods: Vec::new(),
+            budgets: Vec::new(),
+            since: timer.unwrap_or(inventory.now),
+            wait_seconds,
+            is_late: member.is_late(),
+        };
+        self.add_pods(&mut candidate)?;
+        let evicts = existing.pods.iter().any(|(pod, _)| !pod.is_node_bound() && pod.metadata.deleted.is_none());
+        Stay::when(evicts && !own.empty_only.is_empty(), KeptCode::GroupBlocked, &own.empty_only)?;
+        // Another node's drain empties a budget for a while, which must not reset this node's timer.
+        if timer.is_none_or(|since| inventory.now.seconds_since(since) > wait_seconds + HOUR) {
+            self.budgets.check(&candidate.budgets)?;
+        }
+        Ok(candidate)
+    }
+
+    fn check_data(&self, existing: &ExistingNode<'a>, group: &ResolvedGroup) -> Result<(), Stay> {
+        if let Some(claim) = self.local_volumes.claim_on(existing, group) {
+            return Err(Stay::new(KeptCode::LocalVolume, format!("it holds the volume of claim {claim}")));
+        }
+        self.unreadable.protecting(existing).map_or(Ok(()), |object| {
+            Err(Stay::new(
+                KeptCode::UnreadableObject,
+                format!("{} cannot be read, and might protect it", object.describe()),
+            ))
+        })
+    }
+
+    fn add_pods(&self, candidate: &mut Candidate<'a>) -> Result<(), Stay> {
+        let inventory = self.inventory;
+        let mut holders = Vec::new();
+        for &(pod, shape) in &inventory.nodes[candidate.node].pods {
+            let budgets = self.budgets.of(pod);
+            match fate(inventory, inventory.nodes[candidate.node].node, pod, !budgets.is_empty()) {
+                Fate::Ends => continue,
+                Fate::Holds(why) => holders.push((pod.id(), why)),
+                _ if budgets.len() > 1 => {
+                    let names = listed(budgets.iter().map(|id| self.budgets.name(*id)));
+                    holders
+                        .push((pod.id(), format!("has several disruption budgets ({names}), so it cannot be evicted")));
+                }
+                Fate::Moves => candidate.pods.push((pod, shape)),
+                Fate::Evicted => {}
+            }
+            candidate.budgets.extend(budgets);
+        }
+        if let Some(((namespace, name), why)) = holders.into_iter().min() {
+            return Err(Stay::new(KeptCode::BlockedByPod, format!("pod {namespace}/{name} {why}")));
+        }
+        let size = |shape| {
+            let requests = &inventory.rules.shape(shape).traits.requests;
+            (requests.cpu(), requests.memory())
+        };
+        candidate.pods.sort_unstable_by(|a, b| size(b.1).cmp(&size(a.1)).then_with(|| a.0.id().cmp(&b.0.id())));
+        candidate.budgets.sort_unstable();
+        Ok(())
+    }
+}

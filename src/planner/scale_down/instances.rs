@@ -1,0 +1,108 @@
+//! Which instances without a Node to end: those that never joined, and those that came too late to be of use.
+
+use foldhash::HashSet;
+
+use crate::groups::{Member, MemberState, ResolvedGroup};
+use crate::model::api::{Instance, InstanceTermination, ReasonCode, Rejection, ScaleDown, TerminationCode};
+use crate::planner::inventory::GroupId;
+use crate::planner::placement::Placement;
+
+/// By group.
+pub fn end_instances(
+    placement: &Placement,
+    scale_down: &ScaleDown,
+    rejections: &[Rejection],
+) -> Vec<Vec<InstanceTermination>> {
+    let groups = 0..placement.problem().inventory.groups.len();
+    groups.map(|group| of_group(placement, group, scale_down, rejections)).collect()
+}
+
+fn of_group(
+    placement: &Placement,
+    id: GroupId,
+    scale_down: &ScaleDown,
+    rejections: &[Rejection],
+) -> Vec<InstanceTermination> {
+    let group = &placement.problem().inventory.groups[id];
+    let nodeless = group.members.iter().filter(|member| member.node.is_none() && member.possible_node.is_none());
+    let stuck: Vec<_> = nodeless.clone().filter(|member| member.is_stuck()).collect();
+    let late: Vec<_> = nodeless.filter(|member| member.is_late() && member.state == MemberState::Starting).collect();
+    if (stuck.is_empty() && late.is_empty()) || group.invalid.is_some() || !group.spec.scale_down.blocked.is_empty() {
+        return Vec::new();
+    }
+    let mut shrinking = Shrinking::new(group, scale_down);
+    for member in &stuck {
+        shrinking.end(member, TerminationCode::NeverJoined);
+    }
+    let mut unneeded = unneeded_upcoming_nodes(placement, id);
+    for member in late {
+        if unneeded > 0 && shrinking.end(member, TerminationCode::LateArrival) {
+            unneeded -= 1;
+        }
+    }
+    let mut terminations = shrinking.terminations;
+    // Where the group cannot shrink, its stuck instances would bar it for good. One at a time is tried anew.
+    if terminations.is_empty() && group.upcoming() == 0 && refuses_pods_in_backoff(group, rejections) {
+        terminations.extend(stuck.last().map(|oldest| InstanceTermination {
+            instance: oldest.name().into(),
+            code: TerminationCode::NeverJoined,
+            replace: true,
+        }));
+    }
+    terminations
+}
+
+/// The nodes on their way to the group that the plan gives no pod.
+fn unneeded_upcoming_nodes(placement: &Placement, id: GroupId) -> usize {
+    let inventory = placement.problem().inventory;
+    if placement.sizes().growth(id) > 0 || inventory.snapshot.options.scale_down.enabled == Some(false) {
+        return 0;
+    }
+    let empty = placement.nodes().filter(|node| placement.is_empty(*node));
+    empty.filter_map(|node| placement.role(node).offering()).filter(|it| inventory.offerings[*it].group == id).count()
+}
+
+fn refuses_pods_in_backoff(group: &ResolvedGroup, rejections: &[Rejection]) -> bool {
+    let refusals = rejections.iter().flat_map(|rejection| &rejection.node_groups);
+    let mut reasons = refusals.filter(|it| it.node_group == *group.name()).map(|it| it.reasons.as_slice());
+    group.health.has_stuck_instances && reasons.any(|reasons| reasons.iter().all(|it| it.code == ReasonCode::Backoff))
+}
+
+/// Takes members out of a group for as long as its minimum and its zones allow.
+struct Shrinking<'a> {
+    group: &'a ResolvedGroup<'a>,
+    surplus: i64,
+    /// The members that are draining or to be ended, by provider ID.
+    going: HashSet<&'a str>,
+    terminations: Vec<InstanceTermination>,
+}
+
+impl<'a> Shrinking<'a> {
+    fn new(group: &'a ResolvedGroup<'a>, scale_down: &ScaleDown) -> Self {
+        let removals = scale_down.removals.iter().filter(|removal| removal.node_group == *group.name());
+        let removed: HashSet<_> = removals.map(|removal| &removal.node).collect();
+        let going = group
+            .members
+            .iter()
+            .filter(|member| member.node.is_some_and(|node| node.is_draining() || removed.contains(node.name())));
+        Self {
+            group,
+            surplus: group.surplus() - removed.len() as i64,
+            going: going.filter_map(|member| Some(member.instance?.provider_id.as_str())).collect(),
+            terminations: Vec::new(),
+        }
+    }
+
+    /// Returns whether the member can go.
+    fn end(&mut self, member: &Member<'a>, code: TerminationCode) -> bool {
+        let Some(instance) = member.instance.filter(|_| self.surplus > 0) else { return false };
+        let is_staying = |other: &Instance| !self.going.contains(other.provider_id.as_str());
+        if self.group.spec.would_upset_zones(instance, is_staying) {
+            return false;
+        }
+        self.surplus -= 1;
+        self.going.insert(&instance.provider_id);
+        self.terminations.push(InstanceTermination { instance: member.name().into(), code, replace: false });
+        true
+    }
+}

@@ -1,0 +1,109 @@
+//! What must be left of the groups, their zones and the cluster, however many nodes are unneeded.
+
+use foldhash::HashMap;
+
+use super::candidates::Candidate;
+use super::stay::Stay;
+use crate::fit::Amounts;
+use crate::groups::ResolvedGroup;
+use crate::model::api::KeptCode;
+use crate::model::k8s::Node;
+use crate::model::{Labels, Text};
+use crate::planner::inventory::Inventory;
+use crate::planner::problem::{cores, gpus_of_kind};
+
+pub struct Minimums<'a> {
+    inventory: &'a Inventory<'a>,
+    /// By group: how many members it can lose.
+    surplus: Vec<i64>,
+    /// By group: how many members stay in each zone.
+    zone_sizes: Vec<HashMap<Option<&'a Text>, usize>>,
+    totals: Vec<Total>,
+}
+
+type Measure = Box<dyn Fn(&Amounts, &Labels) -> i64>;
+
+/// A total that the cluster must not fall below.
+struct Total {
+    option: String,
+    /// How far above it the cluster is.
+    surplus: i64,
+    measure: Measure,
+}
+
+impl Total {
+    fn share_of(&self, node: &Node) -> i64 {
+        if node.is_ready() { (self.measure)(&Amounts::of(node.capacity()), &node.metadata.labels) } else { 0 }
+    }
+}
+
+impl<'a> Minimums<'a> {
+    pub fn new(inventory: &'a Inventory<'a>) -> Self {
+        Self {
+            inventory,
+            surplus: inventory.groups.iter().map(ResolvedGroup::surplus).collect(),
+            zone_sizes: inventory.groups.iter().map(zone_sizes).collect(),
+            totals: totals(inventory),
+        }
+    }
+
+    pub fn check(&self, candidate: &Candidate) -> Result<(), Stay> {
+        if self.surplus[candidate.group] <= 0 {
+            let least = self.inventory.groups[candidate.group].spec.min_size;
+            return Err(Stay::new(
+                KeptCode::NodeGroupMinSizeReached,
+                format!("its group would fall below its minimum of {least}"),
+            ));
+        }
+        let node = self.inventory.nodes[candidate.node].node;
+        if let Some(Total { option, .. }) = self.totals.iter().find(|total| total.share_of(node) > total.surplus.max(0))
+        {
+            return Err(Stay::new(KeptCode::ClusterMinimumReached, format!("the cluster would fall below {option}")));
+        }
+        let why = "its zone is not the group's fullest, and the cloud would even that out by itself";
+        Stay::when(self.upsets_zones(candidate), KeptCode::ZoneBalance, why)
+    }
+
+    pub fn upsets_zones(&self, candidate: &Candidate) -> bool {
+        let sizes = &self.zone_sizes[candidate.group];
+        let zone = self.inventory.nodes[candidate.node].node.zone();
+        self.inventory.groups[candidate.group].spec.scale_down.rebalances_zones
+            && sizes.get(&zone) < sizes.values().max()
+    }
+
+    pub fn note_removal(&mut self, candidate: &Candidate) {
+        let node = self.inventory.nodes[candidate.node].node;
+        self.surplus[candidate.group] -= 1;
+        self.zone_sizes[candidate.group].entry(node.zone()).and_modify(|size| *size -= 1);
+        self.totals.iter_mut().for_each(|total| total.surplus = total.surplus.saturating_sub(total.share_of(node)));
+    }
+}
+
+fn zone_sizes<'a>(group: &'a ResolvedGroup) -> HashMap<Option<&'a Text>, usize> {
+    let zones = group.template.iter().flat_map(|template| &template.zones).filter_map(|zone| zone.name.as_ref());
+    let mut sizes = HashMap::default();
+    for member in group.members.iter().filter(|member| !member.terminating && !member.is_draining()) {
+        let zone = member.node.and_then(Node::zone).or_else(|| member.zone_among(zones.clone()));
+        *sizes.entry(zone).or_default() += 1;
+    }
+    sizes
+}
+
+fn totals(inventory: &Inventory) -> Vec<Total> {
+    let options = &inventory.snapshot.options.scale_down;
+    let mut totals = Vec::new();
+    let mut add = |option: String, least: i64, measure: Measure| {
+        if least > 0 {
+            let nodes = inventory.snapshot.nodes.each().filter(|node| node.is_ready() && !node.is_draining());
+            let total =
+                nodes.map(|it| measure(&Amounts::of(it.capacity()), &it.metadata.labels)).fold(0, i64::saturating_add);
+            totals.push(Total { option, surplus: total - least, measure });
+        }
+    };
+    add("minCoresTotal".into(), options.min_cores_total.into(), Box::new(|size, _| cores(size)));
+    add("minMemoryTotal".into(), options.min_memory_total.units(), Box::new(|size, _| size.memory()));
+    for (kind, least) in options.min_gpus_by_type.entries() {
+        add(format!("minGpusByType[{kind}]"), least, Box::new(move |size, labels| gpus_of_kind(&kind, size, labels)));
+    }
+    totals
+}

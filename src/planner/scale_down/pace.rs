@@ -1,0 +1,106 @@
+//! When an unneeded node may go: its timer, the pause after a scale-up, and how many may go at once.
+
+use super::candidates::Candidate;
+use super::stay::Stay;
+use crate::model::api::KeptCode;
+use crate::model::k8s::Node;
+use crate::model::{MINUTE, Time};
+use crate::planner::inventory::{GroupId, Inventory};
+use crate::planner::placement::GroupSizes;
+use crate::words::{counted, rough_duration};
+
+pub struct Pace<'a> {
+    inventory: &'a Inventory<'a>,
+    unready_cluster: Option<Stay>,
+    /// By group.
+    paused_until: Vec<Time>,
+    /// How many more removals may start, and how many of those may have pods to move.
+    removals: usize,
+    drains: usize,
+}
+
+impl<'a> Pace<'a> {
+    pub fn new(inventory: &'a Inventory<'a>, sizes: &GroupSizes) -> Self {
+        let options = &inventory.snapshot.options.scale_down;
+        let members = inventory.groups.iter().flat_map(|group| &group.members);
+        let under_way: Vec<_> =
+            members.filter(|member| member.is_draining()).filter_map(|member| member.node).collect();
+        let removals = (options.max_removals.unwrap_or(10) as usize).saturating_sub(under_way.len());
+        let drains =
+            if removals == 0 { 0 } else { under_way.iter().filter(|node| has_pods_left(inventory, node)).count() };
+        Self {
+            inventory,
+            unready_cluster: unready_cluster(inventory),
+            paused_until: pauses(inventory, sizes),
+            removals,
+            drains: (options.max_drains.unwrap_or(1) as usize).saturating_sub(drains),
+        }
+    }
+
+    pub fn check(&self, candidate: &Candidate) -> Result<(), Stay> {
+        self.unready_cluster.clone().map_or(Ok(()), Err)?;
+        let now = self.inventory.now;
+        let mut paused_until = self.inventory.snapshot.options.scale_down.paused_until.unwrap_or(Time::LONG_AGO);
+        let is_empty_late_arrival = candidate.is_late && candidate.pods.is_empty();
+        if !is_empty_late_arrival {
+            let waited = now.seconds_since(candidate.since);
+            if waited < candidate.wait_seconds {
+                let message = format!(
+                    "it has been unneeded for {} of {}",
+                    rough_duration(waited),
+                    rough_duration(candidate.wait_seconds)
+                );
+                return Err(Stay::new(KeptCode::NotUnneededLongEnough, message));
+            }
+            paused_until = paused_until.max(self.paused_until[candidate.group]);
+        }
+        if now < paused_until {
+            let message = format!("removals pause until {paused_until}, after a scale-up or a removal");
+            return Err(Stay::new(KeptCode::Cooldown, message));
+        }
+        Stay::when(self.removals == 0, KeptCode::RemovalLimit, "as many removals as allowed are under way")?;
+        let lacks_a_drain = self.drains == 0 && !candidate.pods.is_empty();
+        Stay::when(lacks_a_drain, KeptCode::RemovalLimit, "as many drains as allowed are under way")
+    }
+
+    pub fn note_removal(&mut self, candidate: &Candidate) {
+        self.removals -= 1;
+        self.drains -= usize::from(!candidate.pods.is_empty());
+    }
+}
+
+/// A draining node's pods are mostly among the pending ones, as displaced pods.
+fn has_pods_left(inventory: &Inventory, node: &Node) -> bool {
+    inventory.node_named(node.name()).is_some_and(|id| !inventory.nodes[id].is_empty())
+        || inventory.pending.iter().any(|pending| pending.pod.spec.node_name == *node.name())
+}
+
+/// By group: the end of the pause after a scale-up.
+fn pauses(inventory: &Inventory, sizes: &GroupSizes) -> Vec<Time> {
+    let options = &inventory.snapshot.options.scale_down;
+    let delay = options.delay_after_add_seconds.map_or(10 * MINUTE, i64::from);
+    let own_pause = |id: GroupId| {
+        let spec = inventory.groups[id].spec;
+        let grown_at = (sizes.growth(id) > 0).then_some(inventory.now).or(spec.scaled_up_at).or(spec.resized_at);
+        grown_at.map_or(Time::LONG_AGO, |at| at.plus(delay))
+    };
+    let mut pauses: Vec<_> = (0..inventory.groups.len()).map(own_pause).collect();
+    if let Some(&longest) = pauses.iter().max().filter(|_| !options.delay_per_group) {
+        pauses.fill(longest);
+    }
+    pauses
+}
+
+/// With much of the cluster out of sight, its pods' requests say little about what is needed.
+fn unready_cluster(inventory: &Inventory) -> Option<Stay> {
+    let options = &inventory.snapshot.options;
+    let nodes = &inventory.snapshot.nodes;
+    let is_unready =
+        |node: &&Node| !node.is_ready() && inventory.now.seconds_since(node.created()) >= options.provision();
+    let unready = nodes.each().filter(is_unready).count();
+    let is_much = unready > options.scale_down.ok_unready_count.unwrap_or(3) as usize
+        && 100.0 * unready as f64 > options.scale_down.max_unready_percent.unwrap_or(45.0) * nodes.len() as f64;
+    is_much.then(|| {
+        Stay::new(KeptCode::ClusterUnready, format!("{unready} of {} are not Ready", counted(nodes.len(), "node")))
+    })
+}

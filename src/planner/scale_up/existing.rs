@@ -1,0 +1,184 @@
+//! The pending pods that fit the cluster as it is, or will in a moment.
+
+use std::cmp::Reverse;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use crate::fit::{self, Cluster, NodeId};
+use crate::model::k8s::Pod;
+use crate::model::{MINUTE, Time};
+use crate::planner::inventory::{Availability, Inventory, PendingPod, PodId, SteeringTarget};
+use crate::planner::placement::Placement;
+use crate::planner::problem::{Demand, DemandId, ExistingRoom, Problem, Supply, least_request};
+use crate::planner::solver::{self, NodeList, Strategy, Task};
+
+/// No node boots faster, so room that is freed within this many seconds comes sooner than a new node would.
+const QUICKEST_BOOT: i64 = MINUTE;
+/// A pod that has waited this many seconds keeps losing freed room to others, and no longer counts on it.
+const LONGEST_WAIT_FOR_FREED_ROOM: i64 = 2 * MINUTE;
+
+/// Adds those pods to the cluster. Also returns the demands of all other pending pods.
+pub fn use_existing_room<'a>(supply: &Supply<'a>, cluster: &mut Cluster) -> (ExistingRoom, Vec<Demand<'a>>) {
+    let inventory = supply.inventory;
+    let mut room = ExistingRoom::default();
+    let mut by_shape = IndexMap::<_, Vec<_>, RandomState>::default();
+    for (id, pending) in inventory.pending.iter().enumerate() {
+        match nominated_node(inventory, pending) {
+            Some(node) => {
+                cluster.add_pod(node, pending.shape);
+                room.now.push((id, node));
+            }
+            None => by_shape.entry(pending.shape).or_default().push(id),
+        }
+    }
+    let mut demands = Demand::of_pending(supply, by_shape.into_values());
+
+    let ready = (0..inventory.nodes.len()).filter(|node| inventory.nodes[*node].availability == Availability::Ready);
+    let unsteered = unsteered(inventory, cluster);
+    room.now.extend(place(supply, cluster, &mut demands, ready.collect(), &unsteered));
+    room.soon = use_room_of_ending_pods(supply, cluster, &mut demands);
+    (room, demands)
+}
+
+/// The scheduler is making room there, so what is on the node now says nothing.
+fn nominated_node(inventory: &Inventory, pending: &PendingPod) -> Option<NodeId> {
+    let node = inventory.node_named(pending.pod.schedulers_nomination()?)?;
+    let existing = &inventory.nodes[node];
+    let pod = &inventory.rules.shape(pending.shape).traits;
+    (existing.availability == Availability::Ready && fit::suits(&existing.shape.traits, pod)).then_some(node)
+}
+
+/// By pending pod: it is not steered, or is steered to a node on which it has no room as things stand.
+fn unsteered(inventory: &Inventory, cluster: &Cluster) -> Vec<bool> {
+    let is_unsteered = |pending: &PendingPod| match pending.target {
+        Some(SteeringTarget::Existing(node)) => !cluster.has_room(node, &inventory.rules.shape(pending.shape).traits),
+        target => target.is_none(),
+    };
+    inventory.pending.iter().map(is_unsteered).collect()
+}
+
+/// As in a rolling update without surge, where each new pod waits for the room of an old one.
+fn use_room_of_ending_pods(supply: &Supply, cluster: &mut Cluster, demands: &mut Vec<Demand>) -> Vec<(PodId, NodeId)> {
+    let inventory = supply.inventory;
+    let can_wait = |pending: &PendingPod| {
+        !pending.is_displaced() && inventory.now < pending.pod.metadata.created().plus(LONGEST_WAIT_FOR_FREED_ROOM)
+    };
+    if !demands.iter().flat_map(Demand::pods).any(|pod| can_wait(&inventory.pending[*pod])) {
+        return Vec::new();
+    }
+    let mut ending = Vec::new();
+    for (node, existing) in inventory.nodes.iter().enumerate().filter(|(_, it)| it.availability == Availability::Ready)
+    {
+        let pods = existing.pods.iter().filter(|(pod, _)| frees_its_room_soon(pod, inventory.now));
+        ending.extend(pods.map(|(_, shape)| (node, *shape)));
+    }
+    let mut nodes: Vec<_> = ending.iter().map(|(node, _)| *node).collect();
+    nodes.dedup();
+    let mut takes_part = unsteered(inventory, cluster);
+    takes_part.iter_mut().zip(&inventory.pending).for_each(|(takes_part, pending)| *takes_part &= can_wait(pending));
+
+    ending.iter().for_each(|(node, shape)| cluster.remove_pod(*node, *shape));
+    let placed = place(supply, cluster, demands, nodes, &takes_part);
+    // To all other pods that room is still taken.
+    ending.iter().for_each(|(node, shape)| cluster.add_pod(*node, *shape));
+    placed
+}
+
+fn frees_its_room_soon(pod: &Pod, now: Time) -> bool {
+    // These are made again only once they are gone, and then need the room themselves.
+    let has_successor_to_come =
+        pod.is_node_bound() || pod.metadata.controller().is_some_and(|it| it.kind == "StatefulSet");
+    pod.metadata.deleted.is_some_and(|deadline| deadline <= now.plus(QUICKEST_BOOT))
+        && !pod.is_long_terminating(now)
+        && !has_successor_to_come
+}
+
+/// Places the pods that take part on the nodes, and takes them out of their demands. `takes_part` is by pending pod.
+fn place(
+    supply: &Supply,
+    cluster: &mut Cluster,
+    demands: &mut Vec<Demand>,
+    mut nodes: Vec<NodeId>,
+    takes_part: &[bool],
+) -> Vec<(PodId, NodeId)> {
+    let Some(least) = least_request(demands) else { return Vec::new() };
+    nodes.retain(|node| cluster.could_hold(*node, &least));
+    if nodes.is_empty() {
+        return Vec::new();
+    }
+    let no_room = ExistingRoom::default();
+    let problem = Problem::new(supply, &no_room, demands.clone());
+    let places = place_by_priority(&mut Placement::new(&problem, cluster), nodes, takes_part);
+
+    let mut oldest_first: Vec<_> =
+        demands.iter().map(|it| it.pods().iter().copied().filter(|pod| takes_part[*pod])).collect();
+    let placed: Vec<_> = places.into_iter().filter_map(|(node, id)| Some((oldest_first[id].next()?, node))).collect();
+    let mut has_place = vec![false; takes_part.len()];
+    placed.iter().for_each(|(pod, _)| has_place[*pod] = true);
+    demands.iter_mut().for_each(|demand| demand.retain_pods(|pod| !has_place[*pod]));
+    demands.retain(|demand| !demand.pods().is_empty());
+    placed
+}
+
+/// The scheduler keeps a nominated pod's room from pods of the same or a lower priority. So each priority's steered pods
+/// hold their room while that priority and the lower ones are placed.
+fn place_by_priority<'a>(
+    placement: &mut Placement<'_, 'a>,
+    nodes: Vec<NodeId>,
+    takes_part: &[bool],
+) -> Vec<(NodeId, DemandId)> {
+    let problem = placement.problem();
+    let strategy = Strategy::default();
+    let mut nodes = NodeList::new(placement, nodes);
+    let mut places = Vec::new();
+    let mut place = |placement: &mut Placement<'_, 'a>, demands: &[DemandId]| {
+        let before = placement.checkpoint();
+        solver::place(placement, Task { demands, nodes: &mut nodes, may_add_nodes: false, strategy: &strategy });
+        places.extend(placement.pods_put_since(before));
+    };
+    let mut order = placing_order(problem);
+    let mut held = Vec::new();
+    let priority = |id: &DemandId| problem.demands[*id].shape.traits.priority;
+    for equals in order.chunk_by(|a, b| priority(a) == priority(b)) {
+        for &id in equals {
+            let demand = &problem.demands[id];
+            for pod in demand.pods().iter().filter(|pod| !takes_part[**pod]) {
+                match problem.inventory.pending[*pod].target {
+                    Some(SteeringTarget::Existing(node))
+                        if placement.cluster().has_room(node, &demand.shape.traits) =>
+                    {
+                        placement.put(node, id);
+                        held.push((node, id));
+                    }
+                    _ => placement.set_aside(id, 1),
+                }
+            }
+        }
+        place(placement, equals);
+    }
+    // A pod may have been waiting for one of a lower priority to join, or to even out its spread.
+    order.retain(|id| problem.demands[*id].shape.depends_on_order());
+    place(placement, &order);
+    held.into_iter().for_each(|(node, id)| placement.take(node, id));
+    places
+}
+
+/// Those with the fewest alternatives go first, so that none is refused for room that another did not need.
+fn placing_order(problem: &Problem) -> Vec<DemandId> {
+    let mut order: Vec<_> =
+        (0..problem.demands.len()).filter(|id| !problem.demands[*id].shape.traits.is_hopeless()).collect();
+    order.sort_by_key(|id| {
+        let demand = &problem.demands[*id];
+        let traits = &demand.shape.traits;
+        let is_choosy = traits.node_label_keys().next().is_some() || traits.requests.extended().next().is_some();
+        (
+            Reverse(traits.priority),
+            demand.choices > 0,
+            !is_choosy,
+            traits.preempts,
+            Reverse(demand.cost_share.to_bits()),
+        )
+    });
+    order
+}

@@ -1,0 +1,18 @@
+//! Scale-up: the pods that have room already, and the search for the cheapest nodes for the others.
+
+mod attempt;
+mod exhaustive;
+mod existing;
+mod forecast;
+mod improve;
+mod parts;
+mod repair;
+mod search;
+mod settle;
+mod steered;
+mod steered_spread;
+mod strategies;
+mod upcoming;
+
+pub use existing::use_existing_room;
+pub use parts::add_nodes;

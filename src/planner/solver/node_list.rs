@@ -1,0 +1,106 @@
+//! The nodes that a task may use.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use crate::fit::{Amounts, NodeId, ShapeId};
+use crate::planner::inventory::OfferingId;
+use crate::planner::placement::{Placement, Role};
+use crate::planner::problem::DemandId;
+
+/// It remembers how many nodes at its front are too full for a pod, so one list can serve many tasks in a row without
+/// asking those nodes again. That holds while they only gain pods: roll it back together with the placement.
+#[derive(Default)]
+pub struct NodeList<'a> {
+    /// In the order in which they are tried.
+    in_use: Vec<NodeId>,
+    /// These are filled like new nodes, from the best choice of pods.
+    empty_upcoming: BTreeMap<OfferingId, Vec<NodeId>>,
+    passed: HashMap<Need<'a>, usize>,
+    /// The earlier values of `passed`.
+    undo: Vec<(Need<'a>, usize)>,
+}
+
+/// Many shapes ask for the same resources, so what one learns about room serves the others.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Need<'a> {
+    Room(&'a Amounts),
+    RoomAndLabels(ShapeId),
+}
+
+#[derive(Clone, Copy)]
+pub struct ListCheckpoint(usize);
+
+impl<'a> NodeList<'a> {
+    pub fn new(placement: &Placement, nodes: impl IntoIterator<Item = NodeId>) -> Self {
+        let mut list = Self::default();
+        for node in nodes {
+            match placement.role(node) {
+                Role::Upcoming(offering) if placement.is_empty(node) => {
+                    list.empty_upcoming.entry(offering).or_default().push(node)
+                }
+                _ => list.in_use.push(node),
+            }
+        }
+        list
+    }
+
+    pub fn into_nodes(self) -> Vec<NodeId> {
+        self.in_use.into_iter().chain(self.empty_upcoming.into_values().flatten()).collect()
+    }
+
+    pub fn checkpoint(&self) -> ListCheckpoint {
+        ListCheckpoint(self.undo.len())
+    }
+
+    /// Forgets what was learnt since. Only for a list to which no node was added meanwhile.
+    pub fn rollback(&mut self, to: ListCheckpoint) {
+        self.passed.extend(self.undo.drain(to.0..).rev());
+    }
+
+    pub(super) fn in_use(&self) -> &[NodeId] {
+        &self.in_use
+    }
+
+    pub(super) fn has_empty_upcoming(&self) -> bool {
+        !self.empty_upcoming.is_empty()
+    }
+
+    pub(super) fn empty_upcoming(&self, offering: OfferingId) -> Option<NodeId> {
+        self.empty_upcoming.get(&offering)?.last().copied()
+    }
+
+    /// `node` is a new one, or was returned by [`Self::empty_upcoming`].
+    pub(super) fn put_to_use(&mut self, placement: &Placement, node: NodeId) {
+        if let Role::Upcoming(offering) = placement.role(node)
+            && let Some(nodes) = self.empty_upcoming.get_mut(&offering)
+        {
+            nodes.pop();
+            if nodes.is_empty() {
+                self.empty_upcoming.remove(&offering);
+            }
+        }
+        self.in_use.push(node);
+    }
+
+    /// The position of the first node in use that might admit the pod. The nodes that were asked are added to `steps`.
+    pub(super) fn first_possible(&mut self, placement: &Placement<'_, 'a>, id: DemandId, steps: &mut usize) -> usize {
+        let demand = &placement.problem().demands[id];
+        let requests = &demand.shape.traits.requests;
+        let has_room = |node| placement.role(node) != Role::Closed && placement.cluster().could_hold(node, requests);
+        let with_room = self.pass(Need::Room(requests), 0, has_room, steps);
+        self.pass(Need::RoomAndLabels(demand.shape_id), with_room, |node| placement.might_admit(node, id), steps)
+    }
+
+    fn pass(&mut self, need: Need<'a>, from: usize, meets: impl Fn(NodeId) -> bool, steps: &mut usize) -> usize {
+        let passed = self.passed.entry(need).or_default();
+        let from = from.max(*passed);
+        let further = self.in_use[from..].iter().take_while(|node| !meets(**node)).count();
+        *steps += further;
+        if from + further > *passed {
+            self.undo.push((need, std::mem::replace(passed, from + further)));
+        }
+        from + further
+    }
+}

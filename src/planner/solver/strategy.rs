@@ -1,0 +1,40 @@
+//! The choices that can make the solver find another placement for the same task.
+
+use std::cmp::Reverse;
+
+use crate::fit::Forecasts;
+use crate::planner::problem::{DemandId, Problem};
+
+#[derive(Clone, Debug, Default)]
+pub struct Strategy {
+    pub forecasts: Forecasts,
+    /// By demand, or empty. A limit keeps these from getting enough nodes, so they go first, and a node is judged by how
+    /// many pods it takes rather than by its price.
+    pub limit_bound: Vec<bool>,
+    pub small_first: bool,
+    /// With a seed, choices are made with some chance.
+    pub noise_seed: Option<u64>,
+}
+
+impl Strategy {
+    pub fn with_forecasts(forecasts: Forecasts) -> Self {
+        Self { forecasts, ..Self::default() }
+    }
+
+    pub fn is_limit_bound(&self, demand: DemandId) -> bool {
+        self.limit_bound.get(demand).is_some_and(|is_bound| *is_bound)
+    }
+
+    /// Puts demands in the order for buying nodes: the costliest first, and those that join others after them. Where
+    /// limits bind, priority comes before that, and so does having few groups to choose from.
+    pub fn sort(&self, problem: &Problem, demands: &mut [DemandId]) {
+        let limits_bind = !self.limit_bound.is_empty();
+        demands.sort_by_cached_key(|&id| {
+            let demand = &problem.demands[id];
+            let urgency = limits_bind.then(|| (Reverse(demand.shape.traits.priority), !self.is_limit_bound(id)));
+            let joins_others = !demand.shape.affinity.is_empty() && !demand.shape.attracts_itself;
+            let size = if self.small_first { demand.cost_share.to_bits() } else { !demand.cost_share.to_bits() };
+            (urgency, joins_others, limits_bind.then_some(demand.choices), size)
+        });
+    }
+}
