@@ -102,7 +102,7 @@ impl Inventory {
                 launched_at: machine.metadata.creation_timestamp,
                 provider_id: id.clone(),
                 outdated,
-                late: false,
+                ..Instance::default()
             });
             failed.extend(failure.is_some().then_some(id));
             spec.failure = failure.or(spec.failure);
