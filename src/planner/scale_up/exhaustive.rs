@@ -28,7 +28,7 @@ struct Search<'s> {
     start: Checkpoint,
     cost_to_beat: f64,
     best: Option<Changes>,
-    steps: usize,
+    steps_left: usize,
 }
 
 /// `candidates` are planned nodes, those most worth repacking first.
@@ -51,9 +51,12 @@ pub fn repack_exhaustively(placement: &mut Placement, candidates: &[NodeId], for
         (!demand.shape.affinity.is_empty(), Reverse(demand.cost_share.to_bits()), pod.demand, pod.worst_rank)
     });
     let start = placement.checkpoint();
-    let cost_to_beat = nodes.iter().map(|node| placement.cost_of(*node)).sum();
+    let cost_to_beat: f64 = nodes.iter().map(|node| placement.cost_of(*node)).sum();
+    // The effort falls quickly with the share of the plan's cost that is at stake.
+    let at_stake = cost_to_beat / placement.nodes().map(|node| placement.cost_of(node)).sum::<f64>();
+    let steps_left = (at_stake.powi(2) * tuning::EXHAUSTIVE_STEPS as f64) as usize;
     let nodes = placement.vacate(&nodes);
-    let mut search = Search { forecasts, pods, nodes, start, cost_to_beat, best: None, steps: 0 };
+    let mut search = Search { forecasts, pods, nodes, start, cost_to_beat, best: None, steps_left };
     search.place_from(placement, 0, 0, 0.0);
     match search.best {
         Some(best) => placement.restore(&best),
@@ -63,7 +66,7 @@ pub fn repack_exhaustively(placement: &mut Placement, candidates: &[NodeId], for
 
 impl Search<'_> {
     fn is_worth_going_on(&self, cost: f64) -> bool {
-        cost < self.cost_to_beat * (1.0 - 1e-9) && self.steps < tuning::EXHAUSTIVE_STEPS
+        cost < self.cost_to_beat * (1.0 - 1e-9) && self.steps_left > 0
     }
 
     /// Tries every place for the pod at `index`, on the nodes from `first_node` on or on a new one, and goes on from each.
@@ -105,7 +108,7 @@ impl Search<'_> {
     fn try_node(&mut self, placement: &mut Placement, index: usize, position: usize, cost: f64) {
         let node = self.nodes[position];
         let pod = self.pods[index];
-        self.steps += 1;
+        self.steps_left = self.steps_left.saturating_sub(1);
         if self.is_worth_going_on(cost)
             && placement.admits(node, pod.demand, self.forecasts)
             && placement.rank(node, pod.demand) <= pod.worst_rank

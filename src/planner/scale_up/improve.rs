@@ -13,7 +13,7 @@ use crate::planner::solver::{self, NodeList, Strategy, Task};
 use crate::planner::tuning;
 
 /// What a round costs besides the solver's steps, so that rounds without any still use up the allowance.
-const STEPS_PER_ROUND: usize = 20;
+const STEPS_PER_ROUND: usize = 100;
 
 /// The placement must be settled, and is so afterwards.
 pub fn improve(placement: &mut Placement, strategy: &Strategy) {
@@ -56,11 +56,9 @@ fn value_on(placement: &Placement, node: NodeId) -> f64 {
 fn repack_at_random(placement: &mut Placement, forecasts: &Forecasts) {
     let mut strategy = Strategy::with_forecasts(forecasts.clone());
     let mut nodes = emptiest_first(placement);
-    let pods: usize = nodes.iter().map(|node| placement.pods_on(*node).len()).sum();
-    let most_steps = tuning::IMPROVE_MOST_STEPS.min(tuning::IMPROVE_BASE_STEPS + tuning::IMPROVE_STEPS_PER_POD * pods);
     let mut rng = Rng::with_seed(0);
     let mut steps = 0;
-    while steps < most_steps && nodes.first().is_some_and(|node| placement.role(*node).is_new()) {
+    while steps < tuning::IMPROVE_STEPS && nodes.first().is_some_and(|node| placement.role(*node).is_new()) {
         // A power of a number below 1 leans to the front: far for the first node, and a little for the others.
         let mut chosen = Vec::new();
         for index in 0..nodes.len().min(rng.usize(1..=tuning::IMPROVE_NODES)) {

@@ -13,6 +13,7 @@ mod steered;
 mod steered_spread;
 mod strategies;
 mod upcoming;
+mod values;
 
 pub use existing::use_existing_room;
 pub use parts::add_nodes;

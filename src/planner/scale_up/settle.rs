@@ -6,30 +6,34 @@ use crate::planner::problem::{DemandId, least_request};
 use crate::planner::solver::{self, NodeList, Strategy, Task, zones};
 use crate::planner::tuning;
 
-/// Places the unplaced pods, on new nodes if need be, and settles the result.
-pub fn complete(placement: &mut Placement, strategy: &Strategy) {
-    place_unplaced(placement, strategy);
-    settle(placement, strategy);
+/// Places the unplaced pods, on new nodes if need be, and settles the result. Returns the solver's steps.
+pub fn complete(placement: &mut Placement, strategy: &Strategy) -> usize {
+    place_unplaced(placement, strategy) + settle(placement, strategy)
 }
 
 /// Forecasts can be wrong, and a node that is added for one pod can open a domain that unseats another. So this checks
-/// and places again by the exact rule, until nothing changes.
-pub fn settle(placement: &mut Placement, strategy: &Strategy) {
+/// and places again by the exact rule, until nothing changes. Returns the solver's steps.
+pub fn settle(placement: &mut Placement, strategy: &Strategy) -> usize {
+    let mut steps = 0;
     let exact = Strategy { forecasts: Forecasts::default(), ..strategy.clone() };
     for round in 0..=2 * tuning::SETTLE_ROUNDS {
         let has_unseated = placement.take_pods_out_of_order();
         let has_changed_nodes = tidy_nodes(placement);
         // In the second half of the rounds the unseated stay out, so that what is left comes to rest.
-        let has_placed = round < tuning::SETTLE_ROUNDS && place_unplaced(placement, &exact);
+        let before = placement.checkpoint();
+        if round < tuning::SETTLE_ROUNDS {
+            steps += place_unplaced(placement, &exact);
+        }
+        let has_placed = placement.pods_put_since(before).next().is_some();
         if !(has_unseated || has_changed_nodes || has_placed) {
-            return;
+            return steps;
         }
     }
     placement.take_pods_out_of_order();
+    steps
 }
 
-/// Returns whether it placed any.
-fn place_unplaced(placement: &mut Placement, strategy: &Strategy) -> bool {
+fn place_unplaced(placement: &mut Placement, strategy: &Strategy) -> usize {
     let problem = placement.problem();
     let has_starting_nodes = problem.supply.groups.iter().any(|group| group.has_starting_node);
     // The Ready nodes have been tried, so a pod that no group takes needs some other reason to hope.
@@ -38,14 +42,11 @@ fn place_unplaced(placement: &mut Placement, strategy: &Strategy) -> bool {
         placement.unplaced(*id) > 0 && (demand.is_servable() || has_starting_nodes || demand.shape.depends_on_order())
     };
     let mut demands: Vec<_> = (0..problem.demands.len()).filter(has_hope).collect();
-    let Some(least) = least_request(&problem.demands).filter(|_| !demands.is_empty()) else { return false };
+    let Some(least) = least_request(&problem.demands).filter(|_| !demands.is_empty()) else { return 0 };
     strategy.sort(problem, &mut demands);
     let is_usable = |node| placement.role(node) != Role::Closed && placement.cluster().could_hold(node, &least);
     let mut nodes = NodeList::new(placement, placement.nodes_where(is_usable));
-
-    let before = placement.checkpoint();
-    solver::place(placement, Task { demands: &demands, nodes: &mut nodes, may_add_nodes: true, strategy });
-    placement.pods_put_since(before).next().is_some()
+    solver::place(placement, Task { demands: &demands, nodes: &mut nodes, may_add_nodes: true, strategy })
 }
 
 /// Drops the new nodes that nothing needs, and makes sure of the zones. Returns whether nodes or their pods changed.

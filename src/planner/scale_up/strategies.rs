@@ -5,6 +5,7 @@ use super::forecast::{Domains, forecast};
 use super::improve::improve;
 use super::settle::complete;
 use super::steered_spread::keep_siblings_apart;
+use super::values::correct_values;
 use crate::planner::placement::{Checkpoint, Placement};
 use crate::planner::solver::Strategy;
 
@@ -13,7 +14,7 @@ pub fn pack_best(placement: &mut Placement) -> Strategy {
     let start = placement.checkpoint();
     let present = forecast(placement, Domains::Present);
     let mut best = Strategy::with_forecasts(forecast(placement, Domains::Possible));
-    complete(placement, &best);
+    let steps = complete(placement, &best);
     // Opening further domains can cost more than staying in the present ones, or be impossible.
     if present != best.forecasts {
         try_strategy(placement, start, Strategy::with_forecasts(present), &mut best);
@@ -21,6 +22,7 @@ pub fn pack_best(placement: &mut Placement) -> Strategy {
     if placement.has_shortage() && !placement.sizes().is_too_large() {
         try_for_limits(placement, start, &mut best);
     }
+    correct_values(placement, start, &mut best, steps);
     improve(placement, &best);
     if placement.problem().inventory.snapshot.options.steers {
         keep_siblings_apart(placement, start, &mut best);
@@ -29,7 +31,7 @@ pub fn pack_best(placement: &mut Placement) -> Strategy {
 }
 
 fn try_strategy(placement: &mut Placement, start: Checkpoint, strategy: Strategy, best: &mut Strategy) {
-    if try_instead(placement, start, |placement| complete(placement, &strategy)) {
+    if try_instead(placement, start, |placement| _ = complete(placement, &strategy)) {
         *best = strategy;
     }
 }

@@ -16,8 +16,8 @@ const POD_SLOT_WEIGHT: f64 = 0.01;
 const PRUNING_RATIO: usize = 64;
 
 pub struct Filler {
-    /// The demands, each with its weighed size, largest first.
-    queue: Vec<(f64, DemandId)>,
+    /// Largest first.
+    queue: Vec<Queued>,
     /// Roughly how many in the queue have no pod left.
     served: usize,
     /// Demands that allow one pod on a node, and so must start early to find enough nodes. Most pods first.
@@ -28,11 +28,20 @@ pub struct Filler {
     total: Size,
 }
 
+#[derive(Clone, Copy)]
+struct Queued {
+    demand: DemandId,
+    /// Its size as one number.
+    weight: f64,
+    /// A pod that is worth much for its size is hard to place cheaply, and is taken sooner.
+    appeal: f64,
+}
+
 /// How far one fill has read the queue.
 #[derive(Default)]
 struct Window {
     /// The largest demands that fit what is left of the node.
-    demands: Vec<DemandId>,
+    demands: Vec<Queued>,
     next: usize,
     scanned: usize,
 }
@@ -47,8 +56,12 @@ impl Filler {
             Resource::PodSlots => POD_SLOT_WEIGHT / total[resource],
             _ => 1.0 / total[resource],
         });
-        let mut queue: Vec<_> = demands.clone().map(|id| (problem.demands[id].size.weighed(&weights), id)).collect();
-        queue.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let queued = |demand: DemandId| {
+            let weight = problem.demands[demand].size.weighed(&weights);
+            Queued { demand, weight, appeal: waiting.strategy.values.get(demand).map_or(1.0, |value| value / weight) }
+        };
+        let mut queue: Vec<_> = demands.clone().map(queued).collect();
+        queue.sort_by(|a, b| b.weight.total_cmp(&a.weight));
         let forecasts = &waiting.strategy.forecasts;
         let mut one_per_node: Vec<_> =
             demands.filter(|id| placement.unplaced(*id) > 1 && is_one_per_node(problem, *id, forecasts)).collect();
@@ -64,7 +77,7 @@ impl Filler {
         }
         if self.served > self.queue.len() / PRUNING_RATIO {
             self.served = 0;
-            self.queue.retain(|(_, id)| placement.unplaced(*id) > 0);
+            self.queue.retain(|queued| placement.unplaced(queued.demand) > 0);
             self.one_per_node.retain(|id| placement.unplaced(*id) > 0);
         }
     }
@@ -93,39 +106,43 @@ impl Filler {
             let free = Size::of(placement.cluster().free(node));
             self.advance(&mut window, placement, waiting, &free);
             let mut best: Option<(f64, usize)> = None;
-            for (index, id) in window.demands.iter().enumerate() {
-                let needs = &placement.problem().demands[*id].size;
+            for (index, queued) in window.demands.iter().enumerate() {
+                let needs = &placement.problem().demands[queued.demand].size;
                 // By how much the pod lowers the sum of the squares of what is free.
                 let gain = Size::from_fn(|it| needs[it] * (2.0 * free[it] - needs[it])).weighed(&importance);
-                let gain = gain * noise.as_mut().map_or(1.0, |rng| 1.0 + tuning::FILL_NOISE * rng.f64());
+                let gain =
+                    gain * queued.appeal * noise.as_mut().map_or(1.0, |rng| 1.0 + tuning::FILL_NOISE * rng.f64());
                 if best.is_none_or(|(most, _)| gain > most) {
                     best = Some((gain, index));
                 }
             }
-            let Some((_, index)) = best else { return };
-            if waiting.can_put(placement, node, window.demands[index]) {
-                waiting.put(placement, node, window.demands[index]);
+            waiting.count_steps(window.demands.len());
+            let Some((_, index)) = best else { break };
+            let demand = window.demands[index].demand;
+            if waiting.can_put(placement, node, demand) {
+                waiting.put(placement, node, demand);
                 refusals = 0;
             } else {
                 window.demands.remove(index);
                 refusals += 1;
             }
         }
+        waiting.count_steps(window.scanned);
     }
 
     /// Drops the demands that no longer fit `free` from the window, and tops it up with smaller ones.
     fn advance(&self, window: &mut Window, placement: &Placement, waiting: &Waiting, free: &Size) {
         let fits = |id: DemandId| placement.problem().demands[id].size.fits_in(free) && placement.unplaced(id) > 0;
-        window.demands.retain(|id| fits(*id));
-        let free_size = free.weighed(&self.weights) * (1.0 + 1e-9);
-        window.next += self.queue[window.next..].partition_point(|(size, _)| *size > free_size);
+        window.demands.retain(|queued| fits(queued.demand));
+        let free_weight = free.weighed(&self.weights) * (1.0 + 1e-9);
+        window.next += self.queue[window.next..].partition_point(|queued| queued.weight > free_weight);
         while window.demands.len() < tuning::FILL_WINDOW
             && window.next < self.queue.len()
             && window.scanned < tuning::FILL_SCAN_LIMIT
         {
-            let (_, id) = self.queue[window.next];
-            if fits(id) && !waiting.leads(placement, id) {
-                window.demands.push(id);
+            let queued = self.queue[window.next];
+            if fits(queued.demand) && !waiting.leads(placement, queued.demand) {
+                window.demands.push(queued);
             }
             // A long queue is sampled, so that the scan still reaches the small pods.
             let stride = 1 + (self.queue.len() - window.next) / (tuning::FILL_SCAN_LIMIT - window.scanned) / 2;

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::Strategy;
 use crate::planner::inventory::GroupId;
 use crate::planner::placement::Placement;
 use crate::planner::problem::DemandId;
@@ -13,7 +14,7 @@ pub enum Merit {
     ForPrice {
         /// Pods that must share a node with the first, and have no other chance.
         followers: usize,
-        /// The pods' cost shares for each unit of the price.
+        /// The pods' value for each unit of the price.
         value_for_money: f64,
         /// Of equals, the larger node wastes less on daemons.
         value: f64,
@@ -36,10 +37,10 @@ pub struct Filled<'f> {
 }
 
 impl Merit {
-    pub fn for_price(placement: &Placement, filled: &Filled, noise: &mut Option<Rng>) -> Self {
+    pub fn for_price(placement: &Placement, filled: &Filled, strategy: &Strategy, noise: &mut Option<Rng>) -> Self {
         let problem = placement.problem();
         let cost = problem.supply.groups[filled.group].cost * filled.nodes as f64;
-        let value: f64 = filled.pods.iter().map(|id| problem.demands[*id].cost_share).sum();
+        let value: f64 = filled.pods.iter().map(|id| strategy.value(problem, *id)).sum();
         let luck = noise.as_mut().map_or(1.0, |rng| 1.0 + tuning::CLASS_NOISE * rng.f64().powi(3));
         Self::ForPrice {
             followers: filled.pods.iter().filter(|id| problem.followers(filled.first).contains(id)).count(),

@@ -208,7 +208,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             let merit = if self.waiting.strategy.is_limit_bound(wanted.demand) {
                 Merit::for_limit(placement, &filled)
             } else {
-                Merit::for_price(placement, &filled, &mut self.noise)
+                Merit::for_price(placement, &filled, self.waiting.strategy, &mut self.noise)
             };
             return Some(Trial { class, nodes, merit });
         }

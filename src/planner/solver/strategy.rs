@@ -12,6 +12,8 @@ pub struct Strategy {
     /// many pods it takes rather than by its price.
     pub limit_bound: Vec<bool>,
     pub small_first: bool,
+    /// By demand, or empty: what it is worth to place one pod, where that is not its cost share.
+    pub values: Vec<f64>,
     /// With a seed, choices are made with some chance.
     pub noise_seed: Option<u64>,
 }
@@ -21,11 +23,16 @@ impl Strategy {
         Self { forecasts, ..Self::default() }
     }
 
+    #[inline]
+    pub fn value(&self, problem: &Problem, demand: DemandId) -> f64 {
+        self.values.get(demand).copied().unwrap_or(problem.demands[demand].cost_share)
+    }
+
     pub fn is_limit_bound(&self, demand: DemandId) -> bool {
         self.limit_bound.get(demand).is_some_and(|is_bound| *is_bound)
     }
 
-    /// Puts demands in the order for buying nodes: the costliest first, and those that join others after them. Where
+    /// Puts demands in the order for buying nodes: the most valuable first, and those that join others after them. Where
     /// limits bind, priority comes before that, and so does having few groups to choose from.
     pub fn sort(&self, problem: &Problem, demands: &mut [DemandId]) {
         let limits_bind = !self.limit_bound.is_empty();
@@ -33,8 +40,13 @@ impl Strategy {
             let demand = &problem.demands[id];
             let urgency = limits_bind.then(|| (Reverse(demand.shape.traits.priority), !self.is_limit_bound(id)));
             let joins_others = !demand.shape.affinity.is_empty() && !demand.shape.attracts_itself;
-            let size = if self.small_first { demand.cost_share.to_bits() } else { !demand.cost_share.to_bits() };
-            (urgency, joins_others, limits_bind.then_some(demand.choices), size)
+            let value = self.value(problem, id).to_bits();
+            (
+                urgency,
+                joins_others,
+                limits_bind.then_some(demand.choices),
+                if self.small_first { value } else { !value },
+            )
         });
     }
 }

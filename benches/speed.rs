@@ -1,6 +1,6 @@
 //! Times whole HTTP requests against the built service, and reads its peak memory. Linux only.
 //!
-//! `cargo bench` runs all workloads; `cargo bench -- WORD` those whose name has the word.
+//! `cargo bench --bench speed` runs all workloads; `cargo bench --bench speed -- WORD` those whose name has the word.
 
 mod workloads;
 

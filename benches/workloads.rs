@@ -1,9 +1,13 @@
 //! Seeded snapshots, as JSON text.
 
+// Each benchmark uses only some of the kinds.
+#![allow(dead_code)]
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
+const GPU: &str = "nvidia.com/gpu";
 const HOST: &str = "kubernetes.io/hostname";
 
 #[derive(Clone, Copy, Default)]
@@ -28,6 +32,11 @@ pub enum Rules {
     /// Most apps have one of zone spread, anti-affinity or a fixed zone.
     #[default]
     Mixed,
+    None,
+    /// No rules, but two thirds of the apps need GPUs, which a third of the groups have.
+    Gpus,
+    /// Every other app must share nodes with the one before it.
+    Pairs,
     AllApart,
     AllSpread,
 }
@@ -39,6 +48,11 @@ fn selector(app: &str) -> Value {
 fn apart(app: &str) -> (&'static str, Value) {
     let terms = json!([{"topologyKey": HOST, "labelSelector": selector(app)}]);
     ("affinity", json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}))
+}
+
+fn beside(app: &str) -> (&'static str, Value) {
+    let terms = json!([{"topologyKey": HOST, "labelSelector": selector(app)}]);
+    ("affinity", json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}))
 }
 
 fn spread(app: &str) -> (&'static str, Value) {
@@ -57,8 +71,17 @@ fn zone(group: usize) -> String {
 }
 
 impl Workload {
-    fn pod(&self, name: String, app: &str, (cpu, memory): (usize, usize), extra: &[(&str, Value)]) -> String {
-        let requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
+    fn pod(
+        &self,
+        name: String,
+        app: &str,
+        (cpu, memory, gpus): (usize, usize, usize),
+        extra: &[(&str, Value)],
+    ) -> String {
+        let mut requests = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi")});
+        if gpus > 0 {
+            requests[GPU] = gpus.into();
+        }
         let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app, "controller": true});
         let mut pod = json!({
             "apiVersion": "v1", "kind": "Pod",
@@ -83,18 +106,31 @@ impl Workload {
 
     fn pending_pods(&self, rng: &mut Rng) -> Vec<String> {
         let mut pods = Vec::new();
+        let mut leader: Option<String> = None;
         while pods.len() < self.pending {
-            let app = if matches!(self.rules, Rules::Mixed) { format!("new-{}", pods.len()) } else { "shared".into() };
+            let is_shared = matches!(self.rules, Rules::AllApart | Rules::AllSpread);
+            let app = if is_shared { "shared".into() } else { format!("new-{}", pods.len()) };
             let cpu = if self.all_differ {
                 100 + rng.usize(..3000)
             } else {
                 [100, 250, 250, 500, 500, 1000, 1000, 2000, 4000, 6000][rng.usize(..10)]
             };
-            let requests = (cpu + if self.too_large { 99_000 } else { 0 }, cpu * rng.usize(1..=6));
+            let requests = (
+                cpu + if self.too_large { 99_000 } else { 0 },
+                cpu * rng.usize(1..=6),
+                if matches!(self.rules, Rules::Gpus) { rng.usize(..3) } else { 0 },
+            );
             let rule = match (self.rules, rng.u8(..5)) {
                 (Rules::AllApart, _) | (Rules::Mixed, 0) => Some(apart(&app)),
                 (Rules::AllSpread, _) | (Rules::Mixed, 1) => Some(spread(&app)),
                 (Rules::Mixed, 2) => Some(("nodeSelector", json!({ZONE: zone(rng.usize(..27))}))),
+                (Rules::Pairs, _) => match leader.take() {
+                    Some(leader) => Some(beside(&leader)),
+                    None => {
+                        leader = Some(app.clone());
+                        None
+                    }
+                },
                 _ => None,
             };
             for _ in 0..(self.pending - pods.len()).min(if self.all_differ { 1 } else { 2 << rng.u8(..6) }) {
@@ -106,7 +142,14 @@ impl Workload {
 
     pub fn snapshot(&self) -> String {
         let mut rng = Rng::with_seed(self.seed);
-        let room = |group| json!({"cpu": format!("{}m", size(group).0), "memory": format!("{}Mi", size(group).1), "pods": "110"});
+        let room = |group: usize| {
+            let (cpu, memory) = size(group);
+            let mut room = json!({"cpu": format!("{cpu}m"), "memory": format!("{memory}Mi"), "pods": "110"});
+            if matches!(self.rules, Rules::Gpus) && group >= 18 {
+                room[GPU] = (1 << (group / 3 % 3 + group % 3 / 2)).into();
+            }
+            room
+        };
         let groups = (0..self.groups).map(|group| {
             let members: Vec<_> = (group..self.nodes).step_by(self.groups).map(|it| json!({"nodeName": format!("node-{it}")})).collect();
             let template = json!({"labels": {ZONE: zone(group)}, "taints": [], "allocatable": room(group)});
@@ -123,7 +166,7 @@ impl Workload {
                 let app = format!("old-{}-{slot}", index / 50);
                 let extra: Vec<_> =
                     [("nodeName", json!(name))].into_iter().chain((slot == 0).then(|| apart(&app))).collect();
-                pods.push(self.pod(format!("{app}-{index}"), &app, (size(group).0 / 30, 128), &extra));
+                pods.push(self.pod(format!("{app}-{index}"), &app, (size(group).0 / 30, 128, 0), &extra));
             }
         }
         let options = json!({"scaleDown": {"enabled": !self.skip_scale_down}});
