@@ -14,8 +14,8 @@ use tokio::sync::watch::{Receiver, Sender};
 use super::prune::{UNFINISHED, Watchable};
 use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
-use super::watch::Store;
-use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, Nomination, nomination};
+use super::slim::SlimStore;
+use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, nomination};
 use crate::model::Time;
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::DRAINING;
@@ -31,15 +31,15 @@ pub struct ApiServer {
     client: Client,
     namespace: String,
     activity: Sender<Activity>,
-    pods: Store<Pod>,
-    nodes: Store<Node>,
-    daemon_sets: Store<DaemonSet>,
-    namespaces: Store<Namespace>,
-    claims: Store<PersistentVolumeClaim>,
-    volumes: Store<PersistentVolume>,
-    storage_classes: Store<StorageClass>,
-    csi_nodes: Store<CsiNode>,
-    budgets: Store<PodDisruptionBudget>,
+    pods: SlimStore<Pod>,
+    nodes: SlimStore<Node>,
+    daemon_sets: SlimStore<DaemonSet>,
+    namespaces: SlimStore<Namespace>,
+    claims: SlimStore<PersistentVolumeClaim>,
+    volumes: SlimStore<PersistentVolume>,
+    storage_classes: SlimStore<StorageClass>,
+    csi_nodes: SlimStore<CsiNode>,
+    budgets: SlimStore<PodDisruptionBudget>,
 }
 
 #[derive(Deserialize)]
@@ -83,16 +83,16 @@ impl ApiServer {
     /// Starts the watches.
     pub fn new(client: Client, namespace: &str) -> Self {
         let activity = Sender::default();
-        fn quiet<T: Watchable>(client: &Client, activity: &Sender<Activity>) -> Store<T> {
-            Store::start(client, activity, |_, _, _| {})
+        fn quiet<T: Watchable>(client: &Client, activity: &Sender<Activity>) -> SlimStore<T> {
+            SlimStore::start(client, activity, |_, _, _| {})
         }
         Self {
-            pods: Store::start(&client, &activity, |before, after, activity| {
+            pods: SlimStore::start(&client, &activity, |before, after, activity| {
                 let was_refused = before.is_some_and(|pod| pod.unschedulable().is_some());
                 activity.refusals += u64::from(!was_refused && after.unschedulable().is_some() && !after.is_daemon());
                 activity.arrivals += u64::from(was_refused && after.is_bound());
             }),
-            nodes: Store::start(&client, &activity, |before, after, activity| {
+            nodes: SlimStore::start(&client, &activity, |before, after, activity| {
                 activity.arrivals += u64::from(before.is_none());
                 activity.new_nodes +=
                     u64::from(after.spec.provider_id != before.map_or("", |node| &node.spec.provider_id));
@@ -187,7 +187,8 @@ impl Kubernetes for ApiServer {
     }
 
     async fn emit(&self, event: &Event) -> Result<()> {
-        let (subject, now) = (&event.subject, format!("{:.0}", Time::now()));
+        let subject = &event.subject;
+        let now = format!("{:.0}", Time::now());
         let object = json!({
             "metadata": {"name": format!("{}.{:x}", format!("{:.200}", subject.name).trim_end_matches(['.', '-']), fastrand::u64(..))},
             "involvedObject": {"apiVersion": "v1", "kind": subject.kind, "namespace": subject.namespace, "name": subject.name, "uid": subject.uid},
@@ -211,7 +212,8 @@ impl Kubernetes for ApiServer {
     }
 
     async fn node_identities(&self) -> Result<Vec<NodeIdentity>> {
-        let (mut identities, mut next_page) = (Vec::new(), String::new());
+        let mut identities = Vec::new();
+        let mut next_page = String::new();
         loop {
             let path = format!("/api/v1/nodes?limit={PAGE}&{}", query("continue", &next_page));
             let page: List<Salvaged<Node>> = call(&self.client, Method::GET, &path, None).await?;
@@ -258,7 +260,7 @@ impl Kubernetes for ApiServer {
         bail!("node {} keeps changing", node.name())
     }
 
-    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<Nomination> {
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {
         nomination::write(&self.client, pod, node).await
     }
 

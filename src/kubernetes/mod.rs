@@ -1,146 +1,19 @@
-//! Kubernetes, as the actuator sees it.
+//! The API server's client, and the one store for watched objects.
 
 mod api;
+mod backoff;
 mod connect;
+mod interface;
 mod nomination;
 mod prune;
 mod request;
 pub mod rights;
 mod salvage;
-mod watch;
-
-use std::collections::BTreeMap;
-
-use anyhow::Result;
-use async_trait::async_trait;
+mod slim;
+pub mod watch;
 
 pub use api::ApiServer;
+pub use backoff::Backoff;
 pub use connect::connect;
-pub use nomination::Nomination;
-pub use watch::Syncing;
-
-use crate::model::api::Snapshot;
-use crate::model::k8s::{Node, Pod};
-use crate::model::{Text, Time};
-
-/// A ConfigMap. Saving is a compare-and-swap on `version`, and creates the object when that is `None`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ConfigMap {
-    pub version: Option<String>,
-    pub annotations: BTreeMap<String, String>,
-    pub data: BTreeMap<String, String>,
-}
-
-/// Saved like a [`ConfigMap`].
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lease {
-    pub version: Option<String>,
-    pub namespace: String,
-    pub holder: String,
-    pub seconds: i32,
-    pub acquired: Option<Time>,
-    pub renewed: Option<Time>,
-    pub transitions: i32,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct NodeIdentity {
-    pub name: Text,
-    /// Empty until the kubelet or the cloud's controller sets it.
-    pub provider_id: Text,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Subject {
-    pub kind: &'static str,
-    /// Empty for a Node.
-    pub namespace: Text,
-    pub name: Text,
-    pub uid: Text,
-}
-
-impl Subject {
-    pub fn pod(pod: &Pod) -> Self {
-        let metadata = &pod.metadata;
-        Self {
-            kind: "Pod",
-            namespace: metadata.namespace().into(),
-            name: metadata.name.clone(),
-            uid: metadata.uid.clone(),
-        }
-    }
-
-    pub fn node(node: &Node) -> Self {
-        Self { kind: "Node", namespace: Text::default(), name: node.name().clone(), uid: node.metadata.uid.clone() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Event {
-    pub subject: Subject,
-    pub reason: String,
-    pub message: String,
-    pub is_warning: bool,
-}
-
-/// Counts that rise as the watches see things.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Activity {
-    /// Any change to a field that the planner reads.
-    pub changes: u64,
-    /// Pods that the scheduler has newly given up on.
-    pub refusals: u64,
-    /// Nodes that came, and refused pods that were bound after all.
-    pub arrivals: u64,
-    /// Nodes that have got their provider ID, and so can be matched to a group.
-    pub new_nodes: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Eviction {
-    /// Or the pod was gone already.
-    Accepted,
-    /// Not now, such as for its disruption budget.
-    Refused(String),
-}
-
-/// ConfigMaps and Leases are those of the actuator's namespace.
-#[async_trait]
-pub trait Kubernetes: Send + Sync {
-    /// The watched objects. Fails unless every watch is in sync.
-    fn view(&self) -> Result<Snapshot>;
-
-    fn activity(&self) -> tokio::sync::watch::Receiver<Activity>;
-
-    async fn config_map(&self, name: &str) -> Result<Option<ConfigMap>>;
-
-    /// Returns the new version.
-    async fn save_config_map(&self, name: &str, config_map: &ConfigMap) -> Result<String>;
-
-    async fn lease(&self, name: &str) -> Result<Option<Lease>>;
-
-    /// The Leases of this name in all other namespaces.
-    async fn foreign_leases(&self, name: &str) -> Result<Vec<Lease>>;
-
-    async fn save_lease(&self, name: &str, lease: &Lease) -> Result<()>;
-
-    async fn emit(&self, event: &Event) -> Result<()>;
-
-    /// From the API server itself, not a watch.
-    async fn node(&self, name: &str) -> Result<Option<Node>>;
-
-    /// Every Node, from the API server itself, not a watch.
-    async fn node_identities(&self) -> Result<Vec<NodeIdentity>>;
-
-    /// From the API server itself, not a watch. Finished pods are left out.
-    async fn pods_on(&self, node: &str) -> Result<Vec<Pod>>;
-
-    /// Adds or removes the draining taint. A node that is gone, or is another of the same name, is left alone.
-    async fn set_draining(&self, node: &Node, draining: bool) -> Result<()>;
-
-    /// Sets or clears `status.nominatedNodeName`, unless the pod has been bound or has got another nomination since it
-    /// was seen. In a view, a pod with a nomination that was set this way has it as its `steered_to` too.
-    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<Nomination>;
-
-    async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction>;
-}
+pub use interface::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, Subject};
+pub use request::Refusal;

@@ -5,21 +5,14 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::NominationResult;
 use super::request::{Refusal, patch};
 use crate::model::k8s::Pod;
 
 /// It writes no other field, and the API server drops a manager's entry with its last field.
 const MANAGER: &str = "scaleplan-steering";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Nomination {
-    Written,
-    /// It is gone, bound, or nominated by the scheduler.
-    PodChanged,
-    Forbidden(String),
-}
-
-pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<Nomination> {
+pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {
     const FIELD: &str = "/status/nominatedNodeName";
     // A test for null passes when the field is absent.
     let current = Some(&pod.steered_to).filter(|node| !node.is_empty());
@@ -34,11 +27,11 @@ pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<Nom
     ]);
     let (namespace, name) = (pod.metadata.namespace(), &pod.metadata.name);
     let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status?fieldManager={MANAGER}");
-    let Err(error) = patch(client, &path, &operations).await else { return Ok(Nomination::Written) };
+    let Err(error) = patch(client, &path, &operations).await else { return Ok(NominationResult::Written) };
     match Refusal::of(&error) {
-        Some(refusal) if [404, 409, 422].contains(&refusal.code) => Ok(Nomination::PodChanged),
+        Some(refusal) if [404, 409, 422].contains(&refusal.code) => Ok(NominationResult::PodChanged),
         // An admission webhook refuses with 400 unless it names another code.
-        Some(refusal) if [400, 403].contains(&refusal.code) => Ok(Nomination::Forbidden(refusal.to_string())),
+        Some(refusal) if [400, 403].contains(&refusal.code) => Ok(NominationResult::Forbidden(refusal.to_string())),
         _ => Err(error),
     }
 }

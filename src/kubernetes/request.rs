@@ -15,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 #[error("{code} {reason}: {message:.500}")]
 pub struct Refusal {
     pub code: u16,
-    reason: String,
+    pub reason: String,
     pub message: String,
 }
 
@@ -24,7 +24,7 @@ impl Refusal {
         error.downcast_ref()
     }
 
-    fn from_status(status: kube::core::Status) -> Self {
+    pub fn from_status(status: kube::core::Status) -> Self {
         // The message about an invalid object repeats its values.
         let message = match status.code {
             422 => {

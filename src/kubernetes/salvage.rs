@@ -18,12 +18,12 @@ pub struct Salvaged<T> {
     pub unreadable_field: Option<Text>,
 }
 
-/// What is kept of an object that cannot be read at all: which one it is, and which machine it concerns.
+/// What is kept of an object that cannot be read at all: which one it is, and which node or instance it concerns.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Identity {
     metadata: Name,
-    spec: Machine,
+    spec: Host,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ struct Name {
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Machine {
+struct Host {
     node_name: String,
     #[serde(rename = "providerID")]
     provider_id: String,

@@ -1,68 +1,103 @@
-//! Keeps the objects of one kind in memory, pruned, and knows whether they are current.
+//! Keeps the objects of one kind in memory, and knows whether they are current.
+//!
+//! kube's reflector would not do. It goes on serving its objects while its watch is down, where acting on them could end
+//! a node that has got pods. And while it lists anew, it holds a second copy of every object.
 
-use std::borrow::Cow;
+use std::fmt::Debug;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use foldhash::HashMap;
-use futures::StreamExt;
-use kube::api::ObjectMeta;
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client, Resource};
-use serde_json::value::RawValue;
-use tokio::sync::watch::Sender;
+use futures::{Stream, StreamExt};
+use kube::runtime::watcher::{self, Config, Event};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
-use super::Activity;
-use super::prune::Watchable;
-use super::salvage::Salvaged;
+use super::Backoff;
 use crate::model::Text;
-use crate::model::api::UnreadableObject;
-use crate::model::k8s::Objects;
 
-const RETRY: Duration = Duration::from_secs(1);
-/// A watch resumes silently, so it counts as mended once it has gone this long without failing again.
-const RECOVERY: Duration = Duration::from_secs(7);
+/// Nothing is scaled while a watch is down, so it is retried at least this often.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
+/// A watch resumes silently, so a retry counts as a success once it has not failed for longer than a connection may take.
+const RECOVERY: Duration = Duration::from_secs(6);
+
+/// The namespace and the name.
+pub type Key = (Text, Text);
+
+/// An object as kube's watcher delivers it.
+pub trait Storable: Resource + Clone + Debug + DeserializeOwned + Send + 'static {
+    /// What is kept of it. An update that leaves this equal is no change.
+    type Item: Clone + PartialEq + Send + 'static;
+
+    fn into_item(self) -> (Key, Self::Item);
+}
+
+pub enum Change<'a, T> {
+    /// A whole list has replaced the objects.
+    Listed,
+    Applied {
+        before: Option<&'a T>,
+        after: &'a T,
+    },
+    Deleted,
+}
 
 #[derive(Debug, thiserror::Error)]
-#[error("the list of {0} is not read yet")]
-pub struct Syncing(&'static str);
-
-/// By namespace and name.
-type Items<T> = HashMap<(Text, Text), Item<T>>;
-
-struct Item<T> {
-    object: Arc<T>,
-    problem: Option<Box<UnreadableObject>>,
+pub enum NotCurrent {
+    #[error("the list of {0} is not read yet")]
+    Listing(Text),
+    #[error("cannot watch {0}: {1}")]
+    Failing(Text, String),
 }
 
-/// Counts what a change from the first object to the second means for the loop.
-pub type Classifier<T> = fn(Option<&T>, &T, &mut Activity);
-
-pub struct Store<T>(Arc<Mutex<State<T>>>);
+pub struct Store<T> {
+    plural: Text,
+    state: Arc<Mutex<State<T>>>,
+}
 
 struct State<T> {
-    items: Items<T>,
+    items: HashMap<Key, T>,
     /// The list that is being read, to replace `items` once it is whole.
-    listing: Option<Items<T>>,
-    failure: Option<(Instant, String)>,
+    listing: Option<HashMap<Key, T>>,
+    failure: Option<Failure>,
 }
 
-impl<T: Watchable> Store<T> {
-    pub fn start(client: &Client, activity: &Sender<Activity>, classify: Classifier<T>) -> Self {
-        let state = State { items: Items::default(), listing: Some(Items::default()), failure: None };
-        let store = Self(Arc::new(Mutex::new(state)));
-        let config = watcher::Config::default().fields(T::FIELDS);
-        let mut events = watcher::watcher(Api::<Watched<T>>::all(client.clone()), config).boxed();
-        let (writer, activity) = (Self(store.0.clone()), activity.clone());
+struct Failure {
+    error: String,
+    is_over_at: Instant,
+}
+
+impl<T: Clone + PartialEq + Send + 'static> Store<T> {
+    /// The watch runs for as long as the program does.
+    pub fn start<K: Storable<Item = T>>(
+        api: Api<K>,
+        config: Config,
+        plural: &str,
+        on_change: impl Fn(Change<T>) + Send + 'static,
+    ) -> Self {
+        let events = watcher::watcher(api, config);
+        Self::follow(events.map(|event| event.map_err(|error| error.to_string())), K::into_item, plural, on_change)
+    }
+
+    fn follow<K: Send + 'static>(
+        events: impl Stream<Item = Result<Event<K>, String>> + Send + 'static,
+        into_item: fn(K) -> (Key, T),
+        plural: &str,
+        on_change: impl Fn(Change<T>) + Send + 'static,
+    ) -> Self {
+        let state =
+            Arc::new(Mutex::new(State { items: HashMap::default(), listing: Some(HashMap::default()), failure: None }));
+        let store = Self { plural: plural.into(), state: state.clone() };
         tokio::spawn(async move {
+            let mut events = events.boxed();
+            let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(event) => writer.apply(event, &activity, classify),
+                    Ok(event) => lock(&state).apply(event, into_item, &on_change),
                     Err(error) => {
-                        writer.state().failure = Some((Instant::now(), error.to_string()));
-                        sleep(RETRY).await;
+                        let wait = lock(&state).fail(error, &mut backoff);
+                        sleep(wait).await;
                     }
                 }
             }
@@ -70,104 +105,107 @@ impl<T: Watchable> Store<T> {
         store
     }
 
-    fn state(&self) -> MutexGuard<'_, State<T>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn read<R>(&self, read: impl FnOnce(&HashMap<Key, T>) -> R) -> Result<R, NotCurrent> {
+        let state = lock(&self.state);
+        match state.present_failure() {
+            Some(failure) => Err(NotCurrent::Failing(self.plural.clone(), failure.error.clone())),
+            None if state.listing.is_some() => Err(NotCurrent::Listing(self.plural.clone())),
+            None => Ok(read(&state.items)),
+        }
+    }
+}
+
+fn lock<T>(state: &Mutex<State<T>>) -> MutexGuard<'_, State<T>> {
+    state.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<T: Clone + PartialEq> State<T> {
+    fn present_failure(&self) -> Option<&Failure> {
+        self.failure.as_ref().filter(|failure| Instant::now() < failure.is_over_at || self.listing.is_some())
     }
 
-    fn apply(&self, event: Event<Watched<T>>, activity: &Sender<Activity>, classify: Classifier<T>) {
-        let state = &mut *self.state();
-        state.failure = None;
-        let key = |object: &T| (Text::new(object.id().0), Text::new(object.id().1));
+    /// Returns how long to wait before the next try.
+    fn fail(&mut self, error: String, backoff: &mut Backoff) -> Duration {
+        if self.present_failure().is_none() {
+            backoff.reset();
+        }
+        let wait = backoff.next_wait();
+        self.failure = Some(Failure { error, is_over_at: Instant::now() + wait + RECOVERY });
+        wait
+    }
+
+    fn apply<K>(&mut self, event: Event<K>, into_item: fn(K) -> (Key, T), on_change: &impl Fn(Change<T>)) {
+        // `Init` comes before the list is asked for, so it does not show that the API server is back.
+        if !matches!(event, Event::Init) {
+            self.failure = None;
+        }
         match event {
-            Event::Init => state.listing = Some(Items::default()),
-            Event::InitApply(Watched { object, problem, .. }) => {
-                let key = key(&object);
-                let known = state.items.get(&key).map(|known| &known.object).filter(|known| ***known == object);
-                let object = known.cloned().unwrap_or_else(|| Arc::new(object));
-                state.listing.get_or_insert_default().insert(key, Item { object, problem });
+            Event::Init => self.listing = Some(HashMap::default()),
+            Event::InitApply(object) => {
+                let (key, item) = into_item(object);
+                // Most objects are as they were, and the two lists then share them.
+                let item = self.items.get(&key).filter(|known| **known == item).cloned().unwrap_or(item);
+                self.listing.get_or_insert_default().insert(key, item);
             }
             Event::InitDone => {
-                state.items = state.listing.take().unwrap_or_default();
-                activity.send_modify(|it| (it.changes, it.refusals) = (it.changes + 1, it.refusals + 1));
+                self.items = self.listing.take().unwrap_or_default();
+                on_change(Change::Listed);
             }
-            Event::Apply(Watched { object, problem, .. }) => {
-                let key = key(&object);
-                let before = state.items.get(&key);
-                if before.is_none_or(|known| *known.object != object || known.problem != problem) {
-                    activity.send_modify(|activity| {
-                        activity.changes += 1;
-                        classify(before.map(|known| &*known.object), &object, activity);
-                    });
-                    state.items.insert(key, Item { object: Arc::new(object), problem });
+            Event::Apply(object) => {
+                let (key, item) = into_item(object);
+                let before = self.items.get(&key);
+                if before != Some(&item) {
+                    on_change(Change::Applied { before, after: &item });
+                    self.items.insert(key, item);
                 }
             }
-            Event::Delete(Watched { object, .. }) => {
-                state.items.remove(&key(&object));
-                activity.send_modify(|activity| activity.changes += 1);
-            }
-        }
-    }
-
-    /// Those that could be read only in part are also added to `unreadable`.
-    pub fn objects(&self, unreadable: &mut Vec<UnreadableObject>) -> Result<Objects<T>> {
-        let state = self.state();
-        match &state.failure {
-            Some((at, error)) if at.elapsed() < RECOVERY || state.listing.is_some() => {
-                bail!("cannot watch {}: {error}", T::PLURAL)
-            }
-            _ if state.listing.is_some() => bail!(Syncing(T::PLURAL)),
-            _ => {
-                unreadable.extend(state.items.values().filter_map(|item| item.problem.as_deref()).cloned());
-                Ok(state.items.values().map(|item| item.object.clone()).collect())
+            Event::Delete(object) => {
+                self.items.remove(&into_item(object).0);
+                on_change(Change::Deleted);
             }
         }
     }
 }
 
-/// Lets kube's watcher carry a slim type.
-#[derive(Clone, Debug)]
-struct Watched<T> {
-    metadata: ObjectMeta,
-    object: T,
-    problem: Option<Box<UnreadableObject>>,
-}
+#[cfg(test)]
+mod tests {
+    use futures::channel::mpsc::{UnboundedSender, unbounded};
 
-impl<'de, T: Watchable> serde::Deserialize<'de> for Watched<T> {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = <&RawValue>::deserialize(deserializer)?;
-        let salvaged = Salvaged::<T>::from_raw::<D::Error>(json)?;
-        let (problem, mut object) = (salvaged.problem().map(Box::new), salvaged.object);
-        let resource_version = Some(object.prune().to_string());
-        object.mark_own_fields(json.get());
-        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, object, problem })
-    }
-}
+    use super::*;
 
-impl<T: Watchable> Resource for Watched<T> {
-    type DynamicType = ();
-    type Scope = kube::core::DynamicResourceScope;
+    type Events = UnboundedSender<Result<Event<&'static str>, String>>;
 
-    fn kind(_: &()) -> Cow<'_, str> {
-        T::KIND.into()
+    async fn listed_store() -> (Store<&'static str>, Events) {
+        let (events, stream) = unbounded();
+        let store = Store::follow(stream, |name: &'static str| ((Text::default(), name.into()), name), "pods", |_| {});
+        assert!(matches!(store.read(|_| ()), Err(NotCurrent::Listing(_))));
+        [Event::Init, Event::InitApply("a"), Event::InitDone]
+            .into_iter()
+            .for_each(|it| events.unbounded_send(Ok(it)).unwrap());
+        sleep(Duration::from_millis(1)).await;
+        assert_eq!(store.read(HashMap::len).unwrap(), 1);
+        (store, events)
     }
 
-    fn group(_: &()) -> Cow<'_, str> {
-        T::GROUP.into()
+    #[tokio::test(start_paused = true)]
+    async fn a_failing_watch_backs_off_and_is_never_current_between_its_tries() {
+        let (store, events) = listed_store().await;
+        (0..6).for_each(|_| events.unbounded_send(Err("no route".into())).unwrap());
+        let began = Instant::now();
+        sleep(Duration::from_millis(1)).await;
+        while store.read(|_| ()).is_err() {
+            sleep(Duration::from_millis(100)).await;
+        }
+        assert_eq!(began.elapsed().as_secs(), 1 + 2 + 4 + 8 + 8 + 8 + RECOVERY.as_secs());
     }
 
-    fn version(_: &()) -> Cow<'_, str> {
-        "v1".into()
-    }
-
-    fn plural(_: &()) -> Cow<'_, str> {
-        T::PLURAL.into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_breaks_off_is_not_served() {
+        let (store, events) = listed_store().await;
+        for event in [Ok(Event::Init), Ok(Event::InitApply("b")), Err("no route".into())] {
+            events.unbounded_send(event).unwrap();
+        }
+        sleep(Duration::from_secs(600)).await;
+        assert!(matches!(store.read(|_| ()), Err(NotCurrent::Failing(..))));
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use scaleplan::cloud::{
-    CloudGroup, Discovered, Permit, Provider, Rights, Target, WriteError, check_resize, check_terminate,
+    Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, Target, WriteError, Written,
 };
 use scaleplan::model::Time;
 use tokio::time::sleep;
@@ -16,7 +16,7 @@ use crate::world::World;
 pub const WRITE_LIFETIME: i64 = 240;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Change {
+pub enum Write {
     Resize(i64),
     Terminate(String, Target),
 }
@@ -25,15 +25,15 @@ pub enum Change {
 #[derive(Debug)]
 pub struct InFlight {
     group: String,
-    change: Change,
+    change: Write,
     sent_at: Time,
     lands_at: Time,
 }
 
 impl World {
-    fn send(&mut self, group: &str, change: Change, seconds: i64) {
+    fn send(&mut self, group: &str, change: Write, seconds: i64) {
         let is_another = |other: &&InFlight| {
-            other.group == group && (other.change != change || matches!(change, Change::Terminate(..)))
+            other.group == group && (other.change != change || matches!(change, Write::Terminate(..)))
         };
         if let Some(other) = self.in_flight.iter().find(is_another) {
             self.harms.push(format!("{change:?} was sent during {other:?}"));
@@ -49,12 +49,12 @@ impl World {
             self.in_flight.extract_if(.., |it| it.lands_at <= now).collect::<Vec<_>>()
         {
             match change {
-                Change::Resize(size) => {
+                Write::Resize(size) => {
                     self.note(format!("resize {group} to {size}"));
                     self.group(&group).target = size;
                     self.end_surplus(&group, sent_at);
                 }
-                Change::Terminate(instance, target) => self.terminate(&group, &instance, target),
+                Write::Terminate(instance, target) => self.terminate(&group, &instance, target),
             }
         }
     }
@@ -98,18 +98,37 @@ impl World {
     }
 }
 
-impl Link {
-    async fn read_group(&self, name: &str) -> Result<CloudGroup, WriteError> {
-        let found = self.groups(Duration::ZERO).await.map_err(|error| WriteError::Unavailable(error.to_string()))?;
-        Ok(found.groups.into_iter().find(|group| group.spec.name == name).unwrap())
+struct Live<'a> {
+    link: &'a Link,
+    group: CloudGroup,
+}
+
+#[async_trait]
+impl LiveGroup for Live<'_> {
+    fn group(&self) -> &CloudGroup {
+        &self.group
     }
 
-    async fn write(&self, group: &str, change: Change, latency: u64, permit: &dyn Permit) -> Result<(), WriteError> {
-        self.step().await;
-        permit.check().await?;
-        let is_answered = self.with(|world| {
+    async fn rehearse(&self, _: Checked<'_>) -> Result<(), WriteError> {
+        self.link.with(|world| world.faults.foreseen_refusal).map_or(Ok(()), |why| Err(WriteError::Stale(why.into())))
+    }
+
+    async fn write(&self, change: Checked<'_>) -> Result<Written, WriteError> {
+        let link = self.link;
+        let group = self.group.spec.name.as_str();
+        let (change, latency) = match change.change() {
+            Change::Resize { to, .. } => (Write::Resize(to), 0),
+            Change::Terminate { instance, target } => {
+                (Write::Terminate(instance.into(), target), link.with(|world| world.faults.terminate_seconds.1))
+            }
+        };
+        let is_answered = link.with(|world| {
             if world.faults.refusing_group == group {
-                return Err(WriteError::Refused { code: "AccessDenied".into(), message: "not allowed".into() });
+                return Err(WriteError::Refused {
+                    code: "AccessDenied".into(),
+                    message: "not allowed".into(),
+                    lacks_right: true,
+                });
             }
             if let Some(fewer) = world.faults.throttled_writes.checked_sub(1) {
                 world.faults.throttled_writes = fewer;
@@ -119,10 +138,10 @@ impl Link {
             delay.into_iter().for_each(|seconds| world.send(group, change.clone(), seconds));
             Ok(is_answered)
         })?;
-        self.step().await;
+        link.step().await;
         sleep(Duration::from_secs(if is_answered { latency } else { 10 })).await;
-        self.with(World::land_writes);
-        if is_answered { Ok(()) } else { Err(WriteError::Unknown("timed out".into())) }
+        link.with(World::land_writes);
+        if is_answered { Ok(Written::Done) } else { Err(WriteError::Unknown("timed out".into())) }
     }
 }
 
@@ -138,32 +157,20 @@ impl Provider for Link {
         })
     }
 
-    async fn resize(&self, group: &str, from: i64, to: i64, permit: &dyn Permit) -> Result<(), WriteError> {
-        check_resize(&self.read_group(group).await?, from, to)?;
-        self.write(group, Change::Resize(to), 0, permit).await
-    }
-
-    async fn can_terminate(&self, group: &str, instance: &str) -> Result<(), WriteError> {
-        check_terminate(&self.read_group(group).await?.spec, instance, Target::Decrement)?;
-        self.with(|world| world.faults.foreseen_refusal).map_or(Ok(()), |why| Err(WriteError::Stale(why.into())))
-    }
-
-    async fn terminate(
-        &self,
-        group: &str,
-        instance: &str,
-        target: Target,
-        permit: &dyn Permit,
-    ) -> Result<(), WriteError> {
-        let (read_seconds, write_seconds) = self.with(|world| {
+    async fn read_live<'p>(&'p self, name: &str, change: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {
+        let read_seconds = self.with(|world| {
+            let Change::Terminate { instance, .. } = change else { return 0 };
+            // The rehearsal of a drained node's terminate comes before its taint.
+            if world.nodes().any(|node| *node.name() == instance && !node.is_draining()) {
+                return 0;
+            }
             world.terminates_begun += 1;
-            world.faults.terminate_seconds
+            world.faults.terminate_seconds.0
         });
         sleep(Duration::from_secs(read_seconds)).await;
-        if !check_terminate(&self.read_group(group).await?.spec, instance, target)? {
-            return Ok(());
-        }
-        self.write(group, Change::Terminate(instance.into(), target), write_seconds, permit).await
+        let group = self.groups(Duration::ZERO).await?.groups.into_iter().find(|group| group.spec.name == name);
+        self.step().await;
+        Ok(group.map(|group| Box::new(Live { link: self, group }) as _))
     }
 
     fn write_lifetime(&self) -> i64 {

@@ -3,6 +3,7 @@
 
 mod cli;
 mod http;
+mod layers;
 mod project;
 
 use std::path::{Path, PathBuf};

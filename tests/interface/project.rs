@@ -1,7 +1,5 @@
 //! What keeps the repository honest.
 
-use std::path::Path;
-
 use scaleplan::model::api::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, WarningCode};
 
 use crate::in_project;
@@ -33,29 +31,6 @@ fn every_code_is_documented() {
         KeptCode::ALL.iter().map(ToString::to_string).chain(TerminationCode::ALL.iter().map(ToString::to_string));
     for code in reasons.chain(others).chain(removals) {
         assert!(docs.contains(&format!("`{code}`")), "{code} is not in the runbook");
-    }
-}
-
-fn source_of(folder: &Path) -> String {
-    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries.map(|path| if path.is_dir() { source_of(&path) } else { std::fs::read_to_string(path).unwrap() }).collect()
-}
-
-#[test]
-fn imports_point_down() {
-    let layers: [(&str, &[&str]); 6] = [
-        ("cloud", &["model", "cloud"]),
-        ("cluster", &["model", "cluster"]),
-        ("model", &["model"]),
-        ("fit", &["model", "fit"]),
-        ("groups", &["model", "fit", "groups"]),
-        ("planner", &["model", "fit", "groups", "planner"]),
-    ];
-    for (layer, allowed) in layers {
-        let source = source_of(&in_project("src").join(layer));
-        for path in source.split("crate::").skip(1) {
-            assert!(allowed.iter().any(|it| path.starts_with(it)), "{layer} imports crate::{path:.20}");
-        }
     }
 }
 

@@ -6,11 +6,13 @@ use std::time::Duration;
 use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchTemplateSpecification};
 use aws_sdk_eks::types::Nodegroup;
 
-use super::cache::{Cache, Miss};
+use super::clients::Clients;
 use super::ec2::{self, Ebs, Image, InstanceType, LaunchData, Mapping, TemplateVersion};
-use super::machine::{self, Launch, Managed};
-use super::{Aws, CallError, group, tags};
+use super::template::{self, Launch, Managed};
+use super::{Discovery, error, group, prices, tags};
 use crate::cloud::CloudGroup;
+use crate::cloud::cache::{Cache, CacheMiss};
+use crate::cloud::error::CallError;
 use crate::model::Text;
 use crate::model::api::{Failure, NodeGroup};
 use crate::model::k8s::well_known::{BETA_REGION, REGION};
@@ -20,8 +22,14 @@ pub const CONFIGURATIONS: &str = "autoscaling:DescribeLaunchConfigurations";
 pub const NODEGROUPS: &str = "eks:DescribeNodegroup";
 const FOREVER: Duration = Duration::MAX;
 
+pub struct Describer {
+    pub clients: Clients,
+    pub discovery: Discovery,
+    details: Details,
+}
+
 #[derive(Default)]
-pub struct Details {
+struct Details {
     templates: Cache<TemplateVersion>,
     configurations: Cache<LaunchData>,
     types: Cache<InstanceType>,
@@ -40,29 +48,35 @@ struct Trouble {
 
 impl Trouble {
     /// The last answer stands in for a while, so that throttling changes nothing.
-    fn settle<T>(&mut self, answer: Result<Arc<T>, Miss<T>>) -> Option<Arc<T>> {
+    fn settle<T>(&mut self, answer: Result<Arc<T>, CacheMiss<T>>) -> Option<Arc<T>> {
         answer.map(Some).unwrap_or_else(|miss| {
-            self.leaves_a_gap |= miss.older.is_none() && !miss.error.is_final;
+            self.leaves_a_gap |= miss.older.is_none() && !miss.error.is_final();
             self.errors.push(miss.error);
             miss.older
         })
     }
 }
 
-impl Aws {
-    pub(super) async fn describe(&self, asg: AutoScalingGroup, patience: Duration) -> CloudGroup {
+impl Describer {
+    pub fn new(clients: Clients, discovery: Discovery) -> Self {
+        Self { clients, discovery, details: Details::default() }
+    }
+
+    pub async fn describe(&self, asg: AutoScalingGroup, max_age: Duration) -> CloudGroup {
         let mut found = group::outline(&asg, self.discovery.bounds(asg.auto_scaling_group_name().unwrap_or_default()));
         if self.discovery.names(&found.spec.name, &found.cluster) {
             found.cluster = Text::default();
         }
-        let (spec, mut trouble) = (&mut found.spec, Trouble::default());
-        let managed = self.managed_group(&asg, patience).await.transpose().and_then(|answer| trouble.settle(answer));
-        let launches = self.launches(&asg, patience, &mut trouble).await;
+        let spec = &mut found.spec;
+        let mut trouble = Trouble::default();
+        let managed = self.managed_group(&asg, max_age).await.transpose().and_then(|answer| trouble.settle(answer));
+        let launches = self.launches(&asg, max_age, &mut trouble).await;
         mark_outdated(&asg, launches.as_deref().unwrap_or_default(), spec);
         let revision = revision(&asg, launches.as_deref().unwrap_or_default());
         let launches: Vec<_> = launches.into_iter().flatten().map(|(launch, _)| launch).collect();
         self.set_template(&asg, &launches, managed.as_deref(), spec);
-        (spec.template.revision, spec.template.incomplete) = (revision, trouble.leaves_a_gap);
+        spec.template.revision = revision;
+        spec.template.incomplete = trouble.leaves_a_gap;
 
         if spec.unfilled() > 0 {
             spec.failure = trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
@@ -85,16 +99,14 @@ impl Aws {
             ami_type: it.ami_type().map_or("", |ami| ami.as_str()).into(),
             disk_gibibytes: it.disk_size().map(i64::from),
         });
-        spec.template = machine::template(launches, facts.as_ref());
-        let region = [REGION, BETA_REGION].map(|key| (key, self.query.region()));
+        spec.template = template::template(launches, facts.as_ref());
+        let region = [REGION, BETA_REGION].map(|key| (key, self.clients.query.region()));
         let zone_id = Some(asg.availability_zone_ids())
             .filter(|ids| ids.len() == 1)
             .map(|ids| ("topology.k8s.aws/zone-id", ids[0].as_str()));
         spec.template.labels =
             spec.template.labels.with(region.into_iter().chain(zone_id).map(|(key, value)| (key.into(), value.into())));
-        let is_spot = launches.iter().any(|launch| launch.data.instance_market_options.market_type == "spot");
-        spec.cost_factor = group::cost_factor(asg).or(is_spot.then_some(group::SPOT_FACTOR));
-        spec.accelerator_cost = machine::gpu_price(launches);
+        prices::declare(asg, launches, spec);
         tags::apply(tags::all(asg), spec);
         if let Some(managed) = managed {
             // EKS does not copy a node group's tags to its Auto Scaling group.
@@ -103,27 +115,33 @@ impl Aws {
         }
     }
 
-    pub(super) async fn managed_group(
+    pub async fn managed_group(
         &self,
         asg: &AutoScalingGroup,
-        patience: Duration,
-    ) -> Result<Option<Arc<Nodegroup>>, Miss<Nodegroup>> {
+        max_age: Duration,
+    ) -> Result<Option<Arc<Nodegroup>>, CacheMiss<Nodegroup>> {
         let Some((cluster, name)) = tags::get(asg, "eks:cluster-name").zip(tags::get(asg, "eks:nodegroup-name")) else {
             return Ok(None);
         };
         let fetch = async {
-            let answer = self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send().await;
-            let answer = answer.map_err(|error| CallError::of(NODEGROUPS, &error))?;
+            let answer = self.clients.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send().await;
+            let answer = answer.map_err(|it| error::of_sdk(NODEGROUPS, &it))?;
             answer.nodegroup.ok_or_else(|| CallError::unanswered(NODEGROUPS, "the answer is empty"))
         };
-        self.details.managed.get(NODEGROUPS, &format!("{cluster}/{name}"), patience, fetch).await.map(Some)
+        self.details.managed.get(NODEGROUPS, &format!("{cluster}/{name}"), max_age, fetch).await.map(Some)
     }
 
-    pub(super) async fn launch_failure(&self, group: &str) -> Result<Arc<Option<Failure>>, Miss<Option<Failure>>> {
+    pub async fn launch_failure(&self, group: &str) -> Result<Arc<Option<Failure>>, CacheMiss<Option<Failure>>> {
         let fetch = async {
-            let answer =
-                self.reader.describe_scaling_activities().auto_scaling_group_name(group).max_records(100).send().await;
-            Ok(group::launch_failure(answer.map_err(|error| CallError::of(ACTIVITIES, &error))?.activities()))
+            let answer = self
+                .clients
+                .reader
+                .describe_scaling_activities()
+                .auto_scaling_group_name(group)
+                .max_records(100)
+                .send()
+                .await;
+            Ok(group::launch_failure(answer.map_err(|it| error::of_sdk(ACTIVITIES, &it))?.activities()))
         };
         self.details.failures.get(ACTIVITIES, group, Duration::ZERO, fetch).await
     }
@@ -132,7 +150,7 @@ impl Aws {
     async fn launches(
         &self,
         asg: &AutoScalingGroup,
-        patience: Duration,
+        max_age: Duration,
         trouble: &mut Trouble,
     ) -> Option<Vec<(Launch, Option<Arc<TemplateVersion>>)>> {
         let mut sources = Vec::new();
@@ -144,7 +162,7 @@ impl Aws {
                 let overrides: Vec<_> = mixed.iter().flat_map(|it| it.overrides()).map(Some).collect();
                 for changes in if overrides.is_empty() { vec![None] } else { overrides } {
                     let own = changes.and_then(|it| it.launch_template_specification());
-                    let version = trouble.settle(self.template_version(own.unwrap_or(base), patience).await)?;
+                    let version = trouble.settle(self.template_version(own.unwrap_or(base), max_age).await)?;
                     let mut data = version.launch_template_data.clone();
                     if let Some(wanted) = changes.and_then(|it| it.instance_requirements()) {
                         let least = |min: Option<i32>| ec2::Range { min: min.unwrap_or_default().into() };
@@ -163,13 +181,23 @@ impl Aws {
             let (name, image) = (&data.instance_type, &data.image_id);
             let instance_type = match name.is_empty() {
                 true => data.instance_requirements.as_ref().map(|_| None)?,
-                false => Some(trouble.settle(
-                    self.details.types.get(ec2::TYPES, name, FOREVER, ec2::instance_type(&self.query, name)).await,
-                )?),
+                false => Some(
+                    trouble.settle(
+                        self.details
+                            .types
+                            .get(ec2::TYPES, name, FOREVER, ec2::instance_type(&self.clients.query, name))
+                            .await,
+                    )?,
+                ),
             };
             // The image only refines the guess at the system and the disk, and old ones get deregistered.
             let image = match image.starts_with("ami-") {
-                true => self.details.images.get(ec2::IMAGES, image, FOREVER, ec2::image(&self.query, image)).await.ok(),
+                true => self
+                    .details
+                    .images
+                    .get(ec2::IMAGES, image, FOREVER, ec2::image(&self.clients.query, image))
+                    .await
+                    .ok(),
                 false => None,
             };
             launches.push((Launch { data, instance_type, image }, version));
@@ -181,23 +209,24 @@ impl Aws {
     async fn template_version(
         &self,
         spec: &LaunchTemplateSpecification,
-        patience: Duration,
-    ) -> Result<Arc<TemplateVersion>, Miss<TemplateVersion>> {
+        max_age: Duration,
+    ) -> Result<Arc<TemplateVersion>, CacheMiss<TemplateVersion>> {
         let template = match spec.launch_template_id() {
             Some(id) => ("LaunchTemplateId", id),
             None => ("LaunchTemplateName", spec.launch_template_name().unwrap_or_default()),
         };
         let version = spec.version().filter(|version| !version.is_empty()).unwrap_or("$Default");
-        let patience = if version.starts_with('$') { patience } else { FOREVER };
-        let fetch = ec2::template_version(&self.query, template, version);
-        self.details.templates.get(ec2::TEMPLATES, &format!("{} {version}", template.1), patience, fetch).await
+        let max_age = if version.starts_with('$') { max_age } else { FOREVER };
+        let fetch = ec2::template_version(&self.clients.query, template, version);
+        self.details.templates.get(ec2::TEMPLATES, &format!("{} {version}", template.1), max_age, fetch).await
     }
 
-    pub(super) async fn configuration(&self, name: &str) -> Result<Arc<LaunchData>, Miss<LaunchData>> {
+    pub async fn configuration(&self, name: &str) -> Result<Arc<LaunchData>, CacheMiss<LaunchData>> {
         let fetch = async {
-            let answer = self.reader.describe_launch_configurations().launch_configuration_names(name).send().await;
-            let answer = answer.map_err(|error| CallError::of(CONFIGURATIONS, &error))?;
-            let missing = || CallError::answered(CONFIGURATIONS, 404, "NotFound", &format!("{name} does not exist"));
+            let answer =
+                self.clients.reader.describe_launch_configurations().launch_configuration_names(name).send().await;
+            let answer = answer.map_err(|it| error::of_sdk(CONFIGURATIONS, &it))?;
+            let missing = || CallError::not_found(CONFIGURATIONS, name);
             let found = answer.launch_configurations().first().ok_or_else(missing)?;
             let disks = found.block_device_mappings().iter().map(|it| Mapping {
                 device_name: it.device_name().unwrap_or_default().into(),

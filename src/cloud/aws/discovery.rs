@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use aws_sdk_autoscaling::Client;
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter};
 
-use super::{CallError, tags};
+use super::{error, tags};
+use crate::cloud::error::CallError;
 use crate::model::Text;
 
 const NAMES_PER_CALL: usize = 50;
@@ -118,7 +119,7 @@ async fn list(
     let request =
         client.describe_auto_scaling_groups().set_auto_scaling_group_names(names).set_filters(filters).max_records(100);
     let pages = request.into_paginator().items().send().try_collect().await;
-    pages.map_err(|error| CallError::of("autoscaling:DescribeAutoScalingGroups", &error))
+    pages.map_err(|it| error::of_sdk("autoscaling:DescribeAutoScalingGroups", &it))
 }
 
 #[cfg(test)]

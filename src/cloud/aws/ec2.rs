@@ -2,14 +2,14 @@
 
 use serde::Deserialize;
 
-use super::CallError;
 use super::query::Query;
+use crate::cloud::error::CallError;
 
 pub const TEMPLATES: &str = "ec2:DescribeLaunchTemplateVersions";
 pub const TYPES: &str = "ec2:DescribeInstanceTypes";
 pub const IMAGES: &str = "ec2:DescribeImages";
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Items<T> {
     #[serde(default = "Vec::new")]
     pub item: Vec<T>,
@@ -126,11 +126,7 @@ replies! {
 }
 
 fn only<T>(action: &'static str, name: &str, items: Items<T>) -> Result<T, CallError> {
-    items
-        .item
-        .into_iter()
-        .next()
-        .ok_or_else(|| CallError::answered(action, 404, "NotFound", &format!("{name} does not exist")))
+    items.item.into_iter().next().ok_or_else(|| CallError::not_found(action, name))
 }
 
 /// `template` is the name and value of the parameter that identifies it: AWS takes its ID or its name, never both.

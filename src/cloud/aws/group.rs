@@ -3,20 +3,19 @@
 use aws_sdk_autoscaling::types::{Activity, AutoScalingGroup};
 use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
 
+use super::prices::SPOT_FACTOR;
 use super::tags;
-use crate::cloud::{CloudGroup, PAUSED};
-use crate::model::api::{Failure, GroupScaleDown, Instance, InstanceState, NodeGroup};
-use crate::model::go::parse_go_bool;
+use crate::cloud::CloudGroup;
+use crate::cloud::settings::{self, PAUSED};
+use crate::model::api::{Failure, GroupScaleDown, Instance, InstanceState, NodeGroup, ZoneChoice};
 use crate::model::k8s::{Effect, Taint};
 use crate::model::{Text, Time};
-
-/// Spot capacity usually costs 30 to 50% of the on-demand price.
-pub const SPOT_FACTOR: f64 = 0.4;
 
 /// All but the template.
 pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup {
     let size = |size: Option<i32>| i64::from(size.unwrap_or_default());
-    let (least, most) = (size(asg.min_size), size(asg.max_size).max(size(asg.min_size)));
+    let least = size(asg.min_size);
+    let most = size(asg.max_size).max(least);
     let (min_size, max_size) =
         bounds.map_or((least, most), |(min, max)| (min.clamp(least, most), max.clamp(least, most)));
     let is_suspended = |process: &str| asg.suspended_processes().iter().any(|it| it.process_name() == Some(process));
@@ -30,6 +29,7 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         instances,
         zones: asg.availability_zones().iter().map(|zone| Text::new(zone)).collect(),
         zone_labels: vec!["topology.ebs.csi.aws.com/zone".into()],
+        zone_choice: ZoneChoice::Emptiest,
         suspended: is_suspended("Launch"),
         unusable: unusable(asg).unwrap_or_default().into(),
         declare_with: tags::hints(),
@@ -40,7 +40,6 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         },
         ..NodeGroup::default()
     };
-    let is_paused = tags::get(asg, PAUSED).is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
     // Scale-in protection holds only once an instance is in service.
     let is_protected = |it: &aws_sdk_autoscaling::types::Instance| match instance(it).map(|member| member.state) {
         Some(InstanceState::Running) => it.protected_from_scale_in == Some(true),
@@ -52,7 +51,7 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         spec,
         members_are_protected: asg.instances().iter().all(is_protected),
         cluster: tags::get(asg, "eks:cluster-name").or(owner).unwrap_or_default().into(),
-        paused: is_paused.then(|| format!("the tag {PAUSED} pauses the group").into()),
+        paused: settings::pause("tag", tags::get(asg, PAUSED)),
         failed: Vec::new(),
     }
 }
@@ -75,7 +74,8 @@ fn instance(instance: &aws_sdk_autoscaling::types::Instance) -> Option<Instance>
         state if state.starts_with("Pending") => InstanceState::Pending,
         _ => InstanceState::Running,
     };
-    Some(Instance { provider_id: provider_id(instance), state, ..Instance::default() })
+    let zone = instance.availability_zone().unwrap_or_default().into();
+    Some(Instance { provider_id: provider_id(instance), state, zone, ..Instance::default() })
 }
 
 fn unusable(asg: &AutoScalingGroup) -> Option<String> {
@@ -91,14 +91,6 @@ fn unusable(asg: &AutoScalingGroup) -> Option<String> {
         let unit = asg.desired_capacity_type().filter(|unit| !["", "units"].contains(unit))?;
         Some(format!("its size is weighted, in {unit}, not a count of nodes; set DesiredCapacityType to units"))
     }
-}
-
-/// The share of the on-demand price that the group's next node is expected to cost.
-pub fn cost_factor(asg: &AutoScalingGroup) -> Option<f64> {
-    let distribution = asg.mixed_instances_policy()?.instances_distribution()?;
-    let is_above_base = asg.desired_capacity.unwrap_or(0) >= distribution.on_demand_base_capacity.unwrap_or(0);
-    let on_demand = f64::from(distribution.on_demand_percentage_above_base_capacity?) / 100.0;
-    (is_above_base && on_demand < 1.0).then_some(on_demand + (1.0 - on_demand) * SPOT_FACTOR)
 }
 
 pub fn apply_managed(managed: &Nodegroup, spec: &mut NodeGroup) {

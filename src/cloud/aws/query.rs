@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
-use super::CallError;
+use crate::cloud::error::CallError;
 
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
 const CREDENTIALS_MARGIN: Duration = Duration::from_secs(300);
@@ -116,7 +116,7 @@ impl Query {
         if status == 401 || failure.code.contains("Expired") {
             *self.credentials.lock().await = None;
         }
-        Err(CallError::answered(action, status, &failure.code, &failure.message))
+        Err(super::error::of_answer(action, status, &failure.code, &failure.message))
     }
 
     async fn send(&self, action: &str, parameters: &[(&str, &str)]) -> Result<(u16, String)> {

@@ -6,12 +6,16 @@ use std::time::Duration;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use serde::Deserialize;
 
-use super::cache::Cache;
-use super::{Aws, CallError, ec2, tags};
+use super::describe::Describer;
+use super::query::Query;
+use super::{ec2, tags};
 use crate::cloud::Rights;
+use crate::cloud::cache::Cache;
+use crate::cloud::error::CallError;
 
 pub const TERMINATE: &str = "autoscaling:TerminateInstanceInAutoScalingGroup";
-const WRITES: [&str; 2] = ["autoscaling:SetDesiredCapacity", TERMINATE];
+pub const RESIZE: &str = "autoscaling:SetDesiredCapacity";
+const WRITES: [&str; 2] = [RESIZE, TERMINATE];
 const SIMULATE: &str = "iam:SimulatePrincipalPolicy";
 const VERDICT_AGE: Duration = Duration::from_secs(60);
 
@@ -25,12 +29,12 @@ pub struct Simulator {
 
 impl Simulator {
     /// True only if the simulator is sure.
-    pub async fn denies_terminate(&self, aws: &Aws, asg: &AutoScalingGroup) -> bool {
+    pub async fn denies_terminate(&self, query: &Query, asg: &AutoScalingGroup) -> bool {
         if self.is_forbidden.load(Relaxed) {
             return false;
         }
         let ask = async {
-            let results = simulate(aws, &principal(aws).await?, asg).await?;
+            let results = simulate(query, &principal(query).await?, asg).await?;
             // A condition on anything but the group's tags, such as the caller's network, cannot be judged from here.
             let is_sure =
                 |result: &&Answer| result.missing_context_values.member.iter().all(|key| key.contains(":ResourceTag/"));
@@ -49,26 +53,36 @@ impl Simulator {
     }
 }
 
-pub async fn check(aws: &Aws) -> Rights {
+pub async fn check(describer: &Describer) -> Rights {
+    let query = &describer.clients.query;
     let mut rights = Rights::default();
     let mut errors = Vec::new();
-    let groups = aws.discovery.all(&aws.reader).await.map_err(|error| errors.push(error)).unwrap_or_default();
-    errors.extend(ec2::instance_type(&aws.query, "t3.micro").await.err());
-    errors.extend(ec2::image(&aws.query, "ami-00000000000000000").await.err());
-    errors.extend(ec2::template_version(&aws.query, ("LaunchTemplateName", "scaleplan-check"), "1").await.err());
+    let groups = describer
+        .discovery
+        .all(&describer.clients.reader)
+        .await
+        .map_err(|error| errors.push(error))
+        .unwrap_or_default();
+    errors.extend(ec2::instance_type(query, "t3.micro").await.err());
+    errors.extend(ec2::image(query, "ami-00000000000000000").await.err());
+    errors.extend(ec2::template_version(query, ("LaunchTemplateName", "scaleplan-check"), "1").await.err());
     if let Some(asg) = groups.first() {
         errors.extend(
-            aws.launch_failure(asg.auto_scaling_group_name().unwrap_or_default()).await.err().map(|miss| miss.error),
+            describer
+                .launch_failure(asg.auto_scaling_group_name().unwrap_or_default())
+                .await
+                .err()
+                .map(|miss| miss.error),
         );
     }
     for asg in &groups {
-        errors.extend(aws.managed_group(asg, Duration::MAX).await.err().map(|miss| miss.error));
+        errors.extend(describer.managed_group(asg, Duration::MAX).await.err().map(|miss| miss.error));
         if let Some(name) = asg.launch_configuration_name() {
-            errors.extend(aws.configuration(name).await.err().map(|miss| miss.error));
+            errors.extend(describer.configuration(name).await.err().map(|miss| miss.error));
         }
     }
     rights.missing.extend(errors.iter().filter(|error| error.is_denial()).map(|error| error.action.to_owned()));
-    match denied_writes(aws, &groups).await {
+    match denied_writes(query, &groups).await {
         Ok(denied) => rights.missing.extend(denied),
         Err(error) => {
             rights.unknown.push(format!("{}: only {} can test them ({})", WRITES.join(", "), error.action, error.code))
@@ -107,11 +121,12 @@ impl Answer {
     }
 }
 
-async fn denied_writes(aws: &Aws, groups: &[AutoScalingGroup]) -> Result<Vec<String>, CallError> {
-    let (principal, mut denied) = (principal(aws).await?, Vec::new());
+async fn denied_writes(query: &Query, groups: &[AutoScalingGroup]) -> Result<Vec<String>, CallError> {
+    let principal = principal(query).await?;
+    let mut denied = Vec::new();
     for asg in groups {
-        let (results, name) =
-            (simulate(aws, &principal, asg).await?, asg.auto_scaling_group_name().unwrap_or_default());
+        let results = simulate(query, &principal, asg).await?;
+        let name = asg.auto_scaling_group_name().unwrap_or_default();
         let refused = results.iter().filter(|result| result.eval_decision != "allowed");
         denied.extend(refused.map(|result| format!("{} on {name}", result.eval_action_name)));
     }
@@ -119,8 +134,8 @@ async fn denied_writes(aws: &Aws, groups: &[AutoScalingGroup]) -> Result<Vec<Str
 }
 
 /// The ARN of the role or user that the calls are made as.
-async fn principal(aws: &Aws) -> Result<String, CallError> {
-    let caller = aws.query.call::<Answer>("sts:GetCallerIdentity", &[]).await?.innermost().arn;
+async fn principal(query: &Query) -> Result<String, CallError> {
+    let caller = query.call::<Answer>("sts:GetCallerIdentity", &[]).await?.innermost().arn;
     Ok(match caller.split_once(":assumed-role/") {
         Some((account, session)) => {
             format!("{}:role/{}", account.replace(":sts:", ":iam:"), session.split('/').next().unwrap_or_default())
@@ -130,7 +145,7 @@ async fn principal(aws: &Aws) -> Result<String, CallError> {
 }
 
 /// The simulator's result for each of the writes on one group.
-async fn simulate(aws: &Aws, principal: &str, asg: &AutoScalingGroup) -> Result<Vec<Answer>, CallError> {
+async fn simulate(query: &Query, principal: &str, asg: &AutoScalingGroup) -> Result<Vec<Answer>, CallError> {
     let fixed = [
         ("PolicySourceArn", principal),
         ("ResourceArns.member.1", asg.auto_scaling_group_arn().unwrap_or("*")),
@@ -148,5 +163,5 @@ async fn simulate(aws: &Aws, principal: &str, asg: &AutoScalingGroup) -> Result<
         .collect();
     let parameters: Vec<_> =
         fixed.into_iter().chain(context.iter().map(|(key, value)| (key.as_str(), value.as_str()))).collect();
-    Ok(aws.query.call::<Answer>(SIMULATE, &parameters).await?.innermost().members)
+    Ok(query.call::<Answer>(SIMULATE, &parameters).await?.innermost().members)
 }

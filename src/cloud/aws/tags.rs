@@ -2,11 +2,9 @@
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 
-use crate::cloud::apply_own_setting;
-use crate::model::Quantity;
+use crate::cloud::settings::{apply_own_setting, parse_amount, parse_taint, set_autoscaling_option};
 use crate::model::api::{DeclareWith, NodeGroup};
 use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE};
-use crate::model::k8s::{Effect, Taint};
 use crate::spelling::nearest;
 
 const TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template/";
@@ -68,24 +66,17 @@ fn apply_template(rest: &str, value: &str, group: &mut NodeGroup) -> Result<(), 
         ("taint", key) => {
             let (value, effect) =
                 value.rsplit_once(':').ok_or("is not VALUE:EFFECT; with no value, write :NoSchedule")?;
-            let taint = Taint { key: key.into(), value: value.into(), effect: effect.into() };
-            if matches!(taint.effect, Effect::Unset | Effect::Other(_)) {
-                return Err("needs the effect NoSchedule, NoExecute or PreferNoSchedule".into());
-            }
+            let taint = parse_taint(key, value, effect)?;
             template.taints.get_or_insert_default().push(taint);
         }
         ("resources", name) => {
-            let amount = value
-                .parse::<Quantity>()
-                .ok()
-                .filter(|it| !it.is_negative())
-                .ok_or("is not a quantity such as 20Gi")?;
+            let amount = parse_amount(value)?;
             template.allocatable = template.allocatable.with([(name.into(), amount.into())]);
             if let Some(meant) = nearest(name, [CPU, MEMORY, STORAGE, PODS, "nvidia.com/gpu"]) {
                 return Err(format!("looks misspelt. Did you mean {TEMPLATE}resources/{meant}?"));
             }
         }
-        ("autoscaling-options", option) => crate::cloud::set_autoscaling_option(option, value, group)?,
+        ("autoscaling-options", option) => set_autoscaling_option(option, value, group)?,
         (section, name) => {
             let meant = nearest(section, SECTIONS).map(|meant| format!(" Did you mean {TEMPLATE}{meant}/{name}?"));
             return Err(format!("is not read.{}", meant.unwrap_or_default()));
@@ -128,23 +119,46 @@ mod tests {
         assert_eq!(group.warnings, Vec::<crate::model::Text>::new());
     }
 
+    /// Each kind of tag with values that are right, nearly right, or meant for another kind.
     #[test]
-    fn fuzzed_tags_never_make_a_group_that_the_planner_cannot_read() {
-        let keys = "T/|T/label/|T/taint/|T/resources/|T/autoscaling-options/|scaleplan/|hourly-cost|paused|cpu|/|é|\
-                    scaledownunneededtime|scaledownutilizationthreshold|maxnodeprovisiontime|/label/";
-        let values = "|0|1|-|.|e|999|9223372036854775807|NaN|inf|h|Ei|:|NoSchedule|true| |é";
+    fn a_tag_either_warns_or_takes_effect_and_never_spoils_its_group() {
+        let keys = [
+            "T/label/a",
+            "T/taint/a",
+            "T/resources/a.io/b",
+            "T/autoscaling-options/scaledownunneededtime",
+            "T/autoscaling-options/scaledownutilizationthreshold",
+            "T/autoscaling-options/maxnodeprovisiontime",
+            "scaleplan/hourly-cost",
+            "scaleplan/priority",
+        ];
+        let values = ["0.5", "7", "3Gi", "90s", "1h", ":NoSchedule", "a:NoExecute", "a:b:PreferNoSchedule"];
+        let slips = ["", "-", ".", "e999", "9223372036854775807", "NaN", "inf", ":", "é", "h", "Ei"];
+        let size = [("T/resources/cpu", "4"), ("T/resources/memory", "8Gi")];
         let mut rng = fastrand::Rng::with_seed(1);
-        let mut jumble = |pieces: &str| -> String {
-            let pieces: Vec<_> = pieces.split('|').collect();
-            (0..rng.usize(1..4)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
-        };
+        let mut taken = [0; 8];
+        let mut refused = [0; 8];
         for _ in 0..20 * std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap()) {
-            let (key, value) = (jumble(keys), jumble(values));
-            let group = NodeGroup { name: "g".into(), ..tagged(&[(&key, &value)]) };
-            let snapshot = serde_json::json!({"nodeGroups": [group]}).to_string();
-            let verdict = crate::model::api::Snapshot::from_json(&snapshot).map(|snapshot| snapshot.validate());
-            assert!(matches!(verdict, Ok(Ok(()))), "{key}={value}: {verdict:?}");
+            let kind = rng.usize(..keys.len());
+            let mut slip = || if rng.u8(..3) == 0 { rng.choice(slips).unwrap() } else { "" };
+            let value = [slip(), slip()].join(rng.choice(values).unwrap());
+            let group = tagged(&[size[0], size[1], (keys[kind], &value)]);
+            let has_warned = !group.warnings.is_empty();
+            let has_effect = NodeGroup { warnings: Vec::new(), ..group.clone() } != tagged(&size);
+            assert_ne!(has_warned, has_effect, "{}={value}", keys[kind]);
+            if has_warned {
+                refused[kind] += 1
+            } else {
+                taken[kind] += 1
+            }
+
+            let group = NodeGroup { name: "g".into(), ..group };
+            let json = serde_json::json!({"now": "2026-01-05T10:00:00Z", "nodeGroups": [group]}).to_string();
+            let plan = crate::plan(&crate::Snapshot::from_json(&json).unwrap()).unwrap();
+            assert!(plan.node_groups[0].template.is_some(), "{}={value}: {:?}", keys[kind], plan.warnings);
         }
+        // A label can have any value.
+        assert!(taken.iter().chain(&refused[1..]).all(|count| *count >= 10), "taken {taken:?}, refused {refused:?}");
     }
 
     #[test]

@@ -5,19 +5,19 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::objects::Object;
-use crate::cloud::{CloudGroup, PAUSED};
+use crate::cloud::CloudGroup;
+use crate::cloud::settings::{self, PAUSED};
 use crate::model::api::{Failure, Instance, InstanceState, NodeGroup};
-use crate::model::go::parse_go_bool;
 use crate::model::{Text, Time};
 
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
 /// Providers retry by themselves, so an error counts only once it has lasted this many seconds.
-const ERROR_PATIENCE: i64 = 120;
+const LASTING_ERROR_SECONDS: i64 = 120;
 /// A pool's infrastructure provider picks the machine that goes, and only these are known to heed `delete-machine`.
 const POOLS_THAT_HONOUR_MARKS: [&str; 3] = ["AzureMachinePool", "DockerMachinePool", "DevMachinePool"];
 
-pub struct Inventory {
+pub struct ClusterObjects {
     api_group: String,
     /// Deployments, pools and sets.
     pub owners: Vec<Arc<Object>>,
@@ -26,16 +26,16 @@ pub struct Inventory {
     clusters: Vec<Arc<Object>>,
 }
 
-impl Inventory {
+impl ClusterObjects {
     pub fn new(
         api_group: &str,
         owners: Vec<Arc<Object>>,
         machines: Vec<Arc<Object>>,
         clusters: Vec<Arc<Object>>,
     ) -> Self {
-        let mut inventory = Self { api_group: api_group.into(), owners, owned: HashMap::default(), clusters };
-        inventory.set_machines(machines);
-        inventory
+        let mut objects = Self { api_group: api_group.into(), owners, owned: HashMap::default(), clusters };
+        objects.set_machines(machines);
+        objects
     }
 
     pub fn set_machines(&mut self, machines: Vec<Arc<Object>>) {
@@ -91,9 +91,11 @@ impl Inventory {
             Ok(bounds) => (spec.min_size, spec.max_size) = bounds,
             Err(problem) => spec.unusable = problem.into(),
         }
-        let (machines, mut failed) = (self.machines(object), Vec::new());
+        let machines = self.machines(object);
+        let mut failed = Vec::new();
         for &(machine, outdated) in &machines {
-            let (id, is_going) = (Text::from(machine.instance_id()), machine.metadata.deletion_timestamp.is_some());
+            let id = Text::from(machine.instance_id());
+            let is_going = machine.metadata.deletion_timestamp.is_some();
             let failure = failure(machine, Time::now()).filter(|_| !is_going);
             spec.instances.push(Instance {
                 // A failed Machine keeps its slot, but will not fill it.
@@ -120,13 +122,7 @@ impl Inventory {
         // A set deletes a Machine without a Node before any healthy one, so a lower size could reach only a new one.
         let members_are_protected =
             object.kind != "MachinePool" && machines.iter().all(|(machine, _)| self.is_deleted_last(machine));
-        CloudGroup {
-            spec,
-            paused: self.paused(object).map(Text::from),
-            failed,
-            members_are_protected,
-            cluster: Text::default(),
-        }
+        CloudGroup { spec, paused: self.paused(object), failed, members_are_protected, cluster: Text::default() }
     }
 
     /// Why a lower size might end another Machine than the marked one.
@@ -164,18 +160,15 @@ impl Inventory {
         is_healthy && !is_singled_out && machine.metadata.deletion_timestamp.is_none()
     }
 
-    fn paused(&self, object: &Object) -> Option<String> {
+    fn paused(&self, object: &Object) -> Option<Text> {
         let is_its_cluster = |it: &&Object| {
             it.metadata.namespace == object.metadata.namespace && it.metadata.name == object.spec.cluster_name
         };
         let is_paused = |it: &&Object| it.spec.paused || it.annotation(&self.api_group, "paused").is_some();
         let holder =
             [object].into_iter().chain(self.clusters.iter().map(|it| &**it).find(is_its_cluster)).find(is_paused);
-        let by_annotation =
-            object.metadata.annotations.get(PAUSED).filter(|value| parse_go_bool(value.trim()) != Ok(false));
-        holder
-            .map(|it| format!("{} {} is paused", it.kind, it.metadata.name))
-            .or(by_annotation.map(|_| format!("the annotation {PAUSED} pauses the group")))
+        let by_annotation = settings::pause("annotation", object.metadata.annotations.get(PAUSED).map(String::as_str));
+        holder.map(|it| format!("{} {} is paused", it.kind, it.metadata.name).into()).or(by_annotation)
     }
 }
 
@@ -191,7 +184,7 @@ fn failure(machine: &Object, now: Time) -> Option<Failure> {
         it.kind == "InfrastructureReady"
             && it.status == "False"
             && is_error
-            && it.last_transition_time.is_some_and(|at| now >= at.plus(ERROR_PATIENCE))
+            && it.last_transition_time.is_some_and(|at| now >= at.plus(LASTING_ERROR_SECONDS))
     });
     let (code, message) =
         fatal.map(|it| (&it.failure_reason, &it.failure_message)).or(stuck.map(|it| (&it.reason, &it.message)))?;

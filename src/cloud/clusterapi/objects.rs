@@ -17,7 +17,7 @@ pub const GROUP_KINDS: [&str; 3] = ["MachineDeployment", "MachineSet", "MachineP
 
 type Strings = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Object {
     pub kind: String,
     pub metadata: Metadata,

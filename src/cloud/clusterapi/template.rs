@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::objects::Object;
-use crate::cloud::apply_own_setting;
+use crate::cloud::settings::{apply_own_setting, parse_amount, parse_taint, set_autoscaling_option};
 use crate::model::api::{DeclareWith, DeclaredTemplate, NodeGroup};
+use crate::model::k8s::Taint;
 use crate::model::k8s::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
-use crate::model::k8s::{Effect, Taint};
-use crate::model::{DeclaredQuantity, Quantity, Text};
+use crate::model::{DeclaredQuantity, Text};
 use crate::spelling::nearest;
 
 const CAPACITY: &str = "capacity.cluster-autoscaler.kubernetes.io";
@@ -42,7 +42,7 @@ pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Obj
             (Some((prefix, setting)), _) if nearest(prefix, [CAPACITY]).is_some() => {
                 Err(format!("is not read. Did you mean {CAPACITY}/{setting}?"))
             }
-            (_, Some(option)) => crate::cloud::set_autoscaling_option(option, value.trim(), spec),
+            (_, Some(option)) => set_autoscaling_option(option, value.trim(), spec),
             _ => apply_own_setting(key, value.trim(), spec),
         };
         spec.warnings.extend(applied.err().map(|problem| format!("annotation {key}={value:.200} {problem}").into()));
@@ -54,7 +54,8 @@ pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Obj
 }
 
 fn inherited(object: &Object, infrastructure: Option<&Object>) -> DeclaredTemplate {
-    let (machine, status) = (&object.spec.template, infrastructure.map(|it| it.status.clone()).unwrap_or_default());
+    let machine = &object.spec.template;
+    let status = infrastructure.map(|it| it.status.clone()).unwrap_or_default();
     let or = |value: String, default: String| if value.is_empty() { default } else { value };
     let default_arch = std::env::var("CAPI_SCALE_ZERO_DEFAULT_ARCH").unwrap_or("amd64".into());
     let system = [
@@ -120,7 +121,7 @@ fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTem
             return Ok(());
         }
         "taints" => {
-            let own = items().map(taint).collect::<Option<Vec<_>>>().ok_or("is not KEY=VALUE:EFFECT,KEY:EFFECT")?;
+            let own = items().map(taint).collect::<Result<Vec<_>, _>>()?;
             let taints = template.taints.get_or_insert_default();
             taints.retain(|taint| !own.iter().any(|it| it.key == taint.key && it.effect == taint.effect));
             taints.extend(own);
@@ -133,17 +134,15 @@ fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTem
             ));
         }
     };
-    let amount =
-        value.parse::<Quantity>().ok().filter(|it| !it.is_negative()).ok_or("is not a quantity such as 4 or 16Gi")?;
+    let amount = parse_amount(value)?;
     template.allocatable = template.allocatable.with([(resource.into(), amount.into())]);
     Ok(())
 }
 
-fn taint(text: &str) -> Option<Taint> {
-    let (pair, effect) = text.rsplit_once(':')?;
+fn taint(text: &str) -> Result<Taint, &'static str> {
+    let (pair, effect) = text.rsplit_once(':').ok_or("is not KEY=VALUE:EFFECT,KEY:EFFECT")?;
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-    let taint = Taint { key: key.into(), value: value.into(), effect: effect.into() };
-    (!key.is_empty() && !matches!(taint.effect, Effect::Unset | Effect::Other(_))).then_some(taint)
+    parse_taint(key, value, effect)
 }
 
 #[cfg(test)]

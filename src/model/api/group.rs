@@ -124,6 +124,11 @@ impl NodeGroup {
         self.grace_seconds.map_or(options.grace(), i64::from)
     }
 
+    /// Whether the label is one that the group's members have as such, and so does not single out one of them.
+    pub(crate) fn gives_label(&self, key: &str) -> bool {
+        self.template.labels.contains(key) || self.selector.contains(key) || self.zone_labels.iter().any(|it| it == key)
+    }
+
     /// The members that count towards the target.
     pub(crate) fn alive(&self) -> impl Iterator<Item = &Instance> {
         self.instances.iter().filter(|instance| instance.state != InstanceState::Terminating)

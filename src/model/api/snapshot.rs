@@ -1,6 +1,7 @@
 //! The request: a cluster at one instant.
 
-use foldhash::{HashSet, HashSetExt};
+use crate::model::k8s::Pod;
+use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::{BoughtInVain, NodeGroup, Options, UnreadableObject, limits};
 use crate::model::k8s::{
@@ -79,6 +80,11 @@ impl Snapshot {
             }
         }
         Ok(Self { near_misses, ..snapshot })
+    }
+
+    /// By `namespace/name`.
+    pub(crate) fn pending_pods(&self) -> HashMap<String, &Pod> {
+        self.pods.each().filter(|pod| pod.is_pending()).map(|pod| (pod.key(), pod)).collect()
     }
 
     /// Checks the limits, and that names are unique.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::well_known::BETA_STORAGE_CLASS;
-use super::{LabelSelector, Metadata, NodeSelector, Present, Resources};
+use super::well_known::{ARCH, BETA_STORAGE_CLASS, INSTANCE_TYPE, OS};
+use super::{LabelSelector, Metadata, NodeSelector, Operator, Present, Requirement, Resources};
 use crate::model::{ResourceList, Text};
 
 keywords! {
@@ -162,6 +162,18 @@ impl PersistentVolumeClaim {
 }
 
 impl PersistentVolume {
+    /// The requirements of its node affinity that could single out one node, as those on zones cannot.
+    pub(crate) fn node_ties(&self) -> impl Iterator<Item = &Requirement> {
+        let terms = self.spec.node_affinity.required.iter().flat_map(|affinity| &affinity.terms);
+        terms.flat_map(|term| term.expressions.iter().chain(&term.fields)).filter(|requirement| {
+            let key = requirement.key.as_str();
+            let name = key.rsplit('/').next().unwrap_or(key);
+            let is_shared =
+                name.contains("zone") || name.contains("region") || [OS, ARCH, INSTANCE_TYPE].contains(&key);
+            requirement.operator == Operator::In && !is_shared
+        })
+    }
+
     pub fn class_name(&self) -> &Text {
         self.metadata.annotations.get(BETA_STORAGE_CLASS).unwrap_or(&self.spec.storage_class)
     }

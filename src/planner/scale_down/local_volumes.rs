@@ -6,8 +6,8 @@ use crate::fit::filters::node_affinity;
 use crate::groups::ResolvedGroup;
 use crate::model::Text;
 use crate::model::api::Snapshot;
-use crate::model::k8s::well_known::{ARCH, HOSTNAME, INSTANCE_TYPE, OS};
-use crate::model::k8s::{Node, NodeSelector, Object, Operator, PersistentVolume, Requirement};
+use crate::model::k8s::well_known::HOSTNAME;
+use crate::model::k8s::{Node, NodeSelector, Object, PersistentVolume};
 use crate::planner::inventory::ExistingNode;
 
 /// Stands for `matchFields`, which can only name the node.
@@ -46,8 +46,7 @@ impl<'a> LocalVolumes<'a> {
         let mut by_label = HashMap::<_, Vec<_>>::default();
         for volume in snapshot.volumes.each() {
             let Some(affinity) = &volume.spec.node_affinity.required else { continue };
-            let requirements = affinity.terms.iter().flat_map(|term| term.expressions.iter().chain(&term.fields));
-            for requirement in requirements.filter(|it| could_name_a_node(it)) {
+            for requirement in volume.node_ties() {
                 for value in &requirement.values {
                     let local = claim_of(volume).map(|claim| LocalVolume { claim, affinity });
                     by_label.entry((requirement.key.as_str(), value)).or_default().extend(local);
@@ -95,12 +94,9 @@ impl<'a> LocalVolumes<'a> {
         }
         // Storage drivers each have a label of their own for the node, so any that only this node has counts.
         let is_own = |(key, value): &Label| {
-            let is_the_groups = group.spec.template.labels.contains(key)
-                || group.spec.selector.contains(key)
-                || group.spec.zone_labels.iter().any(|zonal| zonal == key);
             *key == HOSTNAME
                 || *value == node.name()
-                || (!is_the_groups && self.holders.get(&(*key, *value)) == Some(&1))
+                || (!group.spec.gives_label(key) && self.holders.get(&(*key, *value)) == Some(&1))
         };
         let volumes = labels(node).filter(is_own).filter_map(|label| self.by_label.get(&label)).flatten();
         let here = volumes.filter(|it| node_affinity::matches(it.affinity, Some(node.name()), &node.metadata.labels));
@@ -110,11 +106,4 @@ impl<'a> LocalVolumes<'a> {
 
 fn labels(node: &Node) -> impl Iterator<Item = Label<'_>> {
     node.metadata.labels.iter().map(|(key, value)| (key.as_str(), value)).chain([(NAME_FIELD, node.name())])
-}
-
-fn could_name_a_node(requirement: &Requirement) -> bool {
-    let key = requirement.key.as_str();
-    let name = key.rsplit('/').next().unwrap_or(key);
-    let is_shared = name.contains("zone") || name.contains("region") || [OS, ARCH, INSTANCE_TYPE].contains(&key);
-    requirement.operator == Operator::In && !is_shared
 }

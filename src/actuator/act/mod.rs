@@ -1,0 +1,11 @@
+//! Applies a plan: resizes, removals and nominations. Each has a lifecycle, which is an enum in its module.
+
+mod ledger;
+mod permit;
+mod removal;
+mod resize;
+pub mod steering;
+mod term;
+
+pub use ledger::Decided;
+pub use term::{Done, Term};

@@ -1,0 +1,48 @@
+//! A plan's removal is not trusted. The drain itself looks at the pods once more.
+
+use foldhash::HashSet;
+
+use super::drain::Drain;
+use crate::actuator::act::ledger::{Decided, Ledger};
+use crate::model::Text;
+use crate::model::api::Removal;
+
+/// The drain for the removal, or why there is to be none. `removing` are the nodes that are being removed already.
+pub fn drain_for(
+    removal: &Removal,
+    decided: Decided,
+    ledger: &Ledger,
+    removing: &HashSet<Text>,
+) -> Result<Drain, String> {
+    let snapshot = decided.snapshot;
+    let group = decided.group(&removal.node_group).ok_or("the plan names an unknown group")?;
+    let instance = group.spec.alive().find(|it| it.node_name == removal.node).ok_or("it is no member of that group")?;
+    let node = snapshot.nodes.iter().find(|node| *node.name() == removal.node).filter(|node| !node.is_draining());
+    let node = node.filter(|_| !removing.contains(&removal.node)).ok_or("it is gone or draining already")?;
+    let staying = group.spec.alive().filter(|it| !removing.contains(&it.node_name)).count() as i64;
+    if let Some(why) = group.paused.as_ref().or(Some(&group.spec.scale_down.blocked).filter(|why| !why.is_empty())) {
+        return Err(why.to_string());
+    }
+    if ledger.has_write_in_doubt(&group.spec.name) {
+        return Err("a write to its group got no answer, and may still land".into());
+    }
+    // A late arrival has no timer that a failed removal would restart.
+    if instance.late && ledger.failed_lately(&instance.provider_id) {
+        return Err("its last removal failed a moment ago".into());
+    }
+    if staying <= group.spec.min_size
+        || snapshot.options.scale_down.max_removals.is_some_and(|most| removing.len() >= most as usize)
+    {
+        return Err("the plan is past the group's minimum, or the limit on removals".into());
+    }
+    let planned = snapshot.pods.iter().filter(|pod| pod.spec.node_name == removal.node).cloned().collect();
+    Ok(Drain {
+        node: node.clone(),
+        group: group.spec.name.clone(),
+        instance: instance.provider_id.clone(),
+        planned,
+        evicted: Default::default(),
+        is_late: instance.late,
+        term: ledger.term,
+    })
+}

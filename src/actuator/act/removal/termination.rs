@@ -1,0 +1,174 @@
+//! Ends one instance: always by its ID, journalled first, and after a last live look.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::drain::{Abort, Drain};
+use super::unregistered::Unregistered;
+use crate::actuator::act::ledger::Ledger;
+use crate::actuator::act::permit::WritePermit;
+use crate::actuator::journal::{Ending, SETTLING};
+use crate::cloud::{self, Change, Permit, Target, WriteError};
+use crate::kubernetes::Subject;
+use crate::model::api::{Instance, NodeGroup, TerminationCode};
+use crate::model::k8s::Object;
+use crate::model::{Text, Time};
+
+/// How long a drained node may wait for its turn.
+const LONGEST_QUEUE: Duration = Duration::from_secs(3 * SETTLING as u64);
+/// Before a drained node's terminate is tried again, if the cloud could not take it just then.
+const RETRY_GAP: Duration = Duration::from_secs(5);
+
+/// An instance that is ready to be ended.
+pub struct Termination {
+    pub group: Text,
+    pub instance: Text,
+    pub reason: Reason,
+    pub queued_at: Instant,
+    not_before: Instant,
+}
+
+pub enum Reason {
+    Drained(Drain),
+    Unregistered(Unregistered),
+}
+
+impl Termination {
+    pub fn new(group: Text, instance: Text, reason: Reason) -> Self {
+        let now = Instant::now();
+        Self { group, instance, reason, queued_at: now, not_before: now }
+    }
+
+    fn target(&self) -> Target {
+        match &self.reason {
+            Reason::Drained(_) => Target::Decrement,
+            Reason::Unregistered(unregistered) => unregistered.target,
+        }
+    }
+
+    pub fn has_waited_too_long(&self) -> bool {
+        self.queued_at.elapsed() >= LONGEST_QUEUE
+    }
+
+    pub fn postponed(self) -> Self {
+        Self { not_before: Instant::now() + RETRY_GAP, ..self }
+    }
+
+    /// `groups` are as the last plan saw them.
+    pub fn is_due(&self, ledger: &Ledger, groups: &[NodeGroup]) -> bool {
+        !ledger.context.loop_state().is_stalled
+            && Instant::now() >= self.not_before
+            && ledger.can_send_terminate(&self.group)
+            && !self.would_upset_zones(ledger, groups)
+    }
+
+    /// A plan keeps the zones even only if all its removals succeed. So they go from the fullest zone down.
+    fn would_upset_zones(&self, ledger: &Ledger, groups: &[NodeGroup]) -> bool {
+        let Some(group) = groups.iter().find(|group| group.name == self.group) else { return false };
+        let is_staying = |other: &Instance| !ledger.is_ending(&group.name, &other.provider_id);
+        let instance = group.alive().find(|it| it.provider_id == self.instance);
+        self.target() == Target::Decrement && instance.is_some_and(|it| group.would_upset_zones(it, is_staying))
+    }
+
+    /// Returns the time that it was journalled at.
+    pub fn journal(&self, ledger: &mut Ledger) -> Time {
+        let now = ledger.context.now();
+        ledger.begin_write(&self.group);
+        let record = ledger.record_mut(&self.group);
+        record.ending.insert(
+            self.instance.clone(),
+            Ending { at: now, replaces: self.target() == Target::Keep, ..Ending::default() },
+        );
+        // The instance is the only sign of its group's failure, and is about to go.
+        if matches!(self.reason, Reason::Unregistered(Unregistered { code: TerminationCode::NeverJoined, .. }))
+            && record.failure.as_ref().is_none_or(|failure| now > failure.at.plus(5 * SETTLING))
+        {
+            record.fail("NodeNotUsable", &format!("instance {} never joined the cluster", self.instance), now);
+        }
+        now
+    }
+
+    pub async fn send(&self, permit: &WritePermit) -> Result<(), WriteError> {
+        let change = Change::Terminate { instance: &self.instance, target: self.target() };
+        cloud::write(&*permit.context.provider, &self.group, change, &LastLook { termination: self, permit }).await
+    }
+
+    /// Enters the cloud's answer in the journal. Returns the error if the instance is sure to be still there.
+    pub fn finish(&self, ledger: &mut Ledger, result: Result<(), WriteError>) -> Result<(), WriteError> {
+        let instance = &self.instance;
+        ledger.end_write(&self.group);
+        let record = ledger.record_mut(&self.group);
+        match result {
+            Ok(()) => {
+                record.ending.entry(instance.clone()).and_modify(|ending| ending.accepted = true);
+                record.denial = None;
+                self.announce(ledger);
+            }
+            // The journal holds the node until reads tell, or until the terminate can no longer land.
+            Err(error @ (WriteError::Unknown(_) | WriteError::Failed(_))) => {
+                let failed = matches!(error, WriteError::Failed(_));
+                record.ending.entry(instance.clone()).and_modify(|ending| ending.failed = failed);
+                tracing::warn!(%instance, %error, "the instance may or may not have been ended");
+            }
+            Err(error) => {
+                record.ending.remove(instance);
+                // A drain leaves an empty node to try again with. Without one, only a missing right is worth a block.
+                if let WriteError::Refused { lacks_right, .. } = error
+                    && (lacks_right || matches!(self.reason, Reason::Drained(_)))
+                {
+                    record.denial = Some(format!("{:.300}", error.to_string()).into());
+                }
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    fn announce(&self, ledger: &mut Ledger) {
+        let context = ledger.context.clone();
+        let instance = &self.instance;
+        let Reason::Drained(drain) = &self.reason else {
+            tracing::info!(%instance, "ended");
+            context.metrics.count_removal(None);
+            let message = format!("Removed unregistered node {instance}");
+            return context.events.tell(context.status_subject(), "DeleteUnregistered", message);
+        };
+        tracing::info!(%instance, node = %drain.node.name(), "ended");
+        context.metrics.count_removal(Some(if !drain.node.is_ready() {
+            "unready"
+        } else if drain.was_empty() {
+            "empty"
+        } else {
+            "underutilized"
+        }));
+        context.events.tell(Subject::node(&drain.node), "ScaleDown", "node removed".into());
+        let delay = context.flags.removal.scale_down_delay_after_delete;
+        let paused_until = &mut ledger.journal_mut().removals_paused_until;
+        *paused_until = (*paused_until).max((delay > 0).then(|| context.now().plus(delay.into())));
+    }
+}
+
+/// Asks the API server itself whether ending the instance would kill a pod.
+struct LastLook<'a> {
+    termination: &'a Termination,
+    permit: &'a WritePermit,
+}
+
+#[async_trait]
+impl Permit for LastLook<'_> {
+    async fn check(&self) -> Result<(), WriteError> {
+        let context = &*self.permit.context;
+        match &self.termination.reason {
+            Reason::Unregistered(it) => it.check_still_absent(context, &self.termination.instance).await?,
+            Reason::Drained(drain) => match drain.still_running(context).await.as_deref() {
+                Ok([]) => {}
+                Ok([pod, ..]) => return Err(WriteError::Stale(format!("pod {} is on the node", pod.key()))),
+                Err(abort @ Abort::Failed(_)) => return Err(WriteError::Unavailable(abort.to_string())),
+                Err(abort) => return Err(WriteError::Stale(abort.to_string())),
+            },
+        }
+        self.permit.check().await
+    }
+}

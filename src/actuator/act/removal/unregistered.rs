@@ -1,0 +1,100 @@
+//! Picks the instances without a Node that are to be ended, and looks once more whether one has joined.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use crate::actuator::act::ledger::{Decided, Ledger};
+use crate::actuator::context::Context;
+use crate::actuator::observe::ReconciledGroup;
+use crate::cloud::{Target, WriteError};
+use crate::model::api::{Instance, Plan, Snapshot, TerminationCode};
+use crate::model::{Text, Time};
+
+/// Each needs a list of all Nodes, so at most this many are ended in each period.
+const PER_PERIOD: usize = 3;
+const PERIOD_SECONDS: i64 = 10;
+
+/// An instance that had no Node when the plan was made.
+#[derive(Clone)]
+pub struct Unregistered {
+    pub code: TerminationCode,
+    pub target: Target,
+    /// The Nodes without a provider ID that the plan knew, and took for other instances.
+    known_nodes: Arc<HashSet<Text>>,
+}
+
+impl Unregistered {
+    /// Fails if a Node is there now that is, or could be, the instance's. From then on it is removed like any node.
+    pub async fn check_still_absent(&self, context: &Context, instance: &str) -> Result<(), WriteError> {
+        let nodes = context.cluster.node_identities().await.map_err(|it| WriteError::Unavailable(format!("{it:#}")))?;
+        let own_id = context.provider.instance_id(instance);
+        let found = nodes.iter().find(|node| match node.provider_id.as_str() {
+            "" => !self.known_nodes.contains(&node.name),
+            id => context.provider.instance_id(id) == own_id,
+        });
+        found.map_or(Ok(()), |node| Err(WriteError::Stale(format!("it may have joined as node {}", node.name))))
+    }
+}
+
+/// Those to end now, each with its group and its provider ID.
+pub fn choose(ledger: &mut Ledger, decided: Decided) -> Vec<(Text, Text, Unregistered)> {
+    let Decided { groups, snapshot, plan } = decided;
+    let now = ledger.context.now();
+    let endings = ledger.journal().groups.values().flat_map(|record| record.ending.values());
+    let allowance = PER_PERIOD.saturating_sub(endings.filter(|it| now < it.at.plus(PERIOD_SECONDS)).count());
+    let nameless = snapshot.nodes.each().filter(|node| node.spec.provider_id.is_empty());
+    let known_nodes = Arc::new(nameless.map(|node| node.name().clone()).collect::<HashSet<_>>());
+    let mut chosen = Vec::new();
+    for group in groups.iter().filter(|it| it.paused.is_none() && it.spec.scale_down.blocked.is_empty()) {
+        let name = &group.spec.name;
+        for (instance, code, target) in to_end(group, snapshot, plan, now) {
+            let is_held =
+                ledger.failed_lately(instance) || ledger.failed_lately(name) || ledger.is_ending(name, instance);
+            if ledger.context.flags.dry_run {
+                ledger.log_once(format!("would end instance {instance} of group {name}: {code}"));
+            } else if chosen.len() < allowance && ledger.can_send_terminate(name) && !is_held {
+                chosen.push((
+                    name.clone(),
+                    instance.clone(),
+                    Unregistered { code, target, known_nodes: known_nodes.clone() },
+                ));
+            }
+        }
+    }
+    chosen
+}
+
+/// Those that the cloud calls failed, and those that the plan names, if they are what it takes them for.
+fn to_end<'a>(
+    group: &'a ReconciledGroup,
+    snapshot: &Snapshot,
+    plan: &'a Plan,
+    now: Time,
+) -> Vec<(&'a Text, TerminationCode, Target)> {
+    let spec = &group.spec;
+    let provision = spec.provision(&snapshot.options);
+    let is_borne_out = |instance: &Instance, code: TerminationCode| match code {
+        TerminationCode::NeverJoined => instance.launched_at.is_some_and(|at| now >= at.plus(provision)),
+        TerminationCode::LateArrival => instance.late,
+        TerminationCode::Unknown => false,
+    };
+    let reports = plan.node_groups.iter().filter(|report| report.name == spec.name);
+    let planned = reports.flat_map(|report| &report.terminations).filter(|planned| {
+        spec.alive()
+            .any(|it| it.provider_id == planned.instance && it.node_name.is_empty() && is_borne_out(it, planned.code))
+    });
+    let planned = planned.map(|it| (&it.instance, it.code, if it.replace { Target::Keep } else { Target::Decrement }));
+    let can_shrink = spec.target_size > Some(spec.min_size);
+    // At the minimum a failed member would hold its place for good, so after its time another is tried.
+    let failed =
+        spec.instances.iter().filter(|instance| group.failed.contains(&instance.provider_id)).map(|instance| {
+            let is_replaced = !can_shrink && is_borne_out(instance, TerminationCode::NeverJoined);
+            (
+                &instance.provider_id,
+                TerminationCode::NeverJoined,
+                if is_replaced { Target::Keep } else { Target::Decrement },
+            )
+        });
+    failed.chain(planned).filter(|(_, _, target)| can_shrink || *target == Target::Keep).collect()
+}

@@ -1,0 +1,29 @@
+//! The events and the metric for a scale-up that the cloud has taken.
+
+use crate::actuator::context::Context;
+use crate::kubernetes::Subject;
+use crate::model::Text;
+
+pub struct Announcement {
+    pub from: i64,
+    pub to: i64,
+    pub max: i64,
+    /// The pods that the new nodes are for.
+    pub pods: Vec<Subject>,
+}
+
+impl Announcement {
+    pub fn make(self, context: &Context, group: &Text) {
+        let Self { from, to, max, pods } = self;
+        context.metrics.count_scale_up(to - from);
+        let message = format!("Scale-up: group {group} size set to {to} instead of {from} (max: {max})");
+        context.events.tell(context.status_subject(), "ScaledUpGroup", message);
+        for pod in pods {
+            context.events.tell(
+                pod,
+                "TriggeredScaleUp",
+                format!("pod triggered scale-up: [{{{group} {from}->{to} (max: {max})}}]"),
+            );
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! Keeps the pods' nominations equal to their places in the last plan. The scheduler clears one at each failed attempt.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use foldhash::HashMap;
+use futures::StreamExt;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::nomination::{LastEvents, Nomination, QUIET, WATCH_LAG};
+use super::places::{Place, Places};
+use super::siblings::{Nominated, is_open_to};
+use crate::actuator::context::Context;
+use crate::kubernetes::{Backoff, NominationResult};
+use crate::model::Text;
+use crate::model::api::Snapshot;
+use crate::model::k8s::Pod;
+
+/// After this many writes the order is worked out again, since a plan or a node may have come.
+const BATCH: usize = 48;
+const CONCURRENT_WRITES: usize = 8;
+const SHORTEST_REST: Duration = Duration::from_millis(5);
+/// Looking through all pods takes at most this share of the time.
+const LOOKING_SHARE: u32 = 10;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A right that is granted later takes effect within this time.
+const FORBIDDEN_RETRY: Duration = Duration::from_secs(300);
+
+/// A pod that is steered, or has a nomination to clear.
+#[derive(Default)]
+struct Tracked {
+    place: Option<Text>,
+    nomination: Nomination,
+}
+
+struct Write {
+    pod: Arc<Pod>,
+    /// `None` clears the nomination.
+    node: Option<Text>,
+    is_node_open: bool,
+}
+
+struct Nominator<'a> {
+    context: &'a Context,
+    /// By UID.
+    tracked: HashMap<Text, Tracked>,
+    /// The namespaces in which a write was last forbidden.
+    forbidden: HashMap<Text, Instant>,
+    backoff: Backoff,
+    new_nodes: u64,
+    ready_nodes: usize,
+    last: LastEvents,
+}
+
+pub async fn run(context: &Context) {
+    let mut places = context.steering.places.subscribe();
+    let mut activity = context.cluster.activity();
+    let mut nominator = Nominator {
+        context,
+        tracked: HashMap::default(),
+        forbidden: HashMap::default(),
+        backoff: Backoff::up_to(LONGEST_BACKOFF),
+        new_nodes: 0,
+        ready_nodes: 0,
+        last: LastEvents { clearing: Instant::now(), node: Instant::now() },
+    };
+    loop {
+        places.mark_unchanged();
+        let new_nodes = activity.borrow_and_update().new_nodes;
+        let began = Instant::now();
+        let was_quiet = nominator.last.clearing.elapsed() >= QUIET;
+        let writes = nominator.look(new_nodes);
+        if !writes.is_empty() {
+            nominator.send(writes).await;
+            continue;
+        }
+        sleep((LOOKING_SHARE * began.elapsed()).max(SHORTEST_REST)).await;
+        let is_steering = !nominator.tracked.is_empty();
+        let next_look = if was_quiet && nominator.last.clearing < began { WATCH_LAG } else { QUIET };
+        tokio::select! {
+            _ = places.changed() => {}
+            Ok(()) = activity.changed(), if is_steering => {}
+            () = sleep(next_look), if is_steering => {}
+        }
+    }
+}
+
+impl Nominator<'_> {
+    /// Returns the next writes, and asks for a new plan if the last one is out of date.
+    fn look(&mut self, new_nodes: u64) -> Vec<Write> {
+        let context = self.context;
+        let places = context.leadership.term().ok().and_then(|term| context.steering.places_of(term));
+        let Some((places, view)) = places.and_then(|places| Some((places, context.cluster.view().ok()?))) else {
+            self.tracked.clear();
+            return Vec::new();
+        };
+        let has_strayed = self.track(&view, &places);
+        let has_new_nodes = std::mem::replace(&mut self.new_nodes, new_nodes) != new_nodes;
+        let ready_nodes = view.nodes.each().filter(|node| node.is_ready()).count();
+        if std::mem::replace(&mut self.ready_nodes, ready_nodes) != ready_nodes || has_new_nodes {
+            self.last.node = Instant::now();
+        }
+        if (has_strayed || has_new_nodes) && self.tracked.values().any(|it| it.place.is_some()) {
+            context.steering.drift.notify_one();
+        }
+        self.due_writes(&view, &places)
+    }
+
+    /// Returns whether a steered pod was bound elsewhere than planned.
+    fn track(&mut self, view: &Snapshot, places: &Places) -> bool {
+        let mut before = std::mem::take(&mut self.tracked);
+        let mut has_strayed = false;
+        for pod in view.pods.iter() {
+            let known = before.remove(&pod.metadata.uid);
+            if pod.is_bound() {
+                if let Some(place) = known.and_then(|it| it.place) {
+                    self.context.metrics.count_steered_pod(place == pod.spec.node_name);
+                    has_strayed |= place != pod.spec.node_name;
+                }
+            } else if pod.is_pending() && !self.is_forbidden(pod) {
+                let place = places.to_nominate(pod).map(|place| place.name.clone());
+                if place.is_some() || !pod.steered_to.is_empty() {
+                    let mut nomination = known.unwrap_or_default().nomination;
+                    if nomination.observe(pod) {
+                        self.last.clearing = Instant::now();
+                    }
+                    self.tracked.insert(pod.metadata.uid.clone(), Tracked { place, nomination });
+                }
+            }
+        }
+        has_strayed
+    }
+
+    fn is_forbidden(&self, pod: &Pod) -> bool {
+        self.forbidden.get(pod.metadata.namespace()).is_some_and(|since| since.elapsed() < FORBIDDEN_RETRY)
+    }
+
+    fn due_writes(&self, view: &Snapshot, places: &Places) -> Vec<Write> {
+        let mut due = Vec::new();
+        let mut nominated = Nominated::default();
+        for pod in view.pods.iter().filter(|pod| pod.is_pending()) {
+            let Some(tracked) = self.tracked.get(&pod.metadata.uid) else { continue };
+            let place = places.to_nominate(pod).filter(|place| place.is_node);
+            let is_right = pod.steered_to == place.map_or("", |place| &place.name);
+            if is_right || tracked.nomination.is_being_written() {
+                place.into_iter().for_each(|place| nominated.add(pod, &place.name));
+            } else {
+                due.push((pod, place.filter(|_| !tracked.nomination.is_exhausted()), &tracked.nomination));
+            }
+        }
+        if due.is_empty() {
+            return Vec::new();
+        }
+        let nodes: HashMap<_, _> = view.nodes.each().map(|node| (node.name(), node)).collect();
+        let is_open = |pod: &Pod, place: &Place| nodes.get(&place.name).is_some_and(|node| is_open_to(node, pod));
+        // A stale nomination holds room that is meant for another pod, and an open node is filling right now.
+        due.sort_by_cached_key(|(pod, place, _)| {
+            Reverse((!pod.steered_to.is_empty(), place.map(|it| (is_open(pod, it), it.size))))
+        });
+        let writes = due.into_iter().filter_map(|(pod, place, nomination)| {
+            let is_stale = !pod.steered_to.is_empty();
+            let is_node_open = place.is_some_and(|place| is_open(pod, place));
+            let node =
+                place.map(|place| &place.name).filter(|node| !(is_node_open && nominated.would_block(pod, node)));
+            if !is_stale && (node.is_none() || nomination.must_wait(is_node_open, &self.last)) {
+                return None;
+            }
+            node.into_iter().for_each(|node| nominated.add(pod, node));
+            Some(Write { pod: pod.clone(), node: node.cloned(), is_node_open })
+        });
+        writes.take(BATCH).collect()
+    }
+
+    /// Also waits for as long as the rate limit or the API server's trouble asks.
+    async fn send(&mut self, writes: Vec<Write>) {
+        let context = self.context;
+        let began = Instant::now();
+        let gap = Duration::from_secs(1) / context.flags.max_nominations_per_second.get();
+        let attempts = (0..).zip(writes).map(|(index, write)| async move {
+            sleep_until(began + index * gap).await;
+            let result = context.cluster.nominate(&write.pod, write.node.as_deref()).await;
+            (write, result)
+        });
+        let mut attempts = futures::stream::iter(attempts.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_WRITES);
+        let mut sent = 0;
+        while let Some((write, result)) = attempts.next().await {
+            sent += 1;
+            if let Some(backoff) = self.note(write, result) {
+                drop(attempts);
+                return sleep(backoff).await;
+            }
+        }
+        sleep_until(began + sent * gap).await;
+    }
+
+    /// Returns how long to back off for, if at all.
+    fn note(&mut self, Write { pod, node, is_node_open }: Write, result: Result<NominationResult>) -> Option<Duration> {
+        self.context.metrics.count_nomination(match (&result, &node) {
+            (Ok(NominationResult::Written), Some(_)) => "written",
+            (Ok(NominationResult::Written), None) => "cleared",
+            (Ok(NominationResult::PodChanged), _) => "outdated",
+            (Ok(NominationResult::Forbidden(_)), _) => "forbidden",
+            (Err(_), _) => "failed",
+        });
+        let tracked = self.tracked.entry(pod.metadata.uid.clone()).or_default();
+        tracked.nomination.note_write(&pod, node.is_some(), is_node_open);
+        match result {
+            Ok(NominationResult::Written | NominationResult::PodChanged) => {
+                self.backoff.reset();
+                None
+            }
+            Ok(NominationResult::Forbidden(why)) => {
+                if self.forbidden.is_empty() {
+                    tracing::warn!("pods are not steered, so a burst may take longer and cost more: {why}");
+                }
+                self.forbidden.retain(|_, since| since.elapsed() < FORBIDDEN_RETRY);
+                self.forbidden.insert(pod.metadata.namespace().into(), Instant::now());
+                // The rest of the batch is dropped, since it may be forbidden too.
+                Some(Duration::ZERO)
+            }
+            Err(error) => {
+                if !self.backoff.is_waiting() {
+                    tracing::warn!("cannot nominate a pod, backing off: {error:#}");
+                }
+                Some(self.backoff.next_wait())
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Makes the clients that the flags ask for. This is the only place that names the providers.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::actuator::Flags;
+use crate::actuator::flags::CloudProvider;
+use crate::cloud::{self, Provider};
+use crate::kubernetes;
+
+pub struct Connections {
+    pub client: kube::Client,
+    /// The cluster that holds the provider's objects, if it has any.
+    pub management: kube::Client,
+    pub provider: Arc<dyn Provider>,
+}
+
+pub async fn connect(flags: &Flags) -> Result<Connections> {
+    let client = kubernetes::connect(flags.kubeconfig.as_deref()).await?;
+    let management = match &flags.cloud_config {
+        None if !flags.clusterapi_cloud_config_authoritative => client.clone(),
+        file => kubernetes::connect(file.as_deref()).await.context("for the management cluster")?,
+    };
+    let provider = provider(flags, &management).await?;
+    Ok(Connections { client, management, provider })
+}
+
+// What is unused or unreachable here depends on the providers that are built in.
+#[allow(unused_variables, unreachable_patterns)]
+async fn provider(flags: &Flags, management: &kube::Client) -> Result<Arc<dyn Provider>> {
+    let filters = &flags.node_group_auto_discovery;
+    match flags.cloud_provider {
+        #[cfg(feature = "aws")]
+        CloudProvider::Aws => {
+            Ok(Arc::new(cloud::aws::Aws::connect(cloud::aws::Discovery::parse(filters, &flags.nodes)?).await?))
+        }
+        #[cfg(feature = "clusterapi")]
+        CloudProvider::Clusterapi => {
+            let discovery = cloud::clusterapi::Discovery::parse(filters)?;
+            Ok(Arc::new(cloud::clusterapi::ClusterApi::new(management.clone(), discovery)))
+        }
+        other => anyhow::bail!("this program was built without the feature {}", format!("{other:?}").to_lowercase()),
+    }
+}

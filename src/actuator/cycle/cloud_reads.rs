@@ -1,0 +1,51 @@
+//! How often the cloud is read, and how old its details may be.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::Instant;
+
+use crate::actuator::context::Context;
+use crate::cloud::Discovered;
+use crate::model::Time;
+
+/// How old a group's labels and taints may be when a plan could act on them.
+pub const BUSY_MAX_AGE: Duration = Duration::from_secs(15);
+const IDLE_MAX_AGE: Duration = Duration::from_secs(300);
+/// New pods can come every second. The cloud is not asked that often: each write reads its group again anyway.
+pub const REUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct CloudRead {
+    pub discovered: Arc<Discovered>,
+    pub began_at: Time,
+    began: Instant,
+    max_age: Duration,
+}
+
+#[derive(Default)]
+pub struct CloudReads {
+    last: Option<CloudRead>,
+}
+
+impl CloudReads {
+    pub async fn read(&mut self, context: &Context, could_act: bool) -> Result<CloudRead> {
+        let max_age = if could_act { BUSY_MAX_AGE } else { IDLE_MAX_AGE };
+        let reuse = REUSE.min(context.flags.scan_interval / 2);
+        let read = match self.last.take().filter(|read| read.began.elapsed() < reuse && read.max_age <= max_age) {
+            Some(read) => read,
+            None => {
+                let began = Instant::now();
+                let began_at = context.now();
+                CloudRead { discovered: context.provider.groups(max_age).await?.into(), began_at, began, max_age }
+            }
+        };
+        Ok(self.last.insert(read).clone())
+    }
+
+    /// Call after a write.
+    pub fn forget(&mut self) {
+        self.last = None;
+    }
+}

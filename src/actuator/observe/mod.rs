@@ -1,0 +1,11 @@
+//! Builds the snapshot for the planner from the cluster, the cloud and the journal.
+
+pub mod controls;
+mod former_nodes;
+mod nodes;
+mod reconcile;
+mod snapshot;
+
+pub use nodes::NodesByInstance;
+pub use reconcile::ReconciledGroup;
+pub use snapshot::{Sources, drop_untried_pods, gather};

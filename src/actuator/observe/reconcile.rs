@@ -1,0 +1,235 @@
+//! Joins one read of the cloud with the journal. Reads may lag behind writes, so for a while the journal knows better.
+
+use foldhash::HashSet;
+
+use super::NodesByInstance;
+use crate::actuator::journal::{Digest, GroupRecord, Journal, RETRYING, SENDING, SETTLING, Write};
+use crate::cloud::CloudGroup;
+use crate::model::api::{Failure, InstanceState, NodeGroup, Options};
+use crate::model::k8s::Node;
+use crate::model::{MINUTE, Text, Time};
+
+/// How long a read may lag behind a terminate, which may itself have been 20 s under way.
+const ENDING: i64 = 90;
+/// Even after the cloud has taken a terminate, the instance is not waited for without end.
+const LONGEST_ENDING: i64 = 15 * MINUTE;
+const CLOCK_SKEW: i64 = 5;
+const FAILURE_MEMORY: i64 = 30 * MINUTE;
+const LATE_MEMORY: i64 = 30 * MINUTE;
+
+/// A group as the cloud shows it, corrected by the journal.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReconciledGroup {
+    /// Instances that have a Node carry its name.
+    pub spec: NodeGroup,
+    pub paused: Option<Text>,
+    pub failed: Vec<Text>,
+    /// Why the group takes no write for now, apart from that resize again: an earlier one may still land.
+    pub locked: Option<Text>,
+    /// How far the target can be taken back.
+    pub lowest_safe_target: i64,
+    /// A journalled resize that the cloud does not show yet, and that is due to be sent again.
+    pub unapplied: Option<Write>,
+    /// The read is behind a resize of ours.
+    pub lags: bool,
+}
+
+pub struct Reconciler<'a> {
+    pub options: &'a Options,
+    /// When the read began.
+    pub read_at: Time,
+    /// How many seconds after it was sent a write can still land.
+    pub write_lifetime: i64,
+    pub nodes: &'a NodesByInstance<'a>,
+}
+
+impl Reconciler<'_> {
+    pub fn reconcile(&self, journal: &mut Journal, groups: &[CloudGroup]) -> Vec<ReconciledGroup> {
+        let present: HashSet<_> = groups.iter().map(|group| &group.spec.name).collect();
+        let is_fresh = |record: &GroupRecord| {
+            record.write.as_ref().is_some_and(|it| self.read_at < it.at.plus(SETTLING))
+                || record.write_in_doubt_since().is_some_and(|at| self.read_at < self.end_of_doubt(at))
+        };
+        journal.groups.retain(|name, record| present.contains(name) || is_fresh(record));
+        groups
+            .iter()
+            .map(|group| self.group(journal.groups.entry(group.spec.name.clone()).or_default(), group))
+            .collect()
+    }
+
+    fn group(&self, record: &mut GroupRecord, cloud: &CloudGroup) -> ReconciledGroup {
+        let mut spec = cloud.spec.clone();
+        let read = cloud.target() - self.apply_endings(record, &mut spec);
+        self.settle_unanswered(record, read);
+        let target = self.apply_write(record, read);
+        spec.target_size = Some(target);
+        self.date_target(record, &spec, cloud.failure());
+        record.target = target;
+        self.date_instances(record, &mut spec);
+        self.track_failure(record, &spec, cloud.failure());
+
+        spec.resized_at = record.resized_at;
+        // Left out, it would default to `resized_at`, and replacing a lost instance would pause removals.
+        spec.scaled_up_at = record.scaled_up_at.or(record.resized_at.map(|_| Time::UNIX_EPOCH));
+        spec.failure = record.failure.as_ref().map(|it| Failure {
+            code: it.code.clone(),
+            message: it.message.clone(),
+            at: Some(it.at),
+            count: it.count,
+        });
+        spec.join_failed_at = record.join_failed_at;
+        // Pausing a group is how its owner says that it may be tried again.
+        record.denial.take_if(|_| cloud.paused.is_some());
+        if let Some(denial) = &record.denial {
+            let why = format!("the cloud refused to end an instance ({denial}), so only empty nodes are tried");
+            spec.warnings.push(why.as_str().into());
+            spec.scale_down.empty_only = why.into();
+        }
+        ReconciledGroup {
+            spec,
+            paused: cloud.paused.clone(),
+            failed: cloud.failed.clone(),
+            locked: self.lock(record),
+            lowest_safe_target: cloud.lowest_safe_target(),
+            unapplied: self.due_again(record, read),
+            lags: target != read,
+        }
+    }
+
+    /// When a write that was journalled at `at` would show in every read, if it were ever to land.
+    fn end_of_doubt(&self, at: Time) -> Time {
+        at.plus(SENDING + self.write_lifetime + SETTLING)
+    }
+
+    /// Most writes without an answer show soon. Past that time the planner must look to other groups.
+    fn lock(&self, record: &GroupRecord) -> Option<Text> {
+        let since = record.write_in_doubt_since()?;
+        let is_repeated = record.unanswered.as_ref().is_some_and(|resize| resize.repeated);
+        let has_shown = record.write.as_ref().is_none_or(|write| write.seen);
+        (self.read_at >= since.plus(SETTLING) || (is_repeated && has_shown)).then(|| {
+            format!("a write got no answer, and could still land until {:.0}", self.end_of_doubt(since)).into()
+        })
+    }
+
+    /// Sending the same size again does no harm, but after a try without an answer it prolongs the doubt.
+    fn due_again(&self, record: &GroupRecord, read: i64) -> Option<Write> {
+        let write = record.write.clone().filter(|write| !write.seen && !write.accepted && read == write.from)?;
+        let is_due = record.unanswered.as_ref().is_none_or(|it| !it.repeated && self.read_at >= it.at.plus(SETTLING));
+        is_due.then_some(write)
+    }
+
+    /// Returns by how much the read's target lags behind terminates that the cloud has taken.
+    fn apply_endings(&self, record: &mut GroupRecord, spec: &mut NodeGroup) -> i64 {
+        let mut behind = 0;
+        let has_shrunk = spec.target_size.is_some_and(|target| target < record.target);
+        record.ending.retain(|id, ending| {
+            let age = self.read_at.seconds_since(ending.at);
+            match spec.instances.iter_mut().find(|it| it.provider_id == *id) {
+                // A lifecycle hook can keep it running, and its Node must stay empty meanwhile.
+                Some(instance) if instance.state == InstanceState::Terminating => {
+                    ending.accepted = true;
+                    return age < LONGEST_ENDING;
+                }
+                // A read that lags may also be too old to show a new instance.
+                None => ending.accepted |= has_shrunk || age >= SETTLING,
+                Some(instance) if ending.accepted && age < LONGEST_ENDING => {
+                    instance.state = InstanceState::Terminating;
+                    behind += i64::from(!ending.replaces);
+                    return true;
+                }
+                Some(_) if ending.accepted || ending.failed => {}
+                Some(_) => return self.read_at < self.end_of_doubt(ending.at),
+            }
+            age < ENDING
+        });
+        behind
+    }
+
+    fn settle_unanswered(&self, record: &mut GroupRecord, read: i64) {
+        let is_lowering = record.write.as_ref().is_some_and(|write| write.to < write.from);
+        record.unanswered.take_if(|resize| {
+            // Just after a target is taken back, a read that lags behind the raise shows the same size.
+            let is_telling = !resize.repeated && (!is_lowering || self.read_at >= resize.at.plus(SETTLING));
+            (read == resize.size && is_telling) || self.read_at >= self.end_of_doubt(resize.at)
+        });
+    }
+
+    fn apply_write(&self, record: &mut GroupRecord, read: i64) -> i64 {
+        let Some(write) = &mut record.write else { return read };
+        // A resize without an answer gets time for a second try.
+        let allowed_seconds = if record.unanswered.is_some() && !write.accepted { RETRYING } else { SETTLING };
+        let lags = write.is_ahead_of(read);
+        let deadline = write.at.plus(allowed_seconds);
+        if self.read_at < deadline {
+            write.seen |= !lags;
+            return if lags { write.to } else { read };
+        }
+        if !write.seen && read == write.from && write.to > write.from {
+            let message = format!("the target did not become {} within {allowed_seconds} s", write.to);
+            record.fail("ResizeNotApplied", &message, deadline);
+        }
+        record.write = None;
+        read
+    }
+
+    /// A target also becomes unfilled when someone else raises it, or when an instance is lost.
+    fn date_target(&self, record: &mut GroupRecord, spec: &NodeGroup, reported: Option<&Failure>) {
+        let target = spec.target_size.unwrap_or_default();
+        if spec.unfilled() == 0 {
+            if record.write.is_none() {
+                record.resized_at = None;
+            }
+        } else if record.resized_at.is_none() || (target > record.target && record.write.is_none()) {
+            let failed_lately =
+                reported.and_then(|failure| failure.at).filter(|at| self.read_at < at.plus(10 * MINUTE));
+            record.resized_at = Some(failed_lately.map_or(self.read_at, |at| at.min(self.read_at)));
+        }
+    }
+
+    fn date_instances(&self, record: &mut GroupRecord, spec: &mut NodeGroup) {
+        let was_booting = std::mem::take(&mut record.booting);
+        let was_late = std::mem::take(&mut record.late);
+        for instance in &mut spec.instances {
+            let node = self.nodes.of(instance);
+            let id = &instance.provider_id;
+            let booting_since = was_booting.get(id);
+            let first_seen = booting_since.or(instance.launched_at).or(node.map(Node::created)).unwrap_or(self.read_at);
+            match node {
+                Some(node) => instance.node_name = node.name().clone(),
+                None => {
+                    record.booting.insert(id, first_seen);
+                    instance.launched_at = Some(first_seen);
+                }
+            }
+            let came_late =
+                record.given_up_at.is_some_and(|at| first_seen > at) && (node.is_none() || booting_since.is_none());
+            let was_late = !was_late.is_empty() && was_late.contains(&Digest::of(id));
+            instance.late = (was_late || came_late) && self.read_at < first_seen.plus(LATE_MEMORY);
+            record.late.extend(instance.late.then(|| Digest::of(id)));
+        }
+    }
+
+    fn track_failure(&self, record: &mut GroupRecord, spec: &NodeGroup, reported: Option<&Failure>) {
+        let unfilled_since = record.resized_at.filter(|_| spec.unfilled() > 0);
+        let reported = reported.zip(unfilled_since).and_then(|(failure, since)| {
+            let at = failure.at.unwrap_or(self.read_at);
+            (at >= since.plus(-CLOCK_SKEW)).then(|| (failure, at.min(self.read_at).max(since)))
+        });
+        if let Some((failure, at)) = reported {
+            record.fail(&failure.code, &failure.message, at);
+        } else if let Some(failure) = &record.failure {
+            let nodes = spec.alive().filter_map(|instance| self.nodes.of(instance));
+            let has_launched = nodes.filter(|node| node.is_ready()).any(|node| node.created() > failure.at);
+            let is_old = self.read_at > failure.at.plus(self.options.backoff(failure.count) + FAILURE_MEMORY);
+            if has_launched || is_old {
+                record.failure = None;
+            }
+        }
+        let provision = spec.provision(self.options);
+        let is_lost = |since: Time| {
+            record.failure.as_ref().is_some_and(|it| it.at >= since) || self.read_at >= since.plus(provision)
+        };
+        record.given_up_at =
+            unfilled_since.filter(|since| is_lost(*since)).map(|_| record.given_up_at.unwrap_or(self.read_at));
+    }
+}

@@ -1,0 +1,135 @@
+//! Puts the snapshot together.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::controls::{Controls, SETTINGS};
+use super::reconcile::Reconciler;
+use super::{NodesByInstance, ReconciledGroup, former_nodes};
+use crate::actuator::Flags;
+use crate::actuator::journal::{Journal, SETTLING};
+use crate::cloud::{CloudGroup, Discovered, Provider};
+use crate::model::api::{Snapshot, limits};
+use crate::model::k8s::well_known::DRAINING;
+use crate::model::k8s::{Effect, Node, Object, Pod, Taint};
+use crate::model::{Text, Time};
+
+/// The scheduler usually binds a new pod at once. One that it has not got to by then is planned for all the same.
+const SCHEDULERS_TURN: i64 = 3;
+
+pub struct Sources<'a> {
+    pub flags: &'a Flags,
+    pub provider: &'a dyn Provider,
+    pub controls: &'a Controls,
+    pub cloud: &'a Discovered,
+    /// What the last plan was made for.
+    pub previous: Option<&'a Snapshot>,
+    pub read_at: Time,
+    pub now: Time,
+    /// Nodes that are being removed. The watch may not show their taint yet.
+    pub removing: &'a HashSet<Text>,
+}
+
+/// The groups are in the order of the snapshot's.
+pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) -> (Snapshot, Vec<ReconciledGroup>) {
+    let Sources { flags, provider, now, .. } = *sources;
+    let mut options = flags.planning.options(&flags.removal);
+    options.steers = flags.steer;
+    options.scale_down.paused_until = journal.removals_paused_until;
+
+    let nodes = NodesByInstance::new(&snapshot, provider);
+    let reconciler = Reconciler {
+        options: &options,
+        read_at: sources.read_at,
+        write_lifetime: provider.write_lifetime(),
+        nodes: &nodes,
+    };
+    let mut reconciled = reconciler.reconcile(journal, &sources.cloud.groups);
+    former_nodes::keep_their_instances(&mut reconciled, sources.previous, journal, &snapshot);
+    spare_other_clusters(&mut reconciled, &sources.cloud.groups);
+    let waits_for_a_node = !flags.scale_up_from_zero && !snapshot.nodes.each().any(Node::is_ready);
+    for group in &mut reconciled {
+        if waits_for_a_node {
+            group.paused.get_or_insert_with(|| "the cluster has no Ready node, and --scale-up-from-zero is off".into());
+        }
+        adjust(group, sources);
+    }
+
+    drop_untried_pods(&mut snapshot, now);
+    for node in snapshot.nodes.iter_mut().filter(|node| sources.removing.contains(node.name()) && !node.is_draining()) {
+        Arc::make_mut(node).spec.taints.push(Taint {
+            key: DRAINING.into(),
+            effect: Effect::NoSchedule,
+            ..Taint::default()
+        });
+    }
+    snapshot.node_groups = reconciled.iter().map(|group| group.spec.clone()).collect();
+    snapshot.missing_groups.clone_from(&sources.cloud.missing);
+    recall(&mut snapshot, journal, now);
+    (Snapshot { now: Some(now), options, ..snapshot }, reconciled)
+}
+
+pub fn drop_untried_pods(snapshot: &mut Snapshot, now: Time) {
+    let is_untried = |pod: &Pod| {
+        pod.is_pending() && pod.unschedulable().is_none() && now < pod.metadata.created().plus(SCHEDULERS_TURN)
+    };
+    snapshot.pods.retain(|pod| !is_untried(pod));
+}
+
+/// Adds what earlier plans and drains found out.
+fn recall(snapshot: &mut Snapshot, journal: &mut Journal, now: Time) {
+    let timers =
+        snapshot.nodes.each().filter_map(|it| Some((it.name().clone(), journal.unneeded_since.get(it.name())?)));
+    snapshot.unneeded_since = timers.collect();
+    snapshot.bought_in_vain.clone_from(&journal.bought_in_vain);
+    // A drain sees such a pod before the watch may show it.
+    journal.returned_pods.retain(|key, at| {
+        now < at.plus(SETTLING) || snapshot.pods.each().any(|pod| key.split_once('/') == Some(pod.id()))
+    });
+    snapshot.returned_pods = journal.returned_pods.keys().cloned().collect();
+}
+
+/// Discovery by a common tag can find another cluster's groups, whose instances would seem never to have joined.
+fn spare_other_clusters(reconciled: &mut [ReconciledGroup], groups: &[CloudGroup]) {
+    let has_a_node =
+        |group: &ReconciledGroup| group.spec.instances.iter().any(|instance| !instance.node_name.is_empty());
+    let joined = reconciled.iter().zip(groups).filter(|(group, cloud)| !cloud.cluster.is_empty() && has_a_node(group));
+    let own: HashSet<_> = joined.map(|(_, cloud)| &cloud.cluster).collect();
+    for (group, CloudGroup { cluster, .. }) in reconciled.iter_mut().zip(groups) {
+        if !cluster.is_empty() && !own.contains(cluster) && !group.spec.instances.is_empty() {
+            let why = Text::from(format!(
+                "it is tagged for cluster {cluster}, of which no instance is a Node here; if that is this cluster, discover by its tag"
+            ));
+            group.spec.warnings.push(why.clone());
+            group.spec.scale_down.blocked = why;
+        }
+    }
+}
+
+fn adjust(group: &mut ReconciledGroup, sources: &Sources) {
+    let spec = &mut group.spec;
+    let flags = sources.flags;
+    let target = spec.target_size.unwrap_or_default();
+    spec.priority = sources.controls.priority(&spec.name, spec.priority);
+    if !flags.enforce_node_group_min_size {
+        spec.min_size = spec.min_size.min(target);
+    }
+    // The planner would refuse the whole snapshot.
+    if spec.unfilled() > limits::PLANNED_NODES as i64 {
+        spec.unusable = format!("its target of {target} is beyond what one plan can hold").into();
+    }
+    if let Some(why) = group.paused.as_ref().or(group.locked.as_ref()) {
+        // Its pods should go elsewhere, but not those that wait for nodes which are coming all the same.
+        if spec.unfilled() == 0 {
+            spec.suspended = true;
+        } else {
+            spec.max_size = target.max(spec.min_size);
+        }
+        spec.scale_down.blocked = why.clone();
+        spec.warnings.push(format!("scaling is paused: {why}").into());
+    }
+    if sources.controls.paused {
+        group.paused = Some(format!("ConfigMap {SETTINGS} pauses all scaling").into());
+    }
+}

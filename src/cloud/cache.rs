@@ -1,0 +1,114 @@
+//! Remembers answers from a cloud, whose request allowance is often shared by a whole account.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use tokio::time::{Instant, timeout};
+
+use super::error::CallError;
+
+/// One group's slow detail must not hold up the others for long.
+const LONGEST_CALL: Duration = Duration::from_secs(3);
+/// How long an error is remembered, so that a missing right or a hanging call is not met again by every group.
+const ERROR_AGE: Duration = Duration::from_secs(5);
+/// After a call that hung, none of its kind is made for this long: each group would wait for its own in turn.
+const PAUSE_AFTER_HANG: Duration = Duration::from_secs(15);
+/// How long past its time an answer stands in for one that cannot be had. After that it could mislead.
+const STAND_IN_AGE: Duration = Duration::from_secs(15 * 60);
+const UNUSED_AGE: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Cache<T> {
+    /// Each with when it was last used.
+    entries: Mutex<HashMap<String, (Instant, Shared<T>)>>,
+    last_hang: Mutex<Option<(Instant, CallError)>>,
+}
+
+/// Locked during a call, so that groups which need the same answer share one.
+type Shared<T> = Arc<tokio::sync::Mutex<Entry<T>>>;
+
+struct Entry<T> {
+    value: Option<(Instant, Arc<T>)>,
+    error: Option<(Instant, CallError)>,
+}
+
+/// A call failed. An older answer may still be of use.
+pub struct CacheMiss<T> {
+    pub error: CallError,
+    pub older: Option<Arc<T>>,
+}
+
+impl<T> Default for Cache<T> {
+    fn default() -> Self {
+        Self { entries: Mutex::default(), last_hang: Mutex::default() }
+    }
+}
+
+impl<T> Cache<T> {
+    pub async fn get(
+        &self,
+        action: &'static str,
+        key: &str,
+        max_age: Duration,
+        fetch: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<Arc<T>, CacheMiss<T>> {
+        let entry = self.entry(key);
+        let mut entry = entry.lock().await;
+        if let Some((_, value)) = entry.value.as_ref().filter(|(at, _)| at.elapsed() < max_age) {
+            return Ok(value.clone());
+        }
+        let error = match entry.error.as_ref().filter(|(at, _)| at.elapsed() < ERROR_AGE) {
+            Some((_, error)) => error.clone(),
+            None => match self.call(action, fetch).await {
+                Ok(value) => return Ok(entry.value.insert((Instant::now(), Arc::new(value))).1.clone()),
+                Err(error) => entry.error.insert((Instant::now(), error)).1.clone(),
+            },
+        };
+        let older = entry.value.as_ref().filter(|(at, _)| at.elapsed() < max_age.saturating_add(STAND_IN_AGE));
+        Err(CacheMiss { error, older: older.map(|(_, value)| value.clone()) })
+    }
+
+    async fn call(
+        &self,
+        action: &'static str,
+        fetch: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let last_hang = || self.last_hang.lock().unwrap_or_else(PoisonError::into_inner);
+        let recent_hang = last_hang().clone().filter(|(at, _)| at.elapsed() < PAUSE_AFTER_HANG);
+        if let Some((_, error)) = recent_hang {
+            return Err(error);
+        }
+        timeout(LONGEST_CALL, fetch).await.unwrap_or_else(|late| {
+            Err(last_hang().insert((Instant::now(), CallError::unanswered(action, late))).1.clone())
+        })
+    }
+
+    fn entry(&self, key: &str) -> Shared<T> {
+        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        if !entries.contains_key(key) {
+            entries.retain(|_, (used, _)| used.elapsed() < UNUSED_AGE);
+        }
+        let fresh = || (Instant::now(), Arc::new(Entry { value: None, error: None }.into()));
+        let (used, entry) = entries.entry(key.into()).or_insert_with(fresh);
+        *used = Instant::now();
+        entry.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_service_is_waited_for_once_and_its_last_answer_stands_in_for_a_while() {
+        let cache = Cache::default();
+        let hanging = async |key| cache.get("read", key, Duration::ZERO, std::future::pending()).await.err().unwrap();
+        assert!(cache.get("read", "known", Duration::ZERO, async { Ok(7) }).await.is_ok());
+
+        let began = Instant::now();
+        assert_eq!((hanging("known").await.older, hanging("other").await.older), (Some(Arc::new(7)), None));
+        assert_eq!(began.elapsed(), LONGEST_CALL);
+        tokio::time::sleep(STAND_IN_AGE).await;
+        assert_eq!(hanging("known").await.older, None);
+    }
+}

@@ -1,0 +1,71 @@
+//! What owners write on their groups, in the forms that tags and annotations have in common.
+//!
+//! Each error continues a sentence about the tag or annotation.
+
+use crate::model::api::NodeGroup;
+use crate::model::go::{parse_go_bool, parse_go_duration};
+use crate::model::k8s::{Effect, Taint};
+use crate::model::{Quantity, Text};
+use crate::spelling::nearest;
+
+pub const PAUSED: &str = "scaleplan/paused";
+const COST: &str = "scaleplan/hourly-cost";
+const PRIORITY: &str = "scaleplan/priority";
+
+/// Why the group is paused, given the value of [`PAUSED`]. Someone who mistypes the value still meant to pause.
+pub fn pause(kind_of_setting: &str, value: Option<&str>) -> Option<Text> {
+    let is_paused = value.is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
+    is_paused.then(|| format!("the {kind_of_setting} {PAUSED} pauses the group").into())
+}
+
+pub fn parse_taint(key: &str, value: &str, effect: &str) -> Result<Taint, &'static str> {
+    match effect.into() {
+        _ if key.is_empty() => Err("has a taint without a key"),
+        Effect::Unset | Effect::Other(_) => Err("needs the effect NoSchedule, NoExecute or PreferNoSchedule"),
+        effect => Ok(Taint { key: key.into(), value: value.into(), effect }),
+    }
+}
+
+pub fn parse_amount(value: &str) -> Result<Quantity, &'static str> {
+    value.parse().ok().filter(|amount: &Quantity| !amount.is_negative()).ok_or("is not a quantity such as 4 or 16Gi")
+}
+
+/// Applies one of scaleplan's own settings. Other keys pass.
+pub fn apply_own_setting(key: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
+    match key {
+        COST => {
+            let cost = value.parse().ok().filter(|cost: &f64| (0.0..1e9).contains(cost));
+            group.hourly_cost = Some(cost.ok_or("is not a price such as 0.192")?);
+        }
+        PRIORITY => group.priority = value.parse().map_err(|_| "is not a whole number")?,
+        PAUSED => parse_go_bool(value).map(drop).map_err(|_| "is neither true nor false, so the group is paused")?,
+        _ => {
+            if let Some(meant) = nearest(key, [COST, PRIORITY, PAUSED]) {
+                return Err(format!("is not read. Did you mean {meant}?"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Applies one of Cluster Autoscaler's per-group options.
+pub fn set_autoscaling_option(option: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
+    let unusable = |problem: String| format!("is ignored: {problem}");
+    let seconds =
+        || parse_go_duration(value).map(|it| Some(u32::try_from(it.as_secs()).unwrap_or(u32::MAX))).map_err(unusable);
+    let share = || value.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("is not a number from 0 to 1");
+    match option {
+        "scaledownutilizationthreshold" => group.scale_down.utilization_threshold = Some(share()?),
+        "scaledowngpuutilizationthreshold" => group.scale_down.gpu_utilization_threshold = Some(share()?),
+        "scaledownunneededtime" => group.scale_down.unneeded_seconds = seconds()?,
+        "scaledownunreadytime" => group.scale_down.unready_seconds = seconds()?,
+        "ignoredaemonsetsutilization" => {
+            group.scale_down.ignore_daemon_sets = Some(parse_go_bool(value).map_err(unusable)?)
+        }
+        "maxnodeprovisiontime" | "maxnodestartuptime" => {
+            group.provision_seconds = group.provision_seconds.max(seconds()?)
+        }
+        _ => return Err("is not an option of Cluster Autoscaler".into()),
+    }
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Watches one of the kinds in a snapshot, and keeps its objects as the model's slim types.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use anyhow::Result;
+use kube::api::ObjectMeta;
+use kube::runtime::watcher::Config;
+use kube::{Api, Client, Resource};
+use serde_json::value::RawValue;
+use tokio::sync::watch::Sender;
+
+use super::Activity;
+use super::prune::Watchable;
+use super::salvage::Salvaged;
+use super::watch::{Change, Key, Storable, Store};
+use crate::model::Text;
+use crate::model::api::UnreadableObject;
+use crate::model::k8s::Objects;
+
+/// Counts what a change from the first object to the second means for the loop.
+pub type Classifier<T> = fn(Option<&T>, &T, &mut Activity);
+
+pub struct SlimStore<T>(Store<Item<T>>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Item<T> {
+    object: Arc<T>,
+    problem: Option<Box<UnreadableObject>>,
+}
+
+impl<T: Watchable> SlimStore<T> {
+    pub fn start(client: &Client, activity: &Sender<Activity>, classify: Classifier<T>) -> Self {
+        let activity = activity.clone();
+        let count = move |change: Change<Item<T>>| {
+            activity.send_modify(|activity| {
+                activity.changes += 1;
+                match change {
+                    // The new list may hold pods that were refused while the watch was down.
+                    Change::Listed => activity.refusals += 1,
+                    Change::Applied { before, after } => {
+                        classify(before.map(|it| &*it.object), &after.object, activity)
+                    }
+                    Change::Deleted => {}
+                }
+            })
+        };
+        Self(Store::start(
+            Api::<Watched<T>>::all(client.clone()),
+            Config::default().fields(T::FIELDS),
+            T::PLURAL,
+            count,
+        ))
+    }
+
+    /// Those that could be read only in part are also added to `unreadable`.
+    pub fn objects(&self, unreadable: &mut Vec<UnreadableObject>) -> Result<Objects<T>> {
+        Ok(self.0.read(|items| {
+            unreadable.extend(items.values().filter_map(|item| item.problem.as_deref()).cloned());
+            items.values().map(|item| item.object.clone()).collect()
+        })?)
+    }
+}
+
+impl<T: Watchable> Storable for Watched<T> {
+    type Item = Item<T>;
+
+    fn into_item(self) -> (Key, Item<T>) {
+        let (namespace, name) = self.object.id();
+        let key = (Text::new(namespace), Text::new(name));
+        (key, Item { object: Arc::new(self.object), problem: self.problem })
+    }
+}
+
+/// Lets kube's watcher carry a slim type.
+#[derive(Clone, Debug)]
+struct Watched<T> {
+    metadata: ObjectMeta,
+    object: T,
+    problem: Option<Box<UnreadableObject>>,
+}
+
+impl<'de, T: Watchable> serde::Deserialize<'de> for Watched<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(deserializer)?;
+        let salvaged = Salvaged::<T>::from_raw::<D::Error>(json)?;
+        let problem = salvaged.problem().map(Box::new);
+        let mut object = salvaged.object;
+        let resource_version = Some(object.prune().to_string());
+        object.mark_own_fields(json.get());
+        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, object, problem })
+    }
+}
+
+impl<T: Watchable> Resource for Watched<T> {
+    type DynamicType = ();
+    type Scope = kube::core::DynamicResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        T::KIND.into()
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        T::GROUP.into()
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        T::PLURAL.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
