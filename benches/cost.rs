@@ -67,7 +67,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let services = |pending| Workload { pending, groups: 9, rules: Rules::None, ..Workload::default() };
     let zonal = Workload { groups: 27, rules: Rules::Mixed, ..services(1000) };
     let different = |pending| Workload { all_differ: true, ..services(pending) };
-    let rows: [(&str, Workload, Option<Preparation>); 11] = [
+    let rows: [(&str, Workload, Option<Preparation>); 12] = [
         ("tiny", different(10), None),
         ("small", services(100), None),
         ("services", services(2000), None),
@@ -75,6 +75,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ("gpus", Workload { rules: Rules::Gpus, ..zonal }, None),
         ("pairs", Workload { rules: Rules::Pairs, ..services(300) }, None),
         ("different", different(3000), None),
+        ("very many", different(20_000), None),
         ("many prices", Workload { groups: 300, ..different(1000) }, None),
         ("all apart", Workload { rules: Rules::AllApart, ..different(2000) }, None),
         ("planned again", zonal, Some(grow)),

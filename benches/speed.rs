@@ -29,7 +29,9 @@ impl Service {
 
     /// Returns whether the answer was a success, and how long it took.
     fn request(&self, line: &str, body: &str) -> Result<(bool, Duration)> {
-        let (began, mut stream, mut answer) = (Instant::now(), TcpStream::connect(&self.address)?, Vec::new());
+        let began = Instant::now();
+        let mut stream = TcpStream::connect(&self.address)?;
+        let mut answer = Vec::new();
         stream.write_all(format!("{line} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes())?;
         stream.write_all(body.as_bytes())?;
         stream.read_to_end(&mut answer)?;
@@ -80,7 +82,8 @@ fn alone(name: &str, body: &str) -> Result<()> {
 }
 
 fn together(name: &str, body: &str, clients: usize) -> Result<()> {
-    let (service, began) = (Service::start()?, Instant::now());
+    let service = Service::start()?;
+    let began = Instant::now();
     std::thread::scope(|scope| {
         let requests: Vec<_> = (0..clients).map(|_| scope.spawn(|| service.request("POST /v1/plan", body))).collect();
         let mut slowest = Duration::ZERO;
@@ -90,7 +93,8 @@ fn together(name: &str, body: &str, clients: usize) -> Result<()> {
         }
         let served =
             requests.into_iter().filter_map(|request| request.join().ok()?.ok()).filter(|answer| answer.0).count();
-        let (took, peak) = (began.elapsed(), service.peak_mebibytes()?);
+        let took = began.elapsed();
+        let peak = service.peak_mebibytes()?;
         println!("{name}: {served} of {clients} served in {took:.1?}, {peak} MiB, slowest /healthz {slowest:.0?}");
         Ok(())
     })

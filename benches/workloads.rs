@@ -160,7 +160,8 @@ impl Workload {
         let (groups, mut nodes): (Value, _) = (groups.collect(), Vec::new());
         let mut pods = self.pending_pods(&mut rng);
         for index in 0..self.nodes {
-            let (name, group) = (format!("node-{index}"), index % self.groups);
+            let name = format!("node-{index}");
+            let group = index % self.groups;
             nodes.push(json!({"metadata": {"name": name, "labels": {HOST: name, ZONE: zone(group)}}, "status": {"allocatable": room(group)}}));
             for slot in 0..self.pods_per_node {
                 let app = format!("old-{}-{slot}", index / 50);

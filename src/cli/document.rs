@@ -111,10 +111,12 @@ impl<'a> Part<'a> {
     fn line_of(&self, pointer: &str) -> Option<u64> {
         let documents = self.file.yaml::<Spanned<Outline>>().ok()?;
         let document = documents.get(self.document)?;
-        let (mut line, mut outline) = (document.referenced.line(), &document.value);
+        let mut line = document.referenced.line();
+        let mut outline = &document.value;
         for segment in pointer.split('/').skip(1).map(|segment| segment.replace("~1", "/").replace("~0", "~")) {
             let Some((_, child_line, child)) = outline.0.iter().find(|(key, ..)| *key == segment) else { break };
-            (line, outline) = (*child_line, child);
+            line = *child_line;
+            outline = child;
         }
         Some(line)
     }

@@ -20,7 +20,8 @@ pub fn render(plan: &Plan) -> String {
     } else {
         let header = ["GROUP", "SIZE", "NEW", "PODS", "CPU", "MEMORY", "COST/H"].map(String::from);
         lines.extend(columns(std::iter::once(header).chain(plan.scale_ups.iter().map(|it| row(plan, it))).collect()));
-        let (nodes, cost) = (counted(plan.summary.added_nodes, "node"), plan.summary.added_hourly_cost);
+        let nodes = counted(plan.summary.added_nodes, "node");
+        let cost = plan.summary.added_hourly_cost;
         let is_estimate = plan.scale_ups.iter().any(|it| template(plan, it).is_none_or(is_estimated));
         lines.push(format!("\nAdd {nodes} for {}{cost:.2} an hour.", if is_estimate { "about " } else { "" }));
     }
@@ -32,7 +33,8 @@ pub fn render(plan: &Plan) -> String {
         pods => format!("{}: {}.", counted(pods, "pending pod"), outcomes.join(", ")),
     });
 
-    let (removals, unneeded) = (&plan.scale_down.removals, &plan.scale_down.unneeded);
+    let removals = &plan.scale_down.removals;
+    let unneeded = &plan.scale_down.unneeded;
     if !unneeded.is_empty() {
         let names = listed(unneeded.iter().map(|it| &it.node));
         lines.push(format!(
@@ -62,7 +64,8 @@ fn is_estimated(template: &TemplateReport) -> bool {
 }
 
 fn row(plan: &Plan, scale_up: &ScaleUp) -> [String; 7] {
-    let (nodes, template) = (&scale_up.nodes, template(plan, scale_up));
+    let nodes = &scale_up.nodes;
+    let template = template(plan, scale_up);
     let share = |resource| {
         let room = template?.allocatable.get(resource).filter(|room| room.millis() > 0)?.millis() as f64;
         let used: f64 = nodes.iter().filter_map(|node| node.requested.get(resource)).map(|it| it.millis() as f64).sum();

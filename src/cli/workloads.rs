@@ -39,7 +39,8 @@ pub fn expand(mut manifests: Manifests, snapshot: &mut Snapshot) -> Result<Vec<S
         if owners.iter().any(|it| deployments.contains(&(it.kind.clone(), namespace.clone(), it.name.clone()))) {
             continue;
         }
-        let (wanted, present) = (replicas(workload), live.get(&id(workload)).copied().unwrap_or(0));
+        let wanted = replicas(workload);
+        let present = live.get(&id(workload)).copied().unwrap_or(0);
         if wanted as usize + snapshot.pods.len() > limits::PODS {
             bail!("{kind} {namespace}/{name} asks for {wanted} pods; the limit is {} in all", limits::PODS);
         }
@@ -90,7 +91,8 @@ fn live_pods(snapshot: &Snapshot) -> HashMap<(Text, Text, Text), u32> {
 }
 
 fn replicas(workload: &Workload) -> u32 {
-    let (spec, status) = (&workload.spec, &workload.status);
+    let spec = &workload.spec;
+    let status = &workload.status;
     if workload.kind != "Job" {
         return spec.replicas.unwrap_or(1);
     }
@@ -132,8 +134,8 @@ fn add_stateful_pods(workload: &Workload, template: &Pod, names: &mut HashSet<St
         }
         for template in &workload.spec.claim_templates {
             let volume = template.metadata.name.clone();
-            let (name, namespace) =
-                (Text::from(format!("{volume}-{}", pod.metadata.name)), pod.metadata.namespace.clone());
+            let name = Text::from(format!("{volume}-{}", pod.metadata.name));
+            let namespace = pod.metadata.namespace.clone();
             pod.spec.volumes.retain(|other| other.name != volume);
             let source = Arc::new(ClaimSource { name: name.clone() });
             pod.spec.volumes.push(Volume { name: volume, claim: Some(source), ..Volume::default() });
@@ -183,7 +185,8 @@ fn assume_provisioning(claims: impl Iterator<Item = usize>, snapshot: &mut Snaps
             let binding_mode = BindingMode::WaitForFirstConsumer;
             assumed.insert(name.clone(), StorageClass { metadata, binding_mode, ..class.cloned().unwrap_or(unknown) });
             let claim = Arc::make_mut(&mut snapshot.claims[index]);
-            (claim.spec.storage_class, claim.metadata.annotations) = (Some(name), Default::default());
+            claim.spec.storage_class = Some(name);
+            claim.metadata.annotations = Default::default();
         }
     }
     let note = "new claims are assumed to get their volumes wherever their pods go";

@@ -53,7 +53,8 @@ impl<'a> Daemons<'a> {
         let mut sets: Vec<_> = sets
             .filter(|set| set.metadata.deleted.is_none() && set.spec.template.spec.node_name.is_empty())
             .map(|set| {
-                let (namespace, template) = (set.metadata.namespace(), &set.spec.template);
+                let namespace = set.metadata.namespace();
+                let template = &set.spec.template;
                 let template_requests = requests::of_spec(&template.spec);
                 let mut requests = template_requests.clone();
                 requests.raise_to(&live[&(namespace, &set.metadata.name)]);

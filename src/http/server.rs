@@ -39,7 +39,8 @@ pub async fn listen(address: &str) -> Result<TcpListener> {
 /// Serves until `shutdown` completes, then lets the requests under way finish.
 pub async fn serve(listener: TcpListener, tls: Option<Tls>, router: Router, shutdown: impl Future<Output = ()>) {
     let (stop, stopping) = watch::channel(());
-    let (mut connections, mut shutdown) = (JoinSet::new(), pin!(shutdown));
+    let mut connections = JoinSet::new();
+    let mut shutdown = pin!(shutdown);
     loop {
         tokio::select! {
             () = &mut shutdown => break,
@@ -47,7 +48,9 @@ pub async fn serve(listener: TcpListener, tls: Option<Tls>, router: Router, shut
             accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
                 Ok((stream, _)) => {
                     let _ = stream.set_nodelay(true);
-                    let (acceptor, router, stopping) = (tls.as_ref().map(Tls::acceptor), router.clone(), stopping.clone());
+                    let acceptor = tls.as_ref().map(Tls::acceptor);
+                    let router = router.clone();
+                    let stopping = stopping.clone();
                     connections.spawn(async move {
                         let Some(acceptor) = acceptor else { return converse(stream, router, stopping).await };
                         if let Ok(Ok(stream)) = timeout(LONGEST_HEAD, acceptor.accept(stream)).await {

@@ -126,7 +126,8 @@ pub fn continue_trace(span: &Span, headers: &HeaderMap) {
 
 /// Completes on SIGTERM or SIGINT. The signals are caught from the moment of the call.
 pub fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

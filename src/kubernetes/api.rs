@@ -265,7 +265,8 @@ impl Kubernetes for ApiServer {
     }
 
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction> {
-        let (namespace, name) = (pod.metadata.namespace(), &pod.metadata.name);
+        let namespace = pod.metadata.namespace();
+        let name = &pod.metadata.name;
         let eviction = json!({
             "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": namespace, "name": name},
             // Its replacement may have the same name, on another node.

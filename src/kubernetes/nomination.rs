@@ -25,7 +25,8 @@ pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<Nom
             None => json!({"op": "remove", "path": FIELD}),
         },
     ]);
-    let (namespace, name) = (pod.metadata.namespace(), &pod.metadata.name);
+    let namespace = pod.metadata.namespace();
+    let name = &pod.metadata.name;
     let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status?fieldManager={MANAGER}");
     let Err(error) = patch(client, &path, &operations).await else { return Ok(NominationResult::Written) };
     match Refusal::of(&error) {

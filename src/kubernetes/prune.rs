@@ -62,7 +62,8 @@ fn keep<T>(items: &mut Vec<T>, is_needed: impl FnMut(&T) -> bool) {
 
 fn prune_pod(pod: &mut Pod) {
     prune_spec(&mut pod.spec);
-    let (spec, status) = (&pod.spec, &mut pod.status);
+    let spec = &pod.spec;
+    let status = &mut pod.status;
     let is_resizing = status.conditions.iter().any(|condition| condition.kind == "PodResizePending");
     keep(&mut status.conditions, |it| it.kind == "PodResizePending" || (it.kind == "PodScheduled" && !it.holds()));
     for statuses in [&mut status.containers, &mut status.init_containers] {

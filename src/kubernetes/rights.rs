@@ -83,7 +83,8 @@ pub fn to_steer() -> Right {
 
 /// Each missing right, in words. An access review changes nothing.
 pub async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>> {
-    let (reviews, mut missing) = (Api::<SelfSubjectAccessReview>::all(client.clone()), Vec::new());
+    let reviews = Api::<SelfSubjectAccessReview>::all(client.clone());
+    let mut missing = Vec::new();
     for (right, verb) in rights.iter().flat_map(|right| right.verbs.iter().map(move |verb| (right, verb))) {
         let (resource, subresource) = right.resource.split_once('/').unwrap_or((&right.resource, ""));
         let review = serde_json::from_value(json!({"spec": {"resourceAttributes": {

@@ -112,7 +112,8 @@ fn scaled(whole: &str, fraction: &str, doublings: u32, exponent: i64) -> i128 {
     let before_point = point.clamp(0, count) as usize;
 
     // Long multiplication of the digits after the point, from the right. The carry is their whole part.
-    let (mut carry, mut inexact) = (0u64, false);
+    let mut carry = 0u64;
+    let mut inexact = false;
     let leading_zeros = std::iter::repeat_n(0, point.clamp(-20, 0).unsigned_abs() as usize);
     for digit in digits().rev().take(count as usize - before_point).chain(leading_zeros) {
         let product: u64 = (digit << doublings) + carry;

@@ -72,8 +72,8 @@ impl Admission {
             return Err(too_large());
         }
         let mut permits = vec![self.requests.clone().try_acquire_owned().map_err(|_| busy())?];
-        let (mut bytes, deadline) =
-            (Vec::with_capacity(SMALL_BODY.min(expected as usize)), Instant::now() + LONGEST_UPLOAD);
+        let mut bytes = Vec::with_capacity(SMALL_BODY.min(expected as usize));
+        let deadline = Instant::now() + LONGEST_UPLOAD;
         loop {
             let frame = timeout_at(deadline.min(Instant::now() + LONGEST_SILENCE), body.frame())
                 .await
@@ -107,7 +107,8 @@ fn busy() -> Problem {
 }
 
 fn too_slow() -> Problem {
-    let (silence, upload) = (LONGEST_SILENCE.as_secs(), LONGEST_UPLOAD.as_secs());
+    let silence = LONGEST_SILENCE.as_secs();
+    let upload = LONGEST_UPLOAD.as_secs();
     Problem::new(
         StatusCode::REQUEST_TIMEOUT,
         format!("the body paused for {silence} s, or took over {upload} s in all"),

@@ -50,7 +50,8 @@ pub async fn plan(State(service): State<Arc<Service>>, headers: HeaderMap, body:
     let (reply, answer) = oneshot::channel();
     tokio::task::spawn_blocking(move || {
         // Held here, so that a client which hangs up does not free the thread's place while it still works.
-        let (_permits, _span) = (permits, span.entered());
+        let _permits = permits;
+        let _span = span.entered();
         let began = Instant::now();
         let (json, snapshot) = match read(body) {
             Ok(snapshot) => (decide(&service, &snapshot, began), Some(snapshot)),

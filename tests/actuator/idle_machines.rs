@@ -148,9 +148,19 @@ async fn a_node_that_joins_while_a_write_could_still_end_it_gets_no_pod() {
 
 #[tokio::test(start_paused = true)]
 async fn an_instance_whose_node_was_deleted_stays_while_it_has_a_volume() {
+    // On AWS the hostname label is not the Node's name, and local volume drivers have labels of their own.
+    for key in ["kubernetes.io/hostname", "topology.topolvm.io/node"] {
+        lose_a_node_whose_volume_is_tied_by(key).await;
+    }
+}
+
+async fn lose_a_node_whose_volume_is_tied_by(key: &str) {
     let mut rig = running(vec![Group { target: 1, ..group("g", 1.0) }], "--scale-down-enabled=false").await;
     let name = rig.world().machines.keys().next().unwrap().clone();
-    let here = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [name]}]});
+    let labels = rig.world().node_mut(&name).metadata.labels.with([(key.into(), "host-1".into())]);
+    rig.world().node_mut(&name).metadata.labels = labels;
+    rig.pass(60).await;
+    let here = json!({"matchExpressions": [{"key": key, "operator": "In", "values": ["host-1"]}]});
     let spec = json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}});
     let volumes =
         json!({"persistentVolumes": [{"metadata": {"name": "disk"}, "spec": spec, "status": {"phase": "Bound"}}]});

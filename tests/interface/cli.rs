@@ -149,3 +149,11 @@ fn completions_name_the_flags() {
     let output = Command::new(env!("CARGO_BIN_EXE_scaleplan")).args(["completions", "bash"]).output().unwrap();
     assert!(String::from_utf8(output.stdout).unwrap().contains("--explain"));
 }
+
+#[test]
+fn what_a_caller_knows_beyond_the_objects_reaches_the_plan() {
+    let known = "missingNodeGroups: [gone]\nunreadableObjects: [{kind: PodDisruptionBudget, name: odd}]";
+    let plan = plan(&[GROUP, known]);
+    let codes: Vec<_> = plan["warnings"].as_array().unwrap().iter().map(|warning| &warning["code"]).collect();
+    assert!(codes.contains(&&json!("NodeGroupNotFound")) && codes.contains(&&json!("UnreadableObject")), "{codes:?}");
+}

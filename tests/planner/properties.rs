@@ -1,10 +1,12 @@
 //! What must hold for any snapshot. `SEEDS=5000 cargo test` tries more of them.
 
+use std::collections::BTreeMap;
+
 use scaleplan::Plan;
 use serde_json::{Value, json};
 
 use crate::naive::{bind, least_cost, objections};
-use crate::random::{Cluster, Node, Pod};
+use crate::random::{Cluster, Node, Pod, ZONES};
 use crate::{applied, outcomes, plan, reversed, seeds};
 
 #[test]
@@ -77,20 +79,62 @@ fn planning_again_adds_nothing_and_order_does_not_matter() {
     }
 }
 
+/// The fewest of `added` nodes that a cloud which fills the emptiest zone can put in `zone`.
+fn sure_to_land(mut sizes: [usize; 3], added: usize, zone: usize) -> usize {
+    let before = sizes[zone];
+    for _ in 0..added {
+        let emptiest = (0..3).min_by_key(|other| (sizes[*other], *other == zone)).unwrap();
+        sizes[emptiest] += 1;
+    }
+    sizes[zone] - before
+}
+
 #[test]
-fn a_pod_that_needs_a_zone_is_sure_of_it() {
+fn a_pod_that_needs_a_zone_gets_a_node_that_is_sure_to_land_there() {
+    let mut zonal_nodes = 0;
     for (seed, mut rng) in seeds() {
-        let mut cluster = Cluster::new(&mut rng);
-        cluster.groups.iter_mut().for_each(|group| group.zones = vec!["a", "b", "c"]);
-        for scale_up in plan(&cluster.snapshot()).scale_ups {
-            for zone in ["a", "b", "c"] {
-                let needs_zone =
-                    |key: &String| cluster.pending.iter().any(|it| key.ends_with(&it.name) && it.zone == Some(zone));
+        let mut cluster = Cluster { nodes: Vec::new(), max_nodes: None, ..Cluster::new(&mut rng) };
+        let mut members = BTreeMap::new();
+        for group in &mut cluster.groups {
+            let sizes = ZONES.map(|_| rng.usize(..=1));
+            for (zone, _) in ZONES.into_iter().zip(sizes).filter(|(_, size)| *size == 1) {
+                let name = format!("{}-{zone}", group.template.name);
+                let filler = Pod { name: format!("on-{name}"), app: 9, cpu: group.template.cpu, ..Pod::default() };
+                cluster.nodes.push(Node { name, zone, pods: vec![filler], ..group.template.clone() });
+                group.target += 1;
+            }
+            group.zones = ZONES.to_vec();
+            group.max = 500;
+            members.insert(group.template.name.clone(), sizes);
+        }
+        let mut snapshot = cluster.snapshot();
+        for group in snapshot["nodeGroups"].as_array_mut().unwrap() {
+            let own = cluster.nodes.iter().filter(|node| node.name.starts_with(group["name"].as_str().unwrap()));
+            group["instances"] = own.map(|node| json!({"nodeName": node.name})).collect();
+        }
+        let found = plan(&snapshot);
+        let pod = |key: &String| cluster.pending.iter().find(|pod| *key == format!("default/{}", pod.name)).unwrap();
+
+        for scale_up in &found.scale_ups {
+            for (index, zone) in ZONES.into_iter().enumerate() {
+                let needs_zone = |key| pod(key).zone == Some(zone);
                 let needed = scale_up.nodes.iter().filter(|node| node.pods.iter().any(needs_zone)).count();
-                assert!(needed <= scale_up.nodes.len() / 3, "seed {seed}: {scale_up:?}");
+                let sure = sure_to_land(members[scale_up.node_group.as_str()], scale_up.nodes.len(), index);
+                assert!(needed <= sure, "seed {seed}: {scale_up:?}");
+                zonal_nodes += needed;
             }
         }
+        let is_avoided = |app| cluster.pending.iter().any(|pod| pod.avoids.is_some_and(|(other, _)| other == app));
+        for refused in found.rejections.iter().flat_map(|rejection| &rejection.pods).map(pod) {
+            let has_topology = refused.avoids.is_some() || refused.joins.is_some() || refused.spreads.is_some();
+            let fits = |node: &Node| {
+                node.cpu >= refused.cpu && node.memory >= refused.memory && (refused.tolerates || !node.tainted)
+            };
+            let has_group = cluster.groups.iter().any(|group| fits(&group.template));
+            assert!(has_topology || is_avoided(refused.app) || !has_group, "seed {seed}: {refused:?} was refused");
+        }
     }
+    assert!(zonal_nodes > 50, "only {zonal_nodes} nodes had a pod that needs a zone");
 }
 
 #[test]

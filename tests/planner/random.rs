@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const HOST: &str = "kubernetes.io/hostname";
-const ZONES: [&str; 3] = ["a", "b", "c"];
+pub const ZONES: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Pod {

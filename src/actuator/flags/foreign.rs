@@ -87,7 +87,8 @@ const UNSUPPORTED: &[(&str, &str)] = &[
 
 /// Returns the arguments for the parser, and the needless flags.
 pub fn sort(arguments: impl IntoIterator<Item = String>) -> Result<(Vec<String>, Vec<String>)> {
-    let (mut own, mut needless) = (Vec::new(), Vec::new());
+    let mut own = Vec::new();
+    let mut needless = Vec::new();
     let mut arguments = arguments.into_iter().peekable();
     while let Some(argument) = arguments.next() {
         let (name, value) =

@@ -140,7 +140,8 @@ mod tests {
         let mut journal = parse(FORMAT_2).unwrap();
         let sample = journal.groups["spot"].clone();
         for node in 0..nodes {
-            let (name, time) = (format!("{node:n>253}"), Time::now().plus(node));
+            let name = format!("{node:n>253}");
+            let time = Time::now().plus(node);
             let record = journal.groups.entry(format!("{:g>255}", node % 200).into()).or_insert_with(|| sample.clone());
             record.late.insert(Digest::of(&name));
             if node % 2 == 0 { &mut record.booting } else { &mut journal.unneeded_since }.insert(&name, time);

@@ -178,7 +178,8 @@ impl Describer {
         }
         let mut launches = Vec::new();
         for (data, version) in sources {
-            let (name, image) = (&data.instance_type, &data.image_id);
+            let name = &data.instance_type;
+            let image = &data.image_id;
             let instance_type = match name.is_empty() {
                 true => data.instance_requirements.as_ref().map(|_| None)?,
                 false => Some(

@@ -90,8 +90,8 @@ mod tests {
     use super::*;
 
     fn tagged(tags: &[(&str, &str)]) -> NodeGroup {
-        let (mut group, keys) =
-            (NodeGroup::default(), tags.iter().map(|tag| tag.0.replace("T/", TEMPLATE)).collect::<Vec<_>>());
+        let mut group = NodeGroup::default();
+        let keys = tags.iter().map(|tag| tag.0.replace("T/", TEMPLATE)).collect::<Vec<_>>();
         apply(keys.iter().zip(tags).map(|(key, tag)| (key.as_str(), tag.1)), &mut group);
         group
     }

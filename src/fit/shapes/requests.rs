@@ -74,7 +74,8 @@ fn of_containers(spec: &PodSpec, resize: Option<Resize>, name: &str) -> Option<Q
     };
     let sum = |a: Option<Quantity>, b: Option<Quantity>| a.zip(b).map(|(a, b)| a + b).or(a).or(b);
 
-    let (mut sidecars, mut peak) = (None, None);
+    let mut sidecars = None;
+    let mut peak = None;
     for container in &spec.init_containers {
         if container.is_sidecar() {
             sidecars = sum(sidecars, lasting(container));

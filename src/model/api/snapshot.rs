@@ -76,7 +76,9 @@ impl Snapshot {
             // Outside Kubernetes objects only a group's taints can have one. Its index depends on the input's order.
             let (index, rest) = miss.pointer.trim_start_matches("/nodeGroups/").split_once('/').unwrap_or_default();
             if let Some(group) = index.parse().ok().and_then(|index: usize| snapshot.node_groups.get(index)) {
-                (miss.object, miss.pointer) = (format!("group {}", group.name), format!("/{rest}"));
+                let pointer = format!("/{rest}");
+                miss.object = format!("group {}", group.name);
+                miss.pointer = pointer;
             }
         }
         Ok(Self { near_misses, ..snapshot })
@@ -89,7 +91,8 @@ impl Snapshot {
 
     /// Checks the limits, and that names are unique.
     pub fn validate(&self) -> Result<(), InvalidSnapshot> {
-        let (groups, pods) = (self.node_groups.len(), self.pods.each().map(|pod| pod.copies()).sum::<usize>());
+        let groups = self.node_groups.len();
+        let pods = self.pods.each().map(|pod| pod.copies()).sum::<usize>();
         if groups > limits::GROUPS {
             let message = format!("{groups} node groups; the limit is {}", limits::GROUPS);
             return Err(InvalidSnapshot::new("/nodeGroups", message));

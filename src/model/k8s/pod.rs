@@ -151,7 +151,8 @@ impl Pod {
 
     /// `namespace/name` of each copy.
     pub fn keys(&self) -> impl Iterator<Item = String> {
-        let (namespace, name) = (self.metadata.namespace(), &self.metadata.name);
+        let namespace = self.metadata.namespace();
+        let name = &self.metadata.name;
         (0..self.copies()).map(move |copy| match self.replicas {
             Some(_) => format!("{namespace}/{name}-{copy}"),
             None => format!("{namespace}/{name}"),

@@ -80,7 +80,8 @@ impl Requirement {
 
 impl fmt::Display for Requirement {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (key, values) = (&self.key, listed(&self.values));
+        let key = &self.key;
+        let values = listed(&self.values);
         match (&self.operator, self.values.len()) {
             (Operator::In, 1) => write!(formatter, "{key}={values}"),
             (Operator::NotIn, 1) => write!(formatter, "{key}!={values}"),

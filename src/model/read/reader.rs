@@ -47,7 +47,8 @@ fn read_json<T: Read>(json: &str, mut reader: Reader) -> Result<(T, Vec<NearMiss
     match T::read(&mut deserializer, &mut reader).and_then(|value| deserializer.end().map(|()| value)) {
         Ok(value) => Ok((value, reader.near_misses)),
         Err(error) => {
-            let (line, column) = (error.line(), error.column());
+            let line = error.line();
+            let column = error.column();
             let message = error.to_string().replace(&format!(" at line {line} column {column}"), "");
             let too_deep = message == "recursion limit exceeded";
             let message = if too_deep { "nested more than 127 levels deep".into() } else { message };

@@ -106,7 +106,8 @@ impl<'a> Screening<'_, 'a> {
 
         let used = utilization(inventory, existing, own);
         if used.share > used.threshold {
-            let (share, threshold) = (100.0 * used.share, 100.0 * used.threshold);
+            let share = 100.0 * used.share;
+            let threshold = 100.0 * used.threshold;
             return Err(Stay::new(
                 KeptCode::NotUnderutilized,
                 format!("{share:.0}% of its {} is requested, above {threshold:.0}%", used.resource),

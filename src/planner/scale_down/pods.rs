@@ -22,7 +22,8 @@ pub enum Fate {
 }
 
 pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, has_budget: bool) -> Fate {
-    let (options, annotations) = (&inventory.snapshot.options.scale_down, &pod.metadata.annotations);
+    let options = &inventory.snapshot.options.scale_down;
+    let annotations = &pod.metadata.annotations;
     let holds = |why: &str| Fate::Holds(why.into());
     if pod.is_long_terminating(inventory.now) {
         return Fate::Ends;
@@ -87,7 +88,8 @@ pub struct Utilization {
 pub fn utilization(inventory: &Inventory, node: &ExistingNode, own: &GroupScaleDown) -> Utilization {
     let options = &inventory.snapshot.options.scale_down;
     let ignores_daemons = own.ignore_daemon_sets.unwrap_or(options.ignore_daemon_sets);
-    let (mut used, mut room) = (Amounts::default(), node.shape.traits.allocatable.clone());
+    let mut used = Amounts::default();
+    let mut room = node.shape.traits.allocatable.clone();
     for (pod, shape) in &node.pods {
         let traits = &inventory.rules.shape(*shape).traits;
         if (ignores_daemons && pod.is_daemon()) || (options.ignore_mirror_pods && pod.is_mirror()) {
@@ -102,6 +104,7 @@ pub fn utilization(inventory: &Inventory, node: &ExistingNode, own: &GroupScaleD
         return Utilization { resource: "GPUs", share: share(gpus), threshold };
     }
     let threshold = own.utilization_threshold.or(options.utilization_threshold).unwrap_or(0.5);
-    let (cpu, memory) = (share(Amounts::cpu), share(Amounts::memory));
+    let cpu = share(Amounts::cpu);
+    let memory = share(Amounts::memory);
     Utilization { resource: if cpu >= memory { "CPU" } else { "memory" }, share: cpu.max(memory), threshold }
 }

@@ -63,7 +63,8 @@ pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, mis
             "Start such a pod where there is room for both, or relax the required pod affinity.",
         ),
         Miss::Repelled(counter) => {
-            let (pods, domain) = (pods_of(case, *counter), domain(case, labels, *counter));
+            let pods = pods_of(case, *counter);
+            let domain = domain(case, labels, *counter);
             let message = if case.inventory.rules.counter(*counter).of_holders {
                 format!("a pod {domain} has an anti-affinity against pods with {pods}")
             } else {
@@ -76,7 +77,8 @@ pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, mis
             )
         }
         Miss::Skew { counter, here, least, max_skew, missing_domains } => {
-            let (pods, domain) = (pods_of(case, *counter), domain(case, labels, *counter));
+            let pods = pods_of(case, *counter);
+            let domain = domain(case, labels, *counter);
             let message = format!(
                 "spreads pods with {pods} by at most {max_skew}; there are {here} {domain}, and {least} in the emptiest domain"
             );

@@ -149,7 +149,8 @@ fn contradiction(case: &Case, offering: OfferingId) -> String {
     if let Some((template, writer)) = template.and_then(|it| Some((it, it.doubtful_taint_writer.as_ref()?)))
         && !fit::suits(promised, &case.demand.shape.traits)
     {
-        let (taints, source) = (listed(&template.taints), &template.taints_source);
+        let taints = listed(&template.taints);
+        let source = &template.taints_source;
         return format!("group {name:?} may not have the taint {taints}: it is only {source}, written by {writer:?}");
     }
     let misses = inventory.evidence(offering).map(|evidence| evidence.objections(&case.demand.shape.traits));
@@ -173,7 +174,9 @@ fn contradiction(case: &Case, offering: OfferingId) -> String {
     });
     let (promises, facts): (Vec<_>, Vec<_>) = sides.unzip();
     let age = node.metadata.created.map(|at| format!(", {} old,", rough_duration(inventory.now.seconds_since(at))));
-    let (promises, facts, age) = (listed(promises), listed(facts), age.unwrap_or_default());
+    let promises = listed(promises);
+    let facts = listed(facts);
+    let age = age.unwrap_or_default();
     format!("the template of group {name:?} has {promises}, but its newest node {:?}{age} has {facts}", node.name())
 }
 

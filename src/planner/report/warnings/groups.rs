@@ -1,0 +1,123 @@
+//! Warnings about one group.
+
+use super::resources::{lacks_unit, meant_resource};
+use crate::fit::{Amounts, NodeTraits};
+use crate::groups::{Daemons, MemberState, ResolvedGroup};
+use crate::model::api::Warning;
+use crate::model::api::WarningCode::{self, *};
+use crate::model::k8s::well_known::{ARCH, MEMORY, OS};
+use crate::planner::inventory::{GroupId, Inventory};
+use crate::planner::placement::Placement;
+use crate::words::{counted, listed, rough_duration};
+
+pub fn warnings(placement: &Placement, id: GroupId) -> Vec<Warning> {
+    let inventory = placement.problem().inventory;
+    let group = &inventory.groups[id];
+    let mut warnings = Vec::new();
+    let mut warn = |code, message: String| {
+        warnings.push(Warning::of_group(code, group.name(), format!("Group {:?} {message}", group.name())));
+    };
+    of_declaration(group, &mut warn);
+    if group.invalid.is_none() {
+        of_size(inventory, group, &mut warn);
+        of_unmatched_node(group, &mut warn);
+    }
+    if let Some(offering) = inventory.offerings.of(id).next() {
+        of_daemons(inventory, &inventory.offerings[offering].shape.traits, &mut warn);
+    }
+    if placement.has_trial_node(id) {
+        warn(
+            TemplateInDoubt,
+            "has nodes that contradict its template for some pods; one new node will settle it.".into(),
+        );
+    }
+    warnings
+}
+
+fn of_unmatched_node(group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, String)) {
+    let mut stuck = group.members.iter().filter(|member| member.is_stuck());
+    let Some(node) = stuck.find_map(|member| member.possible_node) else { return };
+    let doubt = format!("Node {:?} matches no instance, and could be one of them", node.name());
+    let advice = format!("Check its providerID, {:?}", node.spec.provider_id);
+    warn(UnregisteredInstance, format!("keeps its instances without a Node: {doubt}. {advice}."));
+}
+
+fn of_declaration(group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, String)) {
+    for finding in &group.spec.warnings {
+        warn(ProviderWarning, format!("reports: {finding}"));
+    }
+    match (&group.invalid, &group.template) {
+        (Some(problem), _) => warn(InvalidNodeGroup, format!("cannot be used: {problem}.")),
+        (None, None) => {
+            warn(NoTemplate, "does not declare both cpu and memory, and has no working node to tell them.".into())
+        }
+        (None, Some(template)) => {
+            if let Some((memory, _)) = template.allocatable.get(MEMORY).filter(|(memory, _)| lacks_unit(*memory)) {
+                warn(NearMiss, format!("has {memory} bytes of memory. Is a unit such as Gi missing?"));
+            }
+        }
+    }
+    for name in group.spec.template.allocatable.keys().filter(|name| !Amounts::counts(name)) {
+        warn(NearMiss, format!("declares {name:?}, which no pod can request.{}", meant_resource(name)));
+    }
+}
+
+fn of_size(inventory: &Inventory, group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, String)) {
+    let target = group.target;
+    let health = &group.health;
+    if target > 0 && group.members.is_empty() && group.size == 0 && group.spec.resized_at.is_none() {
+        let advice = "If they exist already, name them in instances or selector, or say fullNodes.";
+        warn(TargetWithoutMembers, format!("has a target of {target} but no members. {advice}"));
+    }
+    if health.unfilled > 0 {
+        let age = match group.spec.resized_at {
+            Some(at) => format!("asked for {} ago", rough_duration(inventory.now.seconds_since(at))),
+            None => "with no resizedAt to tell for how long".into(),
+        };
+        let fate = if health.expected > 0 { "counted as empty nodes on their way" } else { "not expected to come" };
+        warn(
+            UnfilledTarget,
+            format!("lacks {} of its target of {target}, {age}; that is {fate}.", counted(health.unfilled, "node")),
+        );
+    }
+    if target < group.size {
+        warn(
+            TargetBelowMembers,
+            format!("has {} members but a target of {target}, so raising it may bring no node.", group.size),
+        );
+    }
+    let nodeless = group.members.iter().filter(|member| member.node.is_none());
+    let overdue: Vec<_> = nodeless.clone().filter(|it| it.state == MemberState::Overdue).map(|it| it.name()).collect();
+    if !overdue.is_empty() {
+        warn(
+            UnregisteredInstance,
+            format!("has {} that never became a Node: {}.", counted(overdue.len(), "instance"), listed(overdue.iter())),
+        );
+    }
+    let undated = nodeless.filter(|it| !it.terminating && it.instance.is_some_and(|it| it.launched_at.is_none()));
+    let undated: Vec<_> = undated.map(|member| format!("{:?}", member.name())).collect();
+    if !undated.is_empty() {
+        let names = listed(undated);
+        warn(
+            InstanceWithoutNode,
+            format!("names {names} with no Node and no launchedAt, which counts as an empty node on its way."),
+        );
+    }
+}
+
+/// Most daemon sets select on the operating system, which a hand-written template easily leaves out.
+fn of_daemons(inventory: &Inventory, node: &NodeTraits, warn: &mut impl FnMut(WarningCode, String)) {
+    let missing: Vec<_> =
+        [(OS, "linux"), (ARCH, "amd64")].into_iter().filter(|(key, _)| !node.labels.contains(key)).collect();
+    let labels = node.labels.with(missing.iter().map(|(key, value)| ((*key).into(), (*value).into())));
+    let usual = NodeTraits { labels, ..node.clone() };
+    let left_out = inventory.daemon_sets.iter().filter(|set| {
+        let traits = &inventory.rules.shape(set.shape).traits;
+        !Daemons::selects(traits, node) && Daemons::selects(traits, &usual)
+    });
+    let left_out = listed(left_out.map(|set| &set.name));
+    if !left_out.is_empty() {
+        let keys = listed(missing.iter().map(|(key, _)| key));
+        warn(DaemonSetNotCounted, format!("is not charged for {left_out}, since its template lacks the label {keys}."));
+    }
+}

@@ -1,0 +1,57 @@
+//! Warnings about pending pods.
+
+use std::collections::BTreeMap;
+
+use super::resources::{lacks_unit, meant_resource};
+use crate::fit::Amounts;
+use crate::model::Quantity;
+use crate::model::api::Warning;
+use crate::model::api::WarningCode::{NearMiss, NoRequests, SchedulerDisagrees};
+use crate::model::k8s::well_known::PODS;
+use crate::planner::inventory::Inventory;
+use crate::planner::problem::Problem;
+use crate::words::listed;
+
+pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
+    let mut pods = BTreeMap::<_, Vec<_>>::new();
+    for pending in inventory.pending.iter().filter(|pending| !pending.is_displaced()) {
+        let spec = &pending.pod.spec;
+        let requests = &inventory.rules.shape(pending.shape).traits.requests;
+        let mut note = |code, problem: String| pods.entry((code, problem)).or_default().push(&pending.key);
+        let lists = spec.all_containers().flat_map(|it| [&it.resources.requests, &it.resources.limits]);
+        for name in lists.flat_map(|list| list.keys()).filter(|name| !Amounts::counts(name)) {
+            note(NearMiss, format!("The scheduler does not count the resource {name:?}.{}", meant_resource(name)));
+        }
+        if requests.iter().all(|(name, _)| name == PODS) {
+            note(NoRequests, "No resources are requested, so only a pod slot is needed.".into());
+        } else if lacks_unit(Quantity::from_units(requests.memory())) {
+            note(
+                NearMiss,
+                "Less than 1Mi of memory is requested. A bare number is bytes, and m is a thousandth of one.".into(),
+            );
+        }
+    }
+    let warnings = pods.into_iter().map(|((code, problem), mut pods)| {
+        pods.dedup();
+        Warning::of_pod(code, pods[0], format!("Pod {}: {problem}", listed(&pods)))
+    });
+    warnings.collect()
+}
+
+pub fn of_scheduler(problem: &Problem) -> impl Iterator<Item = Warning> {
+    let inventory = problem.inventory;
+    problem.existing_room.now.iter().filter_map(|(pod, node)| {
+        let pending = &inventory.pending[*pod];
+        let verdict = pending.pod.unschedulable()?;
+        let waited = inventory.now.seconds_since(verdict.since.unwrap_or(pending.pod.metadata.created()));
+        let node = inventory.nodes[*node].node.name();
+        let message = || {
+            format!(
+                "Pod {} seems to fit node {node:?}, but the scheduler keeps refusing it: {:.600}",
+                pending.key, verdict.message
+            )
+        };
+        (waited >= inventory.snapshot.options.grace())
+            .then(|| Warning::of_pod(SchedulerDisagrees, &pending.key, message()))
+    })
+}
