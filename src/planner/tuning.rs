@@ -1,25 +1,79 @@
 //! The numbers that trade a plan's cost against the time to find it. No plan's validity depends on them.
+//!
+//! Each names its evidence. A row in quotes is one of `cargo bench --no-default-features --bench cost`, run with only
+//! that number changed. A step is one pod tried on one node.
 
+// Filling one node: `solver/fill.rs`.
+
+/// How many demands compete for a node's next place. With 6, "different" costs 0.4% more. With 96, "all apart" takes
+/// 2.3 times as long.
 pub const FILL_WINDOW: usize = 24;
+/// How many demands are looked at to fill that window. With 1,600, "different" takes 1.8 times as long, at no gain.
 pub const FILL_SCAN_LIMIT: usize = 400;
+/// After this many refusals for other reasons than room, a node counts as full. With 2, "zonal" costs 0.3% more. With
+/// 1,000, "all apart" takes 13 times as long.
 pub const FILL_REFUSALS: usize = 16;
+/// How many demands that need a node for each pod are offered a node first. With none, "zonal" costs 0.3% more.
 pub const FILL_ONE_PER_NODE_DEMANDS: usize = 16;
+/// In the local search, chance raises a pod's appeal by up to this multiple. With none, "pairs" costs 0.2% more.
 pub const FILL_NOISE: f64 = 2.5;
+/// How many demands that must share a node with a pod get room beside it. With none, "pairs" refuses four times as many.
 pub const FOLLOWERS: usize = 64;
+
+// Choosing the next node: `solver/pack.rs`, `merit.rs` and `first_fit.rs`.
+
+/// How many kinds of node are filled on trial. With 3, "many prices" costs 1% more. With all, it costs 0.6% less and
+/// takes 4.3 times as long.
 pub const CLASS_TRIALS: usize = 12;
+/// In the local search, chance raises a kind's merit by up to this share. With none, "small" costs 0.2% more.
 pub const CLASS_NOISE: f64 = 0.6;
+/// A pod that starts a node first tries the gaps of this many of the latest. With all, "very many" takes 15% longer and
+/// costs 0.1% less, and the time grows with the square of the burst.
 pub const RECENT_NODES: usize = 256;
-pub const IMPROVE_STEPS: usize = 15_000;
+
+// Making a packing cheaper: `scale_up/values.rs`, `improve.rs` and `exhaustive.rs`.
+
+/// How often the pods are packed again with corrected values. With none, "services" costs 2% more. With 16, "zonal"
+/// costs 0.3% less and takes 1.4 times as long.
 pub const VALUE_ROUNDS: usize = 8;
+/// The steps of all those rounds. With 100,000, "zonal" costs 0.4% more. Without a bound, "different" costs 0.3% less
+/// and takes 6 times as long.
 pub const VALUE_STEPS: usize = 600_000;
+/// The steps of the local search. With none, "small" costs 0.4% more. With ten times as many, it costs 0.5% less and
+/// takes 5.5 times as long.
+pub const IMPROVE_STEPS: usize = 15_000;
+/// The most nodes that one of its rounds empties. With 1, "small" costs 0.4% more, and with 20, 0.3% more.
 pub const IMPROVE_NODES: usize = 5;
+/// The most pods for which every packing is tried. With none, the test `a_few_pods_get_the_cheapest_fleet` fails.
 pub const EXHAUSTIVE_PODS: usize = 12;
+/// The steps of that search. With 400 the same test fails; it has 7 pods, and 12 need far more.
 pub const EXHAUSTIVE_STEPS: usize = 40_000;
+
+// Finding a packing again: `scale_up/repair.rs`, `settle.rs` and `search.rs`.
+
+/// The steps without a gain after which a repair gives up. With none, "steered badly" costs 5.9% more, and with 4,000,
+/// 0.1% more.
 pub const REPAIR_STEPS: usize = 400_000;
+/// The same for a few nodes, whose arrangements are soon used up. With none, the test
+/// `a_pod_whose_room_was_taken_gets_the_room_that_the_others_left` fails.
 pub const REPAIR_TURNS_PER_NODE: usize = 50;
+/// What moving any pod costs, in mean nodes, so that one large pod moves rather than many tiny ones. Each move is a
+/// write to the API server. It changes no row's cost.
 pub const REPAIR_MOVE_COST: f64 = 0.02;
+/// A bound on the rounds in which pods that a new domain unseats are placed again. No row needs more than one.
 pub const SETTLE_ROUNDS: usize = 12;
+/// A bound on how often the next plan is run on this one's result. With none, the test
+/// `planning_again_adds_nothing_and_order_does_not_matter` fails.
 pub const REPLANS: usize = 8;
+
+// Steering pods that are spread over zones: `scale_up/steered_spread.rs`. The zonal burst of `benches/burst` measures these.
+
+/// How much more a plan may cost if it keeps siblings on different nodes.
 pub const PRICE_OF_KEEPING_APART: f64 = 0.02;
+/// Spare nodes, as a share of the cost of the nodes on which a pod can lose its room.
 pub const SPARE_SHARE: f64 = 0.05;
+
+// Scale-down: `scale_down/simulation.rs`.
+
+/// The steps for all nodes together. The 5,000 nodes of `cargo bench --bench speed` need a small part of it.
 pub const SCALE_DOWN_STEPS: usize = 100_000_000;

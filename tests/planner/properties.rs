@@ -174,7 +174,9 @@ fn of_team(team: &str, cluster: Cluster) -> Value {
 
 #[test]
 fn groups_and_pods_that_share_nothing_with_a_pod_change_nothing_for_it() {
-    for (seed, mut rng) in seeds() {
+    // In these two, a repair would draw on other teams' nodes if it could.
+    let with_repair = [555, 708].map(|seed| (seed, fastrand::Rng::with_seed(seed)));
+    for (seed, mut rng) in seeds().chain(with_repair) {
         let mut team = |name| of_team(name, Cluster::new(&mut rng).into_burst().with_uncertainty(&mut rng));
         let (own, others) = (team("mine"), [team("another"), team("yours")]);
         let mut all = own.clone();

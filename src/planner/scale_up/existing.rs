@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -37,6 +38,7 @@ pub fn use_existing_room<'a>(supply: &Supply<'a>, cluster: &mut Cluster) -> (Exi
     let ready = (0..inventory.nodes.len()).filter(|node| inventory.nodes[*node].availability == Availability::Ready);
     let unsteered = unsteered(inventory, cluster);
     room.now.extend(place(supply, cluster, &mut demands, ready.collect(), &unsteered));
+    room.now.extend(bind_steered_before_new_domains(inventory, cluster, &mut demands));
     room.soon = use_room_of_ending_pods(supply, cluster, &mut demands);
     (room, demands)
 }
@@ -56,6 +58,41 @@ fn unsteered(inventory: &Inventory, cluster: &Cluster) -> Vec<bool> {
         target => target.is_none(),
     };
     inventory.pending.iter().map(is_unsteered).collect()
+}
+
+/// A pod whose spread holds on its Ready target binds there now. Judged with the nodes to come, each a further domain, it
+/// might seem to need a new node.
+fn bind_steered_before_new_domains(
+    inventory: &Inventory,
+    cluster: &mut Cluster,
+    demands: &mut Vec<Demand>,
+) -> Vec<(PodId, NodeId)> {
+    let ready_target = |pod: &PodId| match inventory.pending[*pod].target? {
+        SteeringTarget::Existing(node) if inventory.nodes[node].availability == Availability::Ready => {
+            Some((*pod, node))
+        }
+        _ => None,
+    };
+    let spread = demands.iter().filter(|it| !it.shape.spread.is_empty() && !it.shape.traits.is_hopeless());
+    let mut waiting: Vec<_> = spread.flat_map(Demand::pods).filter_map(ready_target).collect();
+    let mut bound = Vec::new();
+    loop {
+        let before = bound.len();
+        waiting.retain(|&(pod, node)| {
+            let shape = inventory.pending[pod].shape;
+            let fits = cluster.misses(node, inventory.rules.shape(shape)).is_empty();
+            if fits {
+                cluster.add_pod(node, shape);
+                bound.push((pod, node));
+            }
+            !fits
+        });
+        if bound.len() == before {
+            break;
+        }
+    }
+    remove_placed(demands, &bound);
+    bound
 }
 
 /// As in a rolling update without surge, where each new pod waits for the room of an old one.
@@ -114,11 +151,14 @@ fn place(
     let mut oldest_first: Vec<_> =
         demands.iter().map(|it| it.pods().iter().copied().filter(|pod| takes_part[*pod])).collect();
     let placed: Vec<_> = places.into_iter().filter_map(|(node, id)| Some((oldest_first[id].next()?, node))).collect();
-    let mut has_place = vec![false; takes_part.len()];
-    placed.iter().for_each(|(pod, _)| has_place[*pod] = true);
-    demands.iter_mut().for_each(|demand| demand.retain_pods(|pod| !has_place[*pod]));
-    demands.retain(|demand| !demand.pods().is_empty());
+    remove_placed(demands, &placed);
     placed
+}
+
+fn remove_placed(demands: &mut Vec<Demand>, placed: &[(PodId, NodeId)]) {
+    let placed: HashSet<_> = placed.iter().map(|(pod, _)| *pod).collect();
+    demands.iter_mut().for_each(|demand| demand.retain_pods(|pod| !placed.contains(pod)));
+    demands.retain(|demand| !demand.pods().is_empty());
 }
 
 /// The scheduler keeps a nominated pod's room from pods of the same or a lower priority. So each priority's steered pods

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use super::attempt::try_on_top;
 use super::settle::complete;
 use crate::fit::{Forecasts, NodeId};
-use crate::planner::placement::{Placement, Role};
+use crate::planner::placement::Placement;
 use crate::planner::problem::{DemandId, Problem, Rank, Resource, Size, least_request};
 use crate::planner::solver::Strategy;
 use crate::planner::tuning;
@@ -61,9 +61,11 @@ impl<'s, 'a> Ejections<'s, 'a> {
         let problem = placement.problem();
         let cluster = placement.cluster();
         let least = least_request(&problem.demands)?;
-        let nodes = placement.nodes_where(|node| {
-            placement.role(node) != Role::Closed && (!placement.is_empty(node) || cluster.could_hold(node, &least))
-        });
+        // A node that none of these pods can use must not sway the weights or the draws.
+        let is_usable = |node| {
+            cluster.could_hold(node, &least) && (0..problem.demands.len()).any(|id| placement.might_admit(node, id))
+        };
+        let nodes = placement.nodes_where(|node| !placement.is_empty(node) || is_usable(node));
         let unplaced: Vec<_> =
             placement.shortages().flat_map(|id| std::iter::repeat_n(id, placement.unplaced(id))).collect();
         let needed: Size = unplaced.iter().map(|id| problem.demands[*id].size).sum();
