@@ -1,5 +1,7 @@
 //! Drops what the slim types hold but no rule needs, so that it neither fills memory nor counts as a change.
 
+use thin_vec::ThinVec;
+
 use super::nomination;
 use crate::model::Text;
 use crate::model::k8s::{
@@ -55,7 +57,7 @@ watchable! {
     PodDisruptionBudget: "policy" "poddisruptionbudgets", |_| {};
 }
 
-fn keep<T>(items: &mut Vec<T>, is_needed: impl FnMut(&T) -> bool) {
+fn keep<T>(items: &mut ThinVec<T>, is_needed: impl FnMut(&T) -> bool) {
     items.retain(is_needed);
     items.shrink_to_fit();
 }
@@ -94,7 +96,8 @@ fn prune_spec(spec: &mut PodSpec) {
 }
 
 fn prune_node(node: &mut Node) {
-    keep(&mut node.metadata.managed_fields, |entry| entry.owns_taints());
+    node.metadata.managed_fields.retain(|entry| entry.owns_taints());
+    node.metadata.managed_fields.shrink_to_fit();
     let is_ready = node.status.conditions.iter().any(|it| it.kind == "Ready" && it.holds());
     // A real node without conditions has not reported yet, unlike a hand-written one.
     let status = if is_ready { "True" } else { "False" };

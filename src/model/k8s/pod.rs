@@ -1,6 +1,8 @@
-//! Pods.
+//! Pods. They fill most of the memory, so a list that is mostly empty is a `ThinVec`, a third the size of a `Vec`.
 
 use std::sync::Arc;
+
+use thin_vec::ThinVec;
 
 use super::well_known::{DAEMON_SET_POD, MIRROR_POD, SAFE_TO_EVICT};
 use super::{Condition, LabelSelector, Metadata, NodeSelector, Present, Resources, Toleration, Volume};
@@ -36,17 +38,22 @@ kubernetes! {
         node_selector "nodeSelector": Labels,
         affinity "affinity": Option<Arc<Affinity>>,
         tolerations "tolerations": Vec<Toleration>,
-        spread "topologySpreadConstraints": Vec<SpreadConstraint>,
+        #[schema(value_type = Vec<SpreadConstraint>)]
+        spread "topologySpreadConstraints": ThinVec<SpreadConstraint>,
         containers "containers": Vec<Container>,
-        init_containers "initContainers": Vec<Container>,
+        #[schema(value_type = Vec<Container>)]
+        init_containers "initContainers": ThinVec<Container>,
         overhead "overhead": ResourceList,
         resources "resources": Option<Arc<Resources>>,
-        volumes "volumes": Vec<Volume>,
+        #[schema(value_type = Vec<Volume>)]
+        volumes "volumes": ThinVec<Volume>,
         termination_seconds "terminationGracePeriodSeconds": Option<i64>,
         host_network "hostNetwork": bool,
         host_users "hostUsers": Option<bool>,
-        scheduling_gates "schedulingGates": Vec<Present>,
-        resource_claims "resourceClaims": Vec<Present>,
+        #[schema(value_type = Vec<Present>)]
+        scheduling_gates "schedulingGates": ThinVec<Present>,
+        #[schema(value_type = Vec<Present>)]
+        resource_claims "resourceClaims": ThinVec<Present>,
         workload_ref "workloadRef": Option<Present>,
         scheduling_group "schedulingGroup": Option<Present>,
     }
@@ -54,9 +61,11 @@ kubernetes! {
     struct Container misplaced ["requests", "limits", "nodeSelector", "tolerations", "affinity", "hostPort", "volumes"] {
         name "name": Text,
         resources "resources": Resources,
-        ports "ports": Vec<Port>,
+        #[schema(value_type = Vec<Port>)]
+        ports "ports": ThinVec<Port>,
         restart_policy "restartPolicy": Text,
-        restart_rules "restartPolicyRules": Vec<RestartRule>,
+        #[schema(value_type = Vec<RestartRule>)]
+        restart_rules "restartPolicyRules": ThinVec<RestartRule>,
     }
 
     struct RestartRule {
@@ -107,9 +116,12 @@ kubernetes! {
     struct PodStatus {
         phase "phase": Phase,
         nominated_node "nominatedNodeName": Text,
-        conditions "conditions": Vec<Condition>,
-        containers "containerStatuses": Vec<ContainerStatus>,
-        init_containers "initContainerStatuses": Vec<ContainerStatus>,
+        #[schema(value_type = Vec<Condition>)]
+        conditions "conditions": ThinVec<Condition>,
+        #[schema(value_type = Vec<ContainerStatus>)]
+        containers "containerStatuses": ThinVec<ContainerStatus>,
+        #[schema(value_type = Vec<ContainerStatus>)]
+        init_containers "initContainerStatuses": ThinVec<ContainerStatus>,
         resources "resources": Option<Arc<Resources>>,
         allocated "allocatedResources": ResourceList,
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use smallvec::SmallVec;
+use thin_vec::ThinVec;
 
 use crate::model::api::limits;
 
@@ -206,6 +207,15 @@ impl<T: Read> Read for Arc<T> {
 impl<T: Read> Read for Vec<T> {
     fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Seed::<Self>::new(reader))
+    }
+}
+
+impl<T: Read> Read for ThinVec<T> {
+    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
+        let items = Vec::read(deserializer, reader)?;
+        let mut thin = Self::with_capacity(items.len());
+        thin.extend(items);
+        Ok(thin)
     }
 }
 
