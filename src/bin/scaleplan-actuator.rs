@@ -13,9 +13,9 @@ async fn main() -> ExitCode {
     let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
     match actuator::start(arguments).await {
         Ok(Exit::Stopped) => ExitCode::SUCCESS,
-        Ok(Exit::Checked(findings, is_complete)) => {
-            print!("{}", printable(&findings));
-            ExitCode::from(u8::from(!is_complete))
+        Ok(Exit::Checked(findings)) => {
+            print!("{}", printable(&findings.report));
+            ExitCode::from(u8::from(!findings.is_complete))
         }
         Err(error) => report(&error),
     }

@@ -10,20 +10,20 @@ pub enum ErrorClass {
     /// The cloud said no for another reason, and would again.
     Refused,
     /// It was turned away for now, as by throttling, or was never sent.
-    Passing,
+    Unavailable,
     /// The cloud had an error of its own. It may have acted on the call, but is done with it.
     Failed,
     /// Nothing tells what became of the call, and it may still be at work.
-    Unanswered,
+    Unknown,
 }
 
 impl ErrorClass {
     /// What the HTTP status alone tells. A server error may be a proxy's, which gave up while the cloud goes on.
     pub fn of_status(status: u16) -> Self {
         match status {
-            429 => Self::Passing,
+            429 => Self::Unavailable,
             400..500 => Self::Refused,
-            _ => Self::Unanswered,
+            _ => Self::Unknown,
         }
     }
 
@@ -32,7 +32,7 @@ impl ErrorClass {
         let mut causes = std::iter::successors(Some(error), |error| (*error).source());
         let is_unsent = causes
             .any(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>().is_some_and(|it| it.is_connect()));
-        if is_unsent { Self::Passing } else { Self::Unanswered }
+        if is_unsent { Self::Unavailable } else { Self::Unknown }
     }
 }
 
@@ -52,7 +52,7 @@ impl CallError {
             action,
             code: "NoAnswer".into(),
             message: format!("{:.300}", cause.to_string()),
-            class: ErrorClass::Unanswered,
+            class: ErrorClass::Unknown,
         }
     }
 
@@ -95,9 +95,9 @@ impl From<CallError> for WriteError {
             ErrorClass::Denied | ErrorClass::Refused => {
                 Self::Refused { code, message, lacks_right: class == ErrorClass::Denied }
             }
-            ErrorClass::Passing => Self::Unavailable(format!("{code}: {message}")),
+            ErrorClass::Unavailable => Self::Unavailable(format!("{code}: {message}")),
             ErrorClass::Failed => Self::Failed(format!("{code}: {message}")),
-            ErrorClass::Unanswered => Self::Unknown(format!("{code}: {message}")),
+            ErrorClass::Unknown => Self::Unknown(format!("{code}: {message}")),
         }
     }
 }

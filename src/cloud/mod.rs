@@ -22,8 +22,8 @@ mod provider;
 mod settings;
 mod write;
 
-pub use change::{Change, Checked, Target};
+pub use change::{AfterTerminate, Change, Checked};
 pub use error::WriteError;
 pub use group::{CloudGroup, Discovered};
-pub use provider::{LiveGroup, Provider, Rights, Written};
+pub use provider::{LiveGroup, Provider, Rights, WorkLeft, Written};
 pub use write::{Permit, rehearse, write};

@@ -36,9 +36,9 @@ pub trait LiveGroup: Send + Sync {
     /// Tests whether the write would be taken, as far as that can be known. It changes nothing.
     async fn rehearse(&self, change: Checked<'_>) -> Result<(), WriteError>;
 
-    /// Whether [`Self::prepare`] has to come before the write.
-    fn needs_preparation(&self, _change: Checked<'_>) -> bool {
-        false
+    /// Fails if the provider cannot make the change safely as things stand.
+    fn work_left(&self, _change: Checked<'_>) -> Result<WorkLeft, WriteError> {
+        Ok(WorkLeft::Write)
     }
 
     /// A write that ends no machine by itself, such as marking the one that is to go.
@@ -51,6 +51,14 @@ pub trait LiveGroup: Send + Sync {
     }
 
     async fn write(&self, change: Checked<'_>) -> Result<Written, WriteError>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkLeft {
+    /// An earlier write has landed, and the cloud has yet to act on it.
+    Nothing,
+    Write,
+    PrepareAndWrite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

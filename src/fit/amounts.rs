@@ -126,7 +126,7 @@ impl Amounts {
         self.combine(other, i64::max);
     }
 
-    /// Keeps what both have, so that whatever fits neither's lower bound fits neither.
+    /// Lowers each resource to the smaller of the two amounts.
     pub fn lower_to(&mut self, other: &Self) {
         for (mine, theirs) in self.basic.iter_mut().zip(other.basic) {
             *mine = theirs.min(*mine);

@@ -22,10 +22,10 @@ pub const FOLLOWERS: usize = 64;
 
 // Choosing the next node: `solver/pack.rs`, `merit.rs` and `first_fit.rs`.
 
-/// How many kinds of node are filled on trial. With 3, "many prices" costs 1% more. With all, it costs 0.6% less and
+/// How many classes of node are filled on trial. With 3, "many prices" costs 1% more. With all, it costs 0.6% less and
 /// takes 4.3 times as long.
 pub const CLASS_TRIALS: usize = 12;
-/// In the local search, chance raises a kind's merit by up to this share. With none, "small" costs 0.2% more.
+/// In the local search, chance raises a class's merit by up to this share. With none, "small" costs 0.2% more.
 pub const CLASS_NOISE: f64 = 0.6;
 /// A pod that starts a node first tries the gaps of this many of the latest. With all, "very many" takes 15% longer and
 /// costs 0.1% less, and the time grows with the square of the burst.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use scaleplan::cloud::{
-    Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, Target, WriteError, Written,
+    AfterTerminate, Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written,
 };
 use scaleplan::model::Time;
 use tokio::time::sleep;
@@ -18,7 +18,7 @@ pub const WRITE_LIFETIME: i64 = 240;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Resize(i64),
-    Terminate(String, Target),
+    Terminate(String, AfterTerminate),
 }
 
 /// A write that has been sent and has not landed yet.
@@ -54,7 +54,7 @@ impl World {
                     self.group(&group).target = size;
                     self.end_surplus(&group, sent_at);
                 }
-                Write::Terminate(instance, target) => self.terminate(&group, &instance, target),
+                Write::Terminate(instance, after) => self.terminate(&group, &instance, after),
             }
         }
     }
@@ -73,12 +73,12 @@ impl World {
         self.harms.extend(killed.iter().map(|pod| format!("{pod} was killed")));
     }
 
-    fn terminate(&mut self, group: &str, instance: &str, target: Target) {
+    fn terminate(&mut self, group: &str, instance: &str, after: AfterTerminate) {
         if self.wrote(&format!("terminate {instance}")) > 0 {
             self.harms.push(format!("{instance} was terminated twice"));
         }
         self.note(format!("terminate {instance}"));
-        self.group(group).target -= i64::from(target == Target::Decrement && self.machines.contains_key(instance));
+        self.group(group).target -= i64::from(after == AfterTerminate::Shrink && self.machines.contains_key(instance));
         self.end_machine(instance);
     }
 
@@ -118,8 +118,8 @@ impl LiveGroup for Live<'_> {
         let group = self.group.spec.name.as_str();
         let (change, latency) = match change.change() {
             Change::Resize { to, .. } => (Write::Resize(to), 0),
-            Change::Terminate { instance, target } => {
-                (Write::Terminate(instance.into(), target), link.with(|world| world.faults.terminate_seconds.1))
+            Change::Terminate { instance, after } => {
+                (Write::Terminate(instance.into(), after), link.with(|world| world.faults.terminate_seconds.1))
             }
         };
         let is_answered = link.with(|world| {

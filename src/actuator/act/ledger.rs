@@ -37,7 +37,7 @@ pub struct Ledger {
     store: Store,
     /// The groups that a task is writing to, or is about to.
     writing: HashSet<Text>,
-    /// By instance, node or group: when a write to it last failed that no timer or backoff holds back.
+    /// When a write last failed, by instance, node or group. It delays the retries that have no other backoff.
     failures: HashMap<Text, Instant>,
     logged_in_this_cycle: HashSet<String>,
     logged_in_last_cycle: HashSet<String>,

@@ -11,8 +11,12 @@ use crate::actuator::{Flags, journal};
 use crate::kubernetes::rights;
 use crate::words::counted;
 
-/// Returns the report, and whether nothing is missing.
-pub async fn check(flags: &Flags, connections: &Connections) -> Result<(String, bool)> {
+pub struct Findings {
+    pub report: String,
+    pub is_complete: bool,
+}
+
+pub async fn check(flags: &Flags, connections: &Connections) -> Result<Findings> {
     let mut config_maps = vec![(journal::NAME, true), (SETTINGS, false)];
     config_maps.extend(flags.write_status_configmap.then_some((flags.status_config_map_name.as_str(), true)));
     config_maps.extend(flags.uses_priorities().then_some((PRIORITIES, false)));
@@ -54,5 +58,5 @@ pub async fn check(flags: &Flags, connections: &Connections) -> Result<(String, 
     let is_complete = in_cluster.is_empty()
         && in_cloud.missing.is_empty()
         && discovered.is_ok_and(|found| !found.groups.is_empty() && found.missing.is_empty());
-    Ok((report, is_complete))
+    Ok(Findings { report, is_complete })
 }

@@ -1,4 +1,4 @@
-//! Makes the clients that the flags ask for. This is the only place that names the providers.
+//! Makes the clients that the flags ask for.
 
 use std::sync::Arc;
 

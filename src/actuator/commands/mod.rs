@@ -26,8 +26,7 @@ const LONGEST_SYNC: Duration = Duration::from_secs(120);
 
 pub enum Exit {
     Stopped,
-    /// The report of `--check`, and whether nothing is missing.
-    Checked(String, bool),
+    Checked(check::Findings),
 }
 
 /// `arguments` are without the program's name.
@@ -39,8 +38,7 @@ pub async fn start(arguments: impl IntoIterator<Item = String>) -> Result<Exit> 
     }
     let connections = connect(&flags).await?;
     if flags.check {
-        let (report, is_complete) = check::check(&flags, &connections).await?;
-        return Ok(Exit::Checked(report, is_complete));
+        return Ok(Exit::Checked(check::check(&flags, &connections).await?));
     }
     let shutdown = telemetry::shutdown_signal()?;
     let listener = listen(&flags.address).await?;

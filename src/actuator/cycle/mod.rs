@@ -27,8 +27,8 @@ use cloud_reads::CloudReads;
 use last_plan::LastPlan;
 use schedule::Schedule;
 
-/// After a write, so that a failed launch shows soon, and after a failure.
-const SECOND_LOOK: Duration = Duration::from_secs(2);
+/// The longest wait for the next cycle after a task ends, so that a failed launch shows soon, or after a cycle fails.
+const RECHECK_DELAY: Duration = Duration::from_secs(2);
 /// A launch that fails mostly does so within this many seconds.
 const QUICK_FAILURE: i64 = 10;
 const STANDBY_POLL: Duration = Duration::from_millis(500);
@@ -93,7 +93,7 @@ impl Loop {
 
     async fn finish_task(&mut self, done: Done) {
         self.cloud.forget();
-        self.schedule.run_within(SECOND_LOOK);
+        self.schedule.run_within(RECHECK_DELAY);
         let Some(mut term) = self.term.take() else { return };
         match term.finish(done).await {
             Ok(()) => self.term = Some(term),
@@ -137,7 +137,7 @@ impl Loop {
         self.context.loop_state().is_stalled = true;
         // A cloud that fails is often throttling, and is not asked again early.
         if !matches!(stall, Stall::Cloud(_)) {
-            self.schedule.run_within(SECOND_LOOK);
+            self.schedule.run_within(RECHECK_DELAY);
         }
         let (kind, error) = match stall {
             Stall::Kubernetes(error) => ("apiCallError", error),

@@ -86,7 +86,7 @@ const UNSUPPORTED: &[(&str, &str)] = &[
 ];
 
 /// Returns the arguments for the parser, and the needless flags.
-pub fn sort(arguments: impl IntoIterator<Item = String>) -> Result<(Vec<String>, Vec<String>)> {
+pub fn split_off_needless(arguments: impl IntoIterator<Item = String>) -> Result<(Vec<String>, Vec<String>)> {
     let mut own = Vec::new();
     let mut needless = Vec::new();
     let mut arguments = arguments.into_iter().peekable();

@@ -138,7 +138,7 @@ fn positive_duration(text: &str) -> Result<Duration, String> {
 impl Flags {
     /// Also returns the flags that were accepted but do nothing here. A `clap::Error` is for `main` to print.
     pub fn read(arguments: impl IntoIterator<Item = String>) -> Result<(Self, Vec<String>)> {
-        let (own, mut needless) = foreign::sort(arguments)?;
+        let (own, mut needless) = foreign::split_off_needless(arguments)?;
         let flags = Self::try_parse_from(std::iter::once("scaleplan-actuator".to_owned()).chain(own))?;
         for expander in flags.expander.iter().filter(|it| *it != "priority") {
             if !["least-waste", "most-pods", "least-nodes", "random", "price"].contains(&expander.as_str()) {

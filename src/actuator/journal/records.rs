@@ -32,7 +32,7 @@ records! {
         /// By node.
         unneeded_since: Timers,
         removals_paused_until: Option<Time>,
-        /// The last plan's.
+        /// Copied from the last plan, and sent back in the next snapshot.
         bought_in_vain: Vec<BoughtInVain>,
         /// By `namespace/name`: when each pod came back to the node that it had been evicted from.
         returned_pods: BTreeMap<Text, Time>,
@@ -52,7 +52,7 @@ records! {
         failure: Option<FailureRecord>,
         /// When the unfilled target was first taken for lost.
         given_up_at: Option<Time>,
-        /// The last plan's.
+        /// Copied from the last plan, and sent back in the next snapshot.
         join_failed_at: Option<Time>,
         /// The cloud's words when it refused to end an instance, until it ends one.
         denial: Option<Text>,

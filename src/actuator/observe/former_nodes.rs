@@ -7,7 +7,7 @@ use crate::actuator::journal::Journal;
 use crate::model::Text;
 use crate::model::api::{InstanceState, NodeGroup, Snapshot};
 use crate::model::k8s::well_known::HOSTNAME;
-use crate::model::k8s::{Node, Requirement};
+use crate::model::k8s::{Node, PersistentVolume};
 
 /// While a bound volume is tied to its former Node, an instance keeps a node name, and so is not ended.
 pub fn keep_their_instances(
@@ -19,7 +19,7 @@ pub fn keep_their_instances(
     for spec in groups.iter_mut().map(|group| &mut group.spec) {
         let Some(record) = journal.groups.get_mut(&spec.name) else { continue };
         let mut known = std::mem::take(&mut record.former_nodes);
-        known.retain(|_, value| ties(snapshot).any(|tie| tie.values.contains(value)));
+        known.retain(|_, value| is_asked_for(value, snapshot));
         if let Some(previous) = previous.filter(|_| !record.booting.is_empty()) {
             let lost = lost_nodes(spec, previous).into_iter();
             known.extend(lost.filter_map(|(instance, node)| Some((instance, tie_to(node, spec, snapshot)?))));
@@ -48,19 +48,23 @@ fn lost_nodes<'p>(group: &NodeGroup, previous: &'p Snapshot) -> Vec<(Text, &'p N
     lost.collect()
 }
 
-/// The requirements by which bound volumes could be tied to one node.
-fn ties(snapshot: &Snapshot) -> impl Iterator<Item = &Requirement> {
-    snapshot.volumes.each().filter(|volume| volume.status.phase == "Bound").flat_map(|volume| volume.node_ties())
+fn bound_volumes(snapshot: &Snapshot) -> impl Iterator<Item = &PersistentVolume> {
+    snapshot.volumes.each().filter(|volume| volume.status.phase == "Bound")
+}
+
+fn is_asked_for(value: &Text, snapshot: &Snapshot) -> bool {
+    bound_volumes(snapshot).flat_map(PersistentVolume::node_requirements).any(|it| it.values.contains(value))
 }
 
 /// The lost Node's name, or the value of a label of its own, if a bound volume asks for that.
 fn tie_to(lost: &Node, group: &NodeGroup, snapshot: &Snapshot) -> Option<Text> {
-    ties(snapshot).find_map(|tie| {
-        let is_own = |value: &&Text| {
-            let is_on_another = || snapshot.nodes.each().any(|node| node.metadata.labels.get(&tie.key) == Some(*value));
-            tie.key == HOSTNAME || !(group.gives_label(&tie.key) || is_on_another())
-        };
-        let label = lost.metadata.labels.get(&tie.key).filter(|value| tie.values.contains(value)).filter(is_own);
-        Some(lost.name()).filter(|name| tie.values.contains(name)).or(label).cloned()
+    if is_asked_for(lost.name(), snapshot) {
+        return Some(lost.name().clone());
+    }
+    bound_volumes(snapshot).flat_map(PersistentVolume::node_ties).find_map(|tie| {
+        let value = lost.metadata.labels.get(&tie.key).filter(|value| tie.values.contains(value))?;
+        let is_on_another = || snapshot.nodes.each().any(|node| node.metadata.labels.get(&tie.key) == Some(value));
+        let is_own = tie.key == HOSTNAME || !(group.gives_label(&tie.key) || is_on_another());
+        is_own.then(|| value.clone())
     })
 }

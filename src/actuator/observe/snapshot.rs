@@ -120,7 +120,7 @@ fn adjust(group: &mut ReconciledGroup, sources: &Sources) {
         spec.unusable = format!("its target of {target} is beyond what one plan can hold").into();
     }
     if let Some(why) = group.paused.as_ref().or(group.locked.as_ref()) {
-        // Its pods should go elsewhere, but not those that wait for nodes which are coming all the same.
+        // Suspending sends its pods elsewhere. If nodes are still coming, only cap its size, so that their pods wait.
         if spec.unfilled() == 0 {
             spec.suspended = true;
         } else {

@@ -16,8 +16,8 @@ pub fn of_answer(action: &'static str, status: u16, code: &str, message: &str) -
         ErrorClass::Refused if code.starts_with("AccessDenied") || code == "UnauthorizedOperation" => {
             ErrorClass::Denied
         }
-        ErrorClass::Refused if PASSING_CODES.iter().any(|part| code.contains(part)) => ErrorClass::Passing,
-        ErrorClass::Unanswered if !code.is_empty() => ErrorClass::Failed,
+        ErrorClass::Refused if PASSING_CODES.iter().any(|part| code.contains(part)) => ErrorClass::Unavailable,
+        ErrorClass::Unknown if !code.is_empty() => ErrorClass::Failed,
         class => class,
     };
     CallError { action, code: if code.is_empty() { "Error" } else { code }.into(), message: message.into(), class }
@@ -32,7 +32,7 @@ pub fn of_sdk<E: ProvideErrorMetadata + Error + 'static>(action: &'static str, e
     let lacks_credentials =
         std::iter::successors(error.source(), |it| (*it).source()).any(|it| it.is::<CredentialsError>());
     let class = if was_turned_away || lacks_credentials || matches!(error, SdkError::ConstructionFailure(_)) {
-        ErrorClass::Passing
+        ErrorClass::Unavailable
     } else {
         ErrorClass::of_silence(error)
     };

@@ -11,7 +11,9 @@ use super::clients::Clients;
 use super::describe::Describer;
 use super::rights::{self, RESIZE, Simulator, TERMINATE};
 use super::{Discovery, error, group};
-use crate::cloud::{Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, Target, WriteError, Written};
+use crate::cloud::{
+    AfterTerminate, Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written,
+};
 use crate::model::MINUTE;
 
 /// Groups whose details are read at once.
@@ -101,10 +103,10 @@ impl LiveGroup for LiveAsg<'_> {
                 answer.map_err(|it| error::of_sdk(RESIZE, &it))?;
                 Ok(Written::Done)
             }
-            Change::Terminate { instance, target } => {
+            Change::Terminate { instance, after } => {
                 let request =
                     writer.terminate_instance_in_auto_scaling_group().instance_id(self.aws.instance_id(instance));
-                let answer = request.should_decrement_desired_capacity(target == Target::Decrement).send().await;
+                let answer = request.should_decrement_desired_capacity(after == AfterTerminate::Shrink).send().await;
                 match answer.map_err(|it| error::of_sdk(TERMINATE, &it)) {
                     Ok(_) => Ok(Written::Done),
                     Err(error) if error.is_final() && error.message.contains("No managed instance found") => {

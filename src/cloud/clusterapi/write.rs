@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::group::ClusterObjects;
 use super::objects::Object;
 use crate::cloud::error::{CallError, ErrorClass};
-use crate::cloud::{Change, Checked, CloudGroup, LiveGroup, Target, WriteError, Written};
+use crate::cloud::{AfterTerminate, Change, Checked, CloudGroup, LiveGroup, WorkLeft, WriteError, Written};
 use crate::kubernetes::Refusal;
 
 pub const TIMEOUT: Duration = Duration::from_secs(10);
@@ -55,7 +55,7 @@ impl LiveObjects {
 
     /// `None` if the change needs no marks, or if there is nothing left to write.
     fn marking(&self, change: Checked) -> Result<Option<Marking<'_>>, WriteError> {
-        let Change::Terminate { instance, target: Target::Decrement } = change.change() else { return Ok(None) };
+        let Change::Terminate { instance, after: AfterTerminate::Shrink } = change.change() else { return Ok(None) };
         let Some(victim) = self.machine(instance) else { return Ok(None) };
         let mark_of = |machine: &Object| machine.annotation(&self.api_group, "delete-machine").map(str::to_owned);
         let others: Vec<_> = self.machines.iter().filter(|machine| machine.instance_id() != instance).collect();
@@ -92,7 +92,7 @@ impl LiveObjects {
         }
     }
 
-    /// Its set makes another. It is deleted only as it was read, so not if it has got a Node since.
+    /// Its set makes another. It is deleted only as it was read, so a Node that joins meanwhile is a conflict.
     async fn delete(&self, machine: &Object) -> Result<Written, WriteError> {
         let metadata = &machine.metadata;
         let as_read = Preconditions {
@@ -124,8 +124,15 @@ impl LiveGroup for LiveObjects {
         }
     }
 
-    fn needs_preparation(&self, change: Checked<'_>) -> bool {
-        matches!(self.marking(change), Ok(Some(_)))
+    fn work_left(&self, change: Checked<'_>) -> Result<WorkLeft, WriteError> {
+        Ok(match change.change() {
+            Change::Terminate { instance, .. } if self.machine(instance).is_none() => WorkLeft::Nothing,
+            Change::Terminate { after: AfterTerminate::Shrink, .. } => match self.marking(change)? {
+                Some(_) => WorkLeft::PrepareAndWrite,
+                None => WorkLeft::Nothing,
+            },
+            _ => WorkLeft::Write,
+        })
     }
 
     async fn prepare(&self, change: Checked<'_>) -> Result<(), WriteError> {
@@ -138,17 +145,17 @@ impl LiveGroup for LiveObjects {
 
     async fn undo_preparation(&self, change: Checked<'_>) -> Result<(), WriteError> {
         let Some(Marking { victim, .. }) = self.marking(change)? else { return Ok(()) };
-        self.set_mark(victim, None, &PatchParams::default()).await
+        let persons_mark = victim.annotation(&self.api_group, "delete-machine").filter(|mark| *mark != MARK);
+        self.set_mark(victim, persons_mark, &PatchParams::default()).await
     }
 
     async fn write(&self, change: Checked<'_>) -> Result<Written, WriteError> {
         match change.change() {
             Change::Resize { to, .. } => self.scale(to, &PatchParams::default()).await,
-            Change::Terminate { target: Target::Decrement, .. } => match self.marking(change)? {
-                Some(_) => self.scale(self.group.target() - 1, &PatchParams::default()).await,
-                None => Ok(Written::Done),
-            },
-            Change::Terminate { instance, target: Target::Keep } => match self.machine(instance) {
+            Change::Terminate { after: AfterTerminate::Shrink, .. } => {
+                self.scale(self.group.target() - 1, &PatchParams::default()).await
+            }
+            Change::Terminate { instance, after: AfterTerminate::Replace } => match self.machine(instance) {
                 Some(machine) => self.delete(machine).await,
                 None => Ok(Written::Done),
             },
@@ -166,8 +173,8 @@ async fn send<T>(request: impl Future<Output = kube::Result<T>>) -> Result<Writt
                 409 => return Ok(Written::Conflict),
                 404 => return Err(WriteError::Stale(message)),
                 // The credentials are read again after it.
-                401 => ErrorClass::Passing,
-                403 => ErrorClass::Denied,
+                401 => ErrorClass::Unavailable,
+                // A 403 is no `Denied`: it may be a webhook's, or for `delete` alone, which no drain needs.
                 _ => ErrorClass::of_status(code),
             };
             CallError { action: ACTION, code: reason, message: format!("{message:.300}"), class }

@@ -16,7 +16,7 @@ pub struct PodShape {
     /// The pods that its anti-affinity terms match.
     pub avoids: Vec<CounterId>,
     /// The pods that have its anti-affinity terms.
-    pub(super) holds: Vec<CounterId>,
+    pub(super) anti_affinity_owners: Vec<CounterId>,
     pub spread: Vec<Spread>,
 }
 

@@ -67,7 +67,10 @@ impl Rules {
                 .iter()
                 .map(|(matcher, key)| self.count(vec![matcher.as_incoming()], key, None, false))
                 .collect(),
-            holds: anti.iter().map(|(matcher, key)| self.count(vec![matcher.clone()], key, None, true)).collect(),
+            anti_affinity_owners: anti
+                .iter()
+                .map(|(matcher, key)| self.count(vec![matcher.clone()], key, None, true))
+                .collect(),
             spread: traits.spread.iter().map(|constraint| self.spread_of(&traits, constraint)).collect(),
             traits,
         }
@@ -148,7 +151,7 @@ impl Rules {
 
     /// The counters that such a pod raises where it is placed.
     pub fn counters_raised_by<'r>(&'r self, shape: &'r PodShape) -> impl Iterator<Item = CounterId> + 'r {
-        self.matches_of(shape).counted_by.iter().chain(&shape.holds).copied()
+        self.matches_of(shape).counted_by.iter().chain(&shape.anti_affinity_owners).copied()
     }
 
     #[inline]

@@ -33,6 +33,13 @@ pub struct Storage<'a> {
 /// What is wrong with a claim, and what to do.
 type Fault = (String, &'static str);
 
+struct ClaimLookup<'v> {
+    name: Text,
+    claim: Result<&'v PersistentVolumeClaim, Fault>,
+    /// The claim is made from the pod's own template.
+    is_ephemeral: bool,
+}
+
 impl<'a> Storage<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut free: Vec<_> = snapshot.volumes.each().filter(|it| it.metadata.deleted.is_none()).collect();
@@ -86,11 +93,11 @@ impl<'a> Storage<'a> {
             self.attach(in_tree(&volume.aws, &volume.gce, &volume.azure), &mut needs);
             claims.extend(self.claim_of(pod, volume));
         }
-        claims.sort_by_key(|(name, claim, _)| {
+        claims.sort_by_key(|ClaimLookup { name, claim, .. }| {
             (claim.as_ref().ok().map(|it| size(&it.spec.resources.requests)), name.clone())
         });
-        claims.dedup_by(|a, b| a.0 == b.0);
-        for (name, claim, is_ephemeral) in claims {
+        claims.dedup_by(|a, b| a.name == b.name);
+        for ClaimLookup { name, claim, is_ephemeral } in claims {
             let added = claim.and_then(|claim| self.add_claim(pod.namespace(), claim, is_ephemeral, &mut needs));
             if let Err((problem, remedy)) = added {
                 needs.unavailable.get_or_insert(Unavailable { claim: name, problem: problem.into(), remedy });
@@ -102,17 +109,13 @@ impl<'a> Storage<'a> {
         (needs != VolumeNeeds::default()).then(|| Box::new(needs))
     }
 
-    /// The claim's name, the claim, and whether it is the pod's own ephemeral one.
-    fn claim_of<'v>(
-        &'v self,
-        pod: &Metadata,
-        volume: &'v Volume,
-    ) -> Option<(Text, Result<&'v PersistentVolumeClaim, Fault>, bool)> {
+    fn claim_of<'v>(&'v self, pod: &Metadata, volume: &'v Volume) -> Option<ClaimLookup<'v>> {
         let find = |name: &str| self.claims.get(&(pod.namespace(), name)).copied();
         if let Some(source) = &volume.claim {
             let missing =
                 || ("is not in the snapshot".into(), "Create the claim, or send it in persistentVolumeClaims.");
-            return Some((source.name.clone(), find(&source.name).ok_or_else(missing), false));
+            let claim = find(&source.name).ok_or_else(missing);
+            return Some(ClaimLookup { name: source.name.clone(), claim, is_ephemeral: false });
         }
         let template = &volume.ephemeral.as_ref()?.template;
         let name = Text::from(format!("{}-{}", pod.name, volume.name));
@@ -121,7 +124,7 @@ impl<'a> Storage<'a> {
             Some(claim) if claim.metadata.controller().is_some_and(|owner| owner.name == pod.name) => Ok(claim),
             Some(_) => Err(("was not made for this pod".into(), "Delete that claim, or rename the pod's volume.")),
         };
-        Some((name, claim, true))
+        Some(ClaimLookup { name, claim, is_ephemeral: true })
     }
 
     fn add_claim(

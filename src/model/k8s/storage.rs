@@ -162,10 +162,14 @@ impl PersistentVolumeClaim {
 }
 
 impl PersistentVolume {
+    pub(crate) fn node_requirements(&self) -> impl Iterator<Item = &Requirement> {
+        let terms = self.spec.node_affinity.required.iter().flat_map(|affinity| &affinity.terms);
+        terms.flat_map(|term| term.expressions.iter().chain(&term.fields))
+    }
+
     /// The requirements of its node affinity that could single out one node, as those on zones cannot.
     pub(crate) fn node_ties(&self) -> impl Iterator<Item = &Requirement> {
-        let terms = self.spec.node_affinity.required.iter().flat_map(|affinity| &affinity.terms);
-        terms.flat_map(|term| term.expressions.iter().chain(&term.fields)).filter(|requirement| {
+        self.node_requirements().filter(|requirement| {
             let key = requirement.key.as_str();
             let name = key.rsplit('/').next().unwrap_or(key);
             let is_shared =

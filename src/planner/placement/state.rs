@@ -22,7 +22,7 @@ pub struct Placement<'c, 'a> {
     unplaced: Vec<usize>,
     sizes: GroupSizes<'a>,
     /// By group: the one node that may hold pods for which the group is doubtful, and how many it holds.
-    trial_nodes: Vec<Option<(NodeId, usize)>>,
+    probe_nodes: Vec<Option<(NodeId, usize)>>,
     /// These pods need a zone of which the group cannot be made sure.
     unsure_of_zone: HashSet<(DemandId, GroupId)>,
     log: Vec<Change>,
@@ -51,7 +51,7 @@ impl<'c, 'a> Placement<'c, 'a> {
             nodes: roles.map(|role| NodeUse { role, ..NodeUse::default() }).collect(),
             unplaced: problem.demands.iter().map(|demand| demand.pods().len()).collect(),
             sizes: GroupSizes::new(problem.supply),
-            trial_nodes: vec![None; problem.supply.groups.len()],
+            probe_nodes: vec![None; problem.supply.groups.len()],
             unsure_of_zone: HashSet::default(),
             log: Vec::new(),
         }
@@ -113,17 +113,18 @@ impl<'c, 'a> Placement<'c, 'a> {
         self.shortages().next().is_some()
     }
 
+    /// No node is free of charge, so the cost tells.
     pub fn has_new_nodes(&self) -> bool {
         self.sizes.cost_in_billionths() > 0
     }
 
-    pub fn has_trial_node(&self, group: GroupId) -> bool {
-        self.trial_nodes[group].is_some()
+    pub fn has_probe_node(&self, group: GroupId) -> bool {
+        self.probe_nodes[group].is_some()
     }
 
     /// Whether a node may be added for a pod that the group is doubtful for: not while one is coming anyway.
-    pub fn can_add_trial_node(&self, group: GroupId) -> bool {
-        !self.has_trial_node(group)
+    pub fn can_add_probe_node(&self, group: GroupId) -> bool {
+        !self.has_probe_node(group)
             && self.sizes.upcoming(group) == 0
             && !self.problem.supply.groups[group].has_starting_node
     }
@@ -199,7 +200,7 @@ impl Placement<'_, '_> {
             Role::Upcoming(offering) | Role::New(offering) => Some((offerings[offering].group, eligibility[offering])),
             Role::Starting(group) => {
                 // It has a name and a zone of its own, so only what is known against the whole group carries over.
-                let against_the_group = [Eligibility::Refuted, Eligibility::InVain, Eligibility::Doubtful];
+                let against_the_group = [Eligibility::Contradicted, Eligibility::InVain, Eligibility::Doubtful];
                 against_the_group
                     .into_iter()
                     .find(|it| eligibility[offerings.of(group)].contains(it))
@@ -228,7 +229,7 @@ impl Placement<'_, '_> {
         let is_eligible = match self.eligibility(node, demand) {
             None => !pod.traits.is_hopeless() && fit::suits(traits, &pod.traits),
             Some((group, Eligibility::Doubtful)) => {
-                self.trial_nodes[group].is_none_or(|(trial, _)| trial == node)
+                self.probe_nodes[group].is_none_or(|(trial, _)| trial == node)
                     && (self.role(node).offering().is_some() || fit::suits_apart_from_taints(traits, &pod.traits))
             }
             Some((_, eligibility)) => eligibility == Eligibility::Eligible,
@@ -397,7 +398,11 @@ impl<'a> Placement<'_, 'a> {
     }
 
     /// Runs `try_out` on this placement as one of `problem`, which is from [`Problem::with_demands`]. Nothing of it stays.
-    pub fn what_if<'p, T>(&mut self, problem: &'p Problem<'p>, try_out: impl FnOnce(&mut Placement<'_, 'p>) -> T) -> T
+    pub fn with_more_demands<'p, T>(
+        &mut self,
+        problem: &'p Problem<'p>,
+        try_out: impl FnOnce(&mut Placement<'_, 'p>) -> T,
+    ) -> T
     where
         'a: 'p,
     {
@@ -408,7 +413,7 @@ impl<'a> Placement<'_, 'a> {
             nodes: self.nodes.clone(),
             unplaced: self.unplaced.iter().copied().chain(further).collect(),
             sizes: self.sizes.clone(),
-            trial_nodes: self.trial_nodes.clone(),
+            probe_nodes: self.probe_nodes.clone(),
             unsure_of_zone: self.unsure_of_zone.clone(),
             log: Vec::new(),
         };
@@ -418,7 +423,11 @@ impl<'a> Placement<'_, 'a> {
     }
 
     /// Runs `try_out` on an empty placement of another problem, in this one's cluster. Nothing of it stays.
-    pub fn aside<'p, T>(&mut self, problem: &'p Problem<'p>, try_out: impl FnOnce(&mut Placement<'_, 'p>) -> T) -> T {
+    pub fn with_subproblem<'p, T>(
+        &mut self,
+        problem: &'p Problem<'p>,
+        try_out: impl FnOnce(&mut Placement<'_, 'p>) -> T,
+    ) -> T {
         let mut trial = Placement::new(problem, self.cluster);
         let result = try_out(&mut trial);
         trial.rollback(Checkpoint(0));
@@ -497,7 +506,7 @@ impl<'a> Placement<'_, 'a> {
         self.nodes[node].pods.insert(position, demand);
         self.unplaced[demand] -= 1;
         if let Some((group, Eligibility::Doubtful)) = self.eligibility(node, demand) {
-            self.trial_nodes[group].get_or_insert((node, 0)).1 += 1;
+            self.probe_nodes[group].get_or_insert((node, 0)).1 += 1;
         }
     }
 
@@ -507,7 +516,7 @@ impl<'a> Placement<'_, 'a> {
         self.cluster.remove_pod(node, self.problem.demands[demand].shape_id);
         self.unplaced[demand] += 1;
         if let Some((group, Eligibility::Doubtful)) = self.eligibility(node, demand) {
-            let trial = &mut self.trial_nodes[group];
+            let trial = &mut self.probe_nodes[group];
             *trial = trial.map(|(node, pods)| (node, pods - 1)).filter(|(_, pods)| *pods > 0);
         }
     }

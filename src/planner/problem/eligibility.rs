@@ -7,8 +7,8 @@ use foldhash::HashMap;
 
 use crate::fit::{self, Amounts, PodShape, PodTraits};
 use crate::groups::{Contradiction, Trust};
-use crate::model::Time;
 use crate::model::api::ZoneChoice;
+use crate::model::{Labels, Text, Time};
 use crate::planner::inventory::{GroupId, Inventory, Offering, OfferingId};
 
 /// Of one offering for one demand.
@@ -18,11 +18,12 @@ pub enum Eligibility {
     /// It may accept the pod. One node will tell.
     Doubtful,
     /// The template accepts the pod, but the nodes that came lately do not.
-    Refuted,
+    Contradicted,
     /// A node of the group came for the pod and could not take it.
     InVain,
     /// The cloud has been passing over this zone.
     ZoneSkipped,
+    /// The template does not accept the pod.
     Refused,
 }
 
@@ -61,7 +62,7 @@ impl<'a> EligibilityCache<'a> {
             match contradiction.trust(since, inventory.now) {
                 Trust::Sound => {}
                 Trust::Doubtful => Rc::make_mut(&mut eligibility)[offering] = Eligibility::Doubtful,
-                Trust::Refuted => Rc::make_mut(&mut eligibility)[offering] = Eligibility::Refuted,
+                Trust::Refuted => Rc::make_mut(&mut eligibility)[offering] = Eligibility::Contradicted,
             }
         }
         let all_skipped = || (0..inventory.groups.len()).flat_map(|group| skipped_zones(inventory, group)).collect();
@@ -115,7 +116,15 @@ fn node_rules_only(traits: &PodTraits) -> PodTraits {
         affinity: traits.affinity.clone(),
         volumes: traits.volumes.clone(),
         unsupported: traits.unsupported,
-        ..PodTraits::default()
+        // Listed one by one, so that a new trait cannot be dropped here unnoticed.
+        namespace: Text::default(),
+        labels: Labels::default(),
+        priority: 0,
+        expendable: false,
+        preempts: false,
+        terminating: false,
+        ports: Vec::new(),
+        anti_affinity: Vec::new(),
     }
 }
 

@@ -55,7 +55,7 @@ fn of_pending(placement: &mut Placement, outcomes: &Outcomes, pod: PodId) -> Exp
 
     let demand = placement.problem().demands.len();
     let problem = placement.problem().with_demands(demand_of_one(placement.problem(), pod));
-    let mut node_groups: Vec<_> = placement.what_if(&problem, |placement| {
+    let mut node_groups: Vec<_> = placement.with_more_demands(&problem, |placement| {
         // The groups are asked as if this pod were the last to be placed.
         place.into_iter().for_each(|node| placement.evict(node, pending.shape, demand));
         let verdict = |group: GroupId| {

@@ -52,7 +52,7 @@ fn would_be_tried_again(placement: &Placement, demand: &Demand, group: GroupId) 
     let pod = &demand.shape.traits;
     let offerings = || inventory.offerings.of(group);
     let is_contradicted = |id: OfferingId| {
-        matches!(demand.eligibility[id], Eligibility::Refuted | Eligibility::InVain | Eligibility::Doubtful)
+        matches!(demand.eligibility[id], Eligibility::Contradicted | Eligibility::InVain | Eligibility::Doubtful)
     };
     let is_offered = |id: OfferingId| {
         demand.eligibility[id] == Eligibility::Eligible && pod.requests.fits_in(&inventory.offerings[id].shape.room)

@@ -41,7 +41,7 @@ fn of_group(
         }
     }
     let mut terminations = shrinking.terminations;
-    // Where the group cannot shrink, its stuck instances would bar it for good. One at a time is tried anew.
+    // A group that cannot shrink would stay in backoff for good, so its stuck instances are replaced one at a time.
     if terminations.is_empty() && group.upcoming() == 0 && refuses_pods_in_backoff(group, rejections) {
         terminations.extend(stuck.last().map(|oldest| InstanceTermination {
             instance: oldest.name().into(),

@@ -40,7 +40,9 @@ pub fn remove_nodes(placement: &mut Placement) -> ScaleDown {
     if !candidates.is_empty() {
         let successors = Successors::of(placement.problem(), &candidates);
         let problem = successors.added_to(placement.problem());
-        placement.what_if(&problem, |placement| simulate(placement, &successors, &candidates, budgets, &mut result));
+        placement.with_more_demands(&problem, |placement| {
+            simulate(placement, &successors, &candidates, budgets, &mut result)
+        });
     }
     result.kept.sort_unstable_by(|a, b| (&a.node_group, &a.node).cmp(&(&b.node_group, &b.node)));
     result

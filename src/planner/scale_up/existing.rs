@@ -208,17 +208,29 @@ fn place_by_priority<'a>(
 fn placing_order(problem: &Problem) -> Vec<DemandId> {
     let mut order: Vec<_> =
         (0..problem.demands.len()).filter(|id| !problem.demands[*id].shape.traits.is_hopeless()).collect();
-    order.sort_by_key(|id| {
-        let demand = &problem.demands[*id];
-        let traits = &demand.shape.traits;
-        let is_choosy = traits.node_label_keys().next().is_some() || traits.requests.extended().next().is_some();
-        (
-            Reverse(traits.priority),
-            demand.choices > 0,
-            !is_choosy,
-            traits.preempts,
-            Reverse(demand.cost_share.to_bits()),
-        )
-    });
+    order.sort_by_key(|id| PlacingOrder::of(&problem.demands[*id]));
     order
+}
+
+/// The least goes first, and the fields are compared in order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PlacingOrder {
+    priority: Reverse<i32>,
+    could_get_a_new_node: bool,
+    takes_any_node: bool,
+    could_preempt: bool,
+    cost_share: Reverse<u64>,
+}
+
+impl PlacingOrder {
+    fn of(demand: &Demand) -> Self {
+        let traits = &demand.shape.traits;
+        Self {
+            priority: Reverse(traits.priority),
+            could_get_a_new_node: demand.choices > 0,
+            takes_any_node: traits.node_label_keys().next().is_none() && traits.requests.extended().next().is_none(),
+            could_preempt: traits.preempts,
+            cost_share: Reverse(demand.cost_share.to_bits()),
+        }
+    }
 }

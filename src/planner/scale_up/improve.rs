@@ -124,7 +124,7 @@ fn repack(placement: &mut Placement, nodes: &mut Vec<NodeId>, strategy: &Strateg
     steps
 }
 
-/// Moves a new node's pods to a cheaper kind of node, or to an equal one in a smaller zone or group.
+/// Moves a new node's pods to a cheaper class of node, or to an equal one in a smaller zone or group.
 fn move_to_better_group(placement: &mut Placement, node: NodeId, forecasts: &Forecasts) {
     let Role::New(home) = placement.role(node) else { return };
     let problem = placement.problem();

@@ -48,7 +48,7 @@ fn search_alone(placement: &mut Placement, part: &Part) -> Packing {
     let supply = whole.supply.restricted_to(&part.groups);
     let demands = part.demands.iter().map(|id| whole.demands[*id].clone().priced(&supply)).collect();
     let problem = Problem::new(&supply, whole.existing_room, demands);
-    placement.aside(&problem, |placement| {
+    placement.with_subproblem(&problem, |placement| {
         search(placement);
         Packing::of(placement)
     })

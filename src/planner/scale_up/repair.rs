@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use fastrand::Rng;
 
 use super::attempt::try_on_top;
-use super::settle::complete;
+use super::settle::pack_and_settle;
 use crate::fit::{Forecasts, NodeId};
 use crate::planner::placement::Placement;
 use crate::planner::problem::{DemandId, Problem, Rank, Resource, Size, least_request};
@@ -29,7 +29,7 @@ pub fn repair(placement: &mut Placement, strategy: &Strategy) {
         placement.vacate(&placement.nodes_where(|node| placement.role(node).is_new()));
         let has_gained = Ejections::new(placement, &strategy.forecasts).is_some_and(|search| search.run(placement));
         if has_gained {
-            complete(placement, strategy);
+            pack_and_settle(placement, strategy);
         }
         has_gained
     });

@@ -7,11 +7,11 @@
 use super::attempt::{try_instead, try_instead_if};
 use super::improve::improve;
 use super::repair::repair;
-use super::settle::complete;
+use super::settle::pack_and_settle;
 use super::steered::pack_around_targets;
 use super::steered_spread::add_spare_nodes;
 use super::strategies::pack_best;
-use super::upcoming::{add_upcoming_nodes, committed_sizes};
+use super::upcoming::{add_upcoming_nodes, committed_nodes};
 use crate::planner::placement::{Changes, Checkpoint, Packing, Placement, Score};
 use crate::planner::solver::Strategy;
 use crate::planner::tuning;
@@ -19,7 +19,7 @@ use crate::planner::tuning;
 /// The placement must be empty. Afterwards each group's planned nodes are its upcoming ones and those to add.
 pub fn search(placement: &mut Placement) {
     let start = placement.checkpoint();
-    let committed = committed_sizes(placement);
+    let committed = committed_nodes(placement);
     if !pack_around_targets(placement, &committed) {
         pack_afresh(placement, &committed);
     } else if placement.has_shortage() {
@@ -93,7 +93,7 @@ impl NextPlan {
         let copy_model = |placement: &mut Placement| {
             add_upcoming_nodes(placement, upcoming);
             copy_pods(&model.packing, placement);
-            complete(placement, &model.strategy);
+            pack_and_settle(placement, &model.strategy);
             improve(placement, &model.strategy);
         };
         if try_instead(placement, start, copy_model) {

@@ -1,4 +1,5 @@
-//! Makes a placement valid once all its nodes exist, and complete: no unplaced pod has a place that it was not given.
+//! Calls the solver until the placement is settled: it is valid once all its nodes exist, and no pod that is left out
+//! could have a place.
 
 use crate::fit::Forecasts;
 use crate::planner::placement::{Placement, Role};
@@ -7,7 +8,7 @@ use crate::planner::solver::{self, NodeList, Strategy, Task, zones};
 use crate::planner::tuning;
 
 /// Places the unplaced pods, on new nodes if need be, and settles the result. Returns the solver's steps.
-pub fn complete(placement: &mut Placement, strategy: &Strategy) -> usize {
+pub fn pack_and_settle(placement: &mut Placement, strategy: &Strategy) -> usize {
     place_unplaced(placement, strategy) + settle(placement, strategy)
 }
 

@@ -9,7 +9,7 @@ use super::attempt::try_instead;
 use super::forecast::{Domains, forecast};
 use super::improve::improve;
 use super::repair::repair;
-use super::settle::complete;
+use super::settle::pack_and_settle;
 use super::upcoming::add_upcoming_nodes;
 use crate::fit::{Forecasts, NodeId};
 use crate::model::Time;
@@ -43,7 +43,7 @@ pub fn pack_around_targets(placement: &mut Placement, upcoming: &[usize]) -> boo
 
 fn pack_the_rest(placement: &mut Placement, forecasts: Forecasts) {
     let strategy = Strategy::with_forecasts(forecasts);
-    complete(placement, &strategy);
+    pack_and_settle(placement, &strategy);
     repair(placement, &strategy);
     improve(placement, &strategy);
 }

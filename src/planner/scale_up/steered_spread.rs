@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::attempt::try_instead_if;
 use super::improve::improve;
-use super::settle::complete;
+use super::settle::pack_and_settle;
 use crate::fit::Spread;
 use crate::planner::inventory::{GroupId, OfferingId};
 use crate::planner::placement::{Checkpoint, Placement, Role, Score};
@@ -37,7 +37,7 @@ pub fn keep_siblings_apart(placement: &mut Placement, start: Checkpoint, strateg
         return;
     }
     let pack_apart = |placement: &mut Placement| {
-        complete(placement, &apart);
+        pack_and_settle(placement, &apart);
         improve(placement, &apart);
     };
     let is_affordable = |placement: &Placement, before: &Score| {

@@ -3,7 +3,7 @@
 use super::attempt::try_instead;
 use super::forecast::{Domains, forecast};
 use super::improve::improve;
-use super::settle::complete;
+use super::settle::pack_and_settle;
 use super::steered_spread::keep_siblings_apart;
 use super::values::correct_values;
 use crate::planner::placement::{Checkpoint, Placement};
@@ -14,7 +14,7 @@ pub fn pack_best(placement: &mut Placement) -> Strategy {
     let start = placement.checkpoint();
     let present = forecast(placement, Domains::Present);
     let mut best = Strategy::with_forecasts(forecast(placement, Domains::Possible));
-    let steps = complete(placement, &best);
+    let steps = pack_and_settle(placement, &best);
     // Opening further domains can cost more than staying in the present ones, or be impossible.
     if present != best.forecasts {
         try_strategy(placement, start, Strategy::with_forecasts(present), &mut best);
@@ -31,7 +31,7 @@ pub fn pack_best(placement: &mut Placement) -> Strategy {
 }
 
 fn try_strategy(placement: &mut Placement, start: Checkpoint, strategy: Strategy, best: &mut Strategy) {
-    if try_instead(placement, start, |placement| _ = complete(placement, &strategy)) {
+    if try_instead(placement, start, |placement| _ = pack_and_settle(placement, &strategy)) {
         *best = strategy;
     }
 }

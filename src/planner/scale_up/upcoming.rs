@@ -3,7 +3,7 @@
 use crate::planner::placement::{Placement, Role};
 
 /// By group: its upcoming nodes, and those that raise it to its minimum as far as the limits allow.
-pub fn committed_sizes(placement: &mut Placement) -> Vec<usize> {
+pub fn committed_nodes(placement: &mut Placement) -> Vec<usize> {
     let problem = placement.problem();
     let start = placement.checkpoint();
     for (id, group) in problem.supply.groups.iter().enumerate() {

@@ -1,11 +1,11 @@
-//! Learns what each pod is worth from a packing, and packs again with that.
+//! Corrects each pod's value from a packing, and packs again with that.
 //!
 //! The solver is greedy, so it uses up the pods that pack well and leaves the awkward ones for nodes that stay half empty.
 //! Sharing each node's price among its pods shows which those are. With a higher value they are placed earlier in the next
 //! packing, while there are still pods to fill their nodes. This is sequential value correction (Mukhacheva and Zalgaller).
 
 use super::attempt::try_instead;
-use super::settle::complete;
+use super::settle::pack_and_settle;
 use crate::planner::placement::{Checkpoint, Placement};
 use crate::planner::solver::Strategy;
 use crate::planner::tuning;
@@ -21,7 +21,7 @@ pub fn correct_values(placement: &mut Placement, start: Checkpoint, best: &mut S
         let strategy = Strategy { values: std::mem::take(&mut values), ..best.clone() };
         // A packing that is no better still has something to teach.
         let is_cheaper = try_instead(placement, start, |placement| {
-            complete(placement, &strategy);
+            pack_and_settle(placement, &strategy);
             values = corrected(placement, &strategy.values);
         });
         if is_cheaper {

@@ -33,7 +33,7 @@ struct Queued {
     demand: DemandId,
     /// Its size as one number.
     weight: f64,
-    /// A pod that is worth much for its size is hard to place cheaply, and is taken sooner.
+    /// A pod with a high value for its size is hard to place cheaply, and is taken sooner.
     appeal: f64,
 }
 

@@ -66,7 +66,7 @@ impl Merit {
         }
     }
 
-    /// The part that tells how well the kind of node does for other pods too.
+    /// The part that tells how well the class of node does for other pods too.
     pub fn efficiency(self) -> f64 {
         match self {
             Self::ForPrice { value_for_money, .. } => value_for_money,

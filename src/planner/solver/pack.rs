@@ -170,7 +170,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
                 Rank::PaidFor => placement.sizes().upcoming(*group) > 0,
                 Rank::New(_) => own == wanted.rank && placement.sizes().can_add(*group, 1),
                 Rank::Doubtful(_) => {
-                    own == wanted.rank && placement.sizes().can_add(*group, 1) && placement.can_add_trial_node(*group)
+                    own == wanted.rank && placement.sizes().can_add(*group, 1) && placement.can_add_probe_node(*group)
                 }
             }
         };

@@ -12,7 +12,7 @@ pub struct Strategy {
     /// many pods it takes rather than by its price.
     pub limit_bound: Vec<bool>,
     pub small_first: bool,
-    /// By demand, or empty: what it is worth to place one pod, where that is not its cost share.
+    /// By demand, or empty: the value of placing one pod, where that is not its cost share.
     pub values: Vec<f64>,
     /// With a seed, choices are made with some chance.
     pub noise_seed: Option<u64>,

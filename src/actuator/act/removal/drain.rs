@@ -9,7 +9,7 @@ use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::actuator::context::{Context, Obstacle};
-use crate::cloud::{self, Change, Target};
+use crate::cloud::{self, AfterTerminate, Change};
 use crate::kubernetes::{Eviction, Subject};
 use crate::model::Text;
 use crate::model::k8s::well_known::{DELAY_DELETION_PREFIX, EVICT_DAEMON, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
@@ -70,7 +70,7 @@ impl std::fmt::Display for Abort {
 impl Drain {
     pub async fn run(&mut self, context: &Context) -> Result<(), Abort> {
         let flags = &context.flags.removal;
-        let change = Change::Terminate { instance: &self.instance, target: Target::Decrement };
+        let change = Change::Terminate { instance: &self.instance, after: AfterTerminate::Shrink };
         let foreseen = cloud::rehearse(&*context.provider, &self.group, change).await;
         foreseen.map_err(|error| Abort::Outdated(format!("its instance could not be ended: {error}")))?;
         context.check_may_write(self.term, &self.group)?;

@@ -120,7 +120,7 @@ impl Removals {
     /// Replaces those that an earlier plan queued, since only the latest counts.
     pub fn queue_unregistered(&mut self, ledger: &mut Ledger, decided: Decided) {
         self.phases.retain(|victim, phase| !matches!((victim, phase), (Victim::Instance(_), Phase::Queued(_))));
-        for (group, instance, unregistered) in unregistered::choose(ledger, decided) {
+        for unregistered::Chosen { group, instance, unregistered } in unregistered::choose(ledger, decided) {
             self.queue(Termination::new(group, instance, Reason::Unregistered(unregistered)));
         }
     }

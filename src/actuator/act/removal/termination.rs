@@ -10,7 +10,7 @@ use super::unregistered::Unregistered;
 use crate::actuator::act::ledger::Ledger;
 use crate::actuator::act::permit::WritePermit;
 use crate::actuator::journal::{Ending, SETTLING};
-use crate::cloud::{self, Change, Permit, Target, WriteError};
+use crate::cloud::{self, AfterTerminate, Change, Permit, WriteError};
 use crate::kubernetes::Subject;
 use crate::model::api::{Instance, NodeGroup, TerminationCode};
 use crate::model::k8s::Object;
@@ -41,10 +41,10 @@ impl Termination {
         Self { group, instance, reason, queued_at: now, not_before: now }
     }
 
-    fn target(&self) -> Target {
+    fn after(&self) -> AfterTerminate {
         match &self.reason {
-            Reason::Drained(_) => Target::Decrement,
-            Reason::Unregistered(unregistered) => unregistered.target,
+            Reason::Drained(_) => AfterTerminate::Shrink,
+            Reason::Unregistered(unregistered) => unregistered.after,
         }
     }
 
@@ -69,7 +69,7 @@ impl Termination {
         let Some(group) = groups.iter().find(|group| group.name == self.group) else { return false };
         let is_staying = |other: &Instance| !ledger.is_ending(&group.name, &other.provider_id);
         let instance = group.alive().find(|it| it.provider_id == self.instance);
-        self.target() == Target::Decrement && instance.is_some_and(|it| group.would_upset_zones(it, is_staying))
+        self.after() == AfterTerminate::Shrink && instance.is_some_and(|it| group.would_upset_zones(it, is_staying))
     }
 
     /// Returns the time that it was journalled at.
@@ -79,7 +79,7 @@ impl Termination {
         let record = ledger.record_mut(&self.group);
         record.ending.insert(
             self.instance.clone(),
-            Ending { at: now, replaces: self.target() == Target::Keep, ..Ending::default() },
+            Ending { at: now, replaces: self.after() == AfterTerminate::Replace, ..Ending::default() },
         );
         // The instance is the only sign of its group's failure, and is about to go.
         if matches!(self.reason, Reason::Unregistered(Unregistered { code: TerminationCode::NeverJoined, .. }))
@@ -91,7 +91,7 @@ impl Termination {
     }
 
     pub async fn send(&self, permit: &WritePermit) -> Result<(), WriteError> {
-        let change = Change::Terminate { instance: &self.instance, target: self.target() };
+        let change = Change::Terminate { instance: &self.instance, after: self.after() };
         cloud::write(&*permit.context.provider, &self.group, change, &LastLook { termination: self, permit }).await
     }
 
@@ -114,7 +114,8 @@ impl Termination {
             }
             Err(error) => {
                 record.ending.remove(instance);
-                // A drain leaves an empty node to try again with. Without one, only a missing right is worth a block.
+                // A denial stops the group's drains until a terminate works. A drained node is there to try that with, so any
+                // refusal counts. For other instances only a missing right does.
                 if let WriteError::Refused { lacks_right, .. } = error
                     && (lacks_right || matches!(self.reason, Reason::Drained(_)))
                 {

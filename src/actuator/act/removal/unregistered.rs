@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use crate::actuator::act::ledger::{Decided, Ledger};
 use crate::actuator::context::Context;
 use crate::actuator::observe::ReconciledGroup;
-use crate::cloud::{Target, WriteError};
+use crate::cloud::{AfterTerminate, WriteError};
 use crate::model::api::{Instance, Plan, Snapshot, TerminationCode};
 use crate::model::{Text, Time};
 
@@ -19,7 +19,7 @@ const PERIOD_SECONDS: i64 = 10;
 #[derive(Clone)]
 pub struct Unregistered {
     pub code: TerminationCode,
-    pub target: Target,
+    pub after: AfterTerminate,
     /// The Nodes without a provider ID that the plan knew, and took for other instances.
     known_nodes: Arc<HashSet<Text>>,
 }
@@ -37,8 +37,14 @@ impl Unregistered {
     }
 }
 
-/// Those to end now, each with its group and its provider ID.
-pub fn choose(ledger: &mut Ledger, decided: Decided) -> Vec<(Text, Text, Unregistered)> {
+/// An instance to end now.
+pub struct Chosen {
+    pub group: Text,
+    pub instance: Text,
+    pub unregistered: Unregistered,
+}
+
+pub fn choose(ledger: &mut Ledger, decided: Decided) -> Vec<Chosen> {
     let Decided { groups, snapshot, plan } = decided;
     let now = ledger.context.now();
     let endings = ledger.journal().groups.values().flat_map(|record| record.ending.values());
@@ -48,17 +54,14 @@ pub fn choose(ledger: &mut Ledger, decided: Decided) -> Vec<(Text, Text, Unregis
     let mut chosen = Vec::new();
     for group in groups.iter().filter(|it| it.paused.is_none() && it.spec.scale_down.blocked.is_empty()) {
         let name = &group.spec.name;
-        for (instance, code, target) in to_end(group, snapshot, plan, now) {
+        for (instance, code, after) in to_end(group, snapshot, plan, now) {
             let is_held =
                 ledger.failed_lately(instance) || ledger.failed_lately(name) || ledger.is_ending(name, instance);
             if ledger.context.flags.dry_run {
                 ledger.log_once(format!("would end instance {instance} of group {name}: {code}"));
             } else if chosen.len() < allowance && ledger.can_send_terminate(name) && !is_held {
-                chosen.push((
-                    name.clone(),
-                    instance.clone(),
-                    Unregistered { code, target, known_nodes: known_nodes.clone() },
-                ));
+                let unregistered = Unregistered { code, after, known_nodes: known_nodes.clone() };
+                chosen.push(Chosen { group: name.clone(), instance: instance.clone(), unregistered });
             }
         }
     }
@@ -71,7 +74,7 @@ fn to_end<'a>(
     snapshot: &Snapshot,
     plan: &'a Plan,
     now: Time,
-) -> Vec<(&'a Text, TerminationCode, Target)> {
+) -> Vec<(&'a Text, TerminationCode, AfterTerminate)> {
     let spec = &group.spec;
     let provision = spec.provision(&snapshot.options);
     let is_borne_out = |instance: &Instance, code: TerminationCode| match code {
@@ -84,7 +87,8 @@ fn to_end<'a>(
         spec.alive()
             .any(|it| it.provider_id == planned.instance && it.node_name.is_empty() && is_borne_out(it, planned.code))
     });
-    let planned = planned.map(|it| (&it.instance, it.code, if it.replace { Target::Keep } else { Target::Decrement }));
+    let planned = planned
+        .map(|it| (&it.instance, it.code, if it.replace { AfterTerminate::Replace } else { AfterTerminate::Shrink }));
     let can_shrink = spec.target_size > Some(spec.min_size);
     // At the minimum a failed member would hold its place for good, so after its time another is tried.
     let failed =
@@ -93,8 +97,8 @@ fn to_end<'a>(
             (
                 &instance.provider_id,
                 TerminationCode::NeverJoined,
-                if is_replaced { Target::Keep } else { Target::Decrement },
+                if is_replaced { AfterTerminate::Replace } else { AfterTerminate::Shrink },
             )
         });
-    failed.chain(planned).filter(|(_, _, target)| can_shrink || *target == Target::Keep).collect()
+    failed.chain(planned).filter(|(_, _, after)| can_shrink || *after == AfterTerminate::Replace).collect()
 }

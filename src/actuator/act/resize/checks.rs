@@ -29,7 +29,7 @@ pub fn objection(scale_up: &ScaleUp, decided: Decided) -> Option<String> {
 
 /// What is wrong with the plan's scale-ups as a whole.
 pub fn common_objection(Decided { groups, snapshot, plan }: Decided) -> Option<String> {
-    // Nodes on their way that hold no pods would have others added in their place.
+    // Without a template, upcoming nodes seem to take no pods, so the plan would buy for those pods again.
     let is_blind = |report: &&GroupReport| {
         report.template.is_none()
             && report.upcoming > 0

@@ -79,11 +79,11 @@ fn of_demand(placement: &Placement, id: DemandId, group: GroupId, mut misses: Ve
             let would_fit = misses.is_empty();
             causes.extend(misses.into_iter().map(|miss| Cause::Filter(offering, miss)));
             causes.extend(match demand.eligibility[offering] {
-                Eligibility::Refuted => Some(Cause::Refuted(offering)),
+                Eligibility::Contradicted => Some(Cause::Refuted(offering)),
                 _ if !would_fit => None,
                 Eligibility::InVain => Some(Cause::InVain),
                 Eligibility::ZoneSkipped => Some(Cause::ZoneSkipped(offering)),
-                Eligibility::Doubtful if !placement.can_add_trial_node(group) => Some(Cause::Doubted(offering)),
+                Eligibility::Doubtful if !placement.can_add_probe_node(group) => Some(Cause::Doubted(offering)),
                 _ if route.is_none() || placement.is_unsure_of_zone(id, group) => Some(Cause::ZoneOutOfReach(offering)),
                 _ => None,
             });
