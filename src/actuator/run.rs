@@ -39,7 +39,7 @@ impl Actuator {
             () = candidate.campaign(), if flags.holds_a_lease() => {}
             () = main_loop.run() => {}
             () = steering::run(&context), if !flags.dry_run => {}
-            () = queues.deliver((!flags.dry_run).then_some(&*context.cluster)) => {}
+            () = queues.deliver((!flags.dry_run).then_some(&*context.cluster), flags.write_status_configmap) => {}
             () = status::publish(&context, statuses), if flags.write_status_configmap && !flags.dry_run => {}
         }
         // Its tasks must have stopped before another replica may start.

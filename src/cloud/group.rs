@@ -14,6 +14,8 @@ pub struct CloudGroup {
     pub failed: Vec<Text>,
     /// The unfilled part of the target can be taken back without the cloud ending one of the present members.
     pub members_are_protected: bool,
+    /// A terminate lowers the target at once, and its instance shows as ending only later.
+    pub target_falls_first: bool,
     /// The cluster that the cloud says the group belongs to, unless the flags name that cluster or the group.
     pub cluster: Text,
 }

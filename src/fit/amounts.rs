@@ -1,6 +1,6 @@
 //! Resources as the scheduler counts them: CPU in millicores, the rest in whole units.
 
-use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE, is_accelerator, is_extended_resource};
+use crate::model::k8s::well_known::{CPU, GpuUnit, MEMORY, PODS, STORAGE, is_accelerator, is_extended_resource};
 use crate::model::{Quantity, ResourceList, Text};
 
 const BASIC: [&str; 4] = [CPU, MEMORY, STORAGE, PODS];
@@ -60,8 +60,43 @@ impl Amounts {
         self.basic[3]
     }
 
+    /// In the units in which they are requested, so a slice of a GPU counts as one.
     pub fn accelerators(&self) -> i64 {
         self.other.iter().filter(|(name, _)| is_accelerator(name)).fold(0, |sum, (_, n)| n.saturating_add(sum))
+    }
+
+    fn gpu_units(&self) -> impl Iterator<Item = (GpuUnit, i64)> {
+        self.extended().filter_map(|(name, count)| Some((GpuUnit::of(name)?, *count)))
+    }
+
+    /// All GPUs in slices. A share of one counts as a slice.
+    pub fn gpu_slices(&self) -> i64 {
+        let slices = self.gpu_units().map(|(unit, count)| match unit {
+            GpuUnit::Whole => count.saturating_mul(GpuUnit::SLICES),
+            GpuUnit::Slices(slices) => count.saturating_mul(slices),
+            GpuUnit::Share => count,
+        });
+        slices.fold(0, i64::saturating_add)
+    }
+
+    /// The fewest cards that a node with these amounts can have. A declaration may name the same cards whole and split.
+    pub fn gpus(&self) -> i64 {
+        let mut whole = 0_i64;
+        let mut slices = 0_i64;
+        for (unit, count) in self.gpu_units() {
+            match unit {
+                GpuUnit::Whole => whole = whole.saturating_add(count),
+                GpuUnit::Slices(each) => slices = slices.saturating_add(count.saturating_mul(each)),
+                GpuUnit::Share => slices = slices.saturating_add(1),
+            }
+        }
+        whole.max(slices.saturating_add(GpuUnit::SLICES - 1) / GpuUnit::SLICES)
+    }
+
+    /// GPUs and other accelerators, as the cards that are paid for.
+    pub fn accelerator_cards(&self) -> i64 {
+        let others = self.extended().filter(|(name, _)| is_accelerator(name) && GpuUnit::of(name).is_none());
+        others.fold(self.gpus(), |sum, (_, count)| sum.saturating_add(*count))
     }
 
     pub fn get(&self, name: &str) -> i64 {
@@ -87,7 +122,7 @@ impl Amounts {
     }
 
     /// The amounts that are not zero.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> + Clone {
         let other = self.other.iter().map(|(name, amount)| (name.as_str(), *amount));
         BASIC.into_iter().zip(self.basic).chain(other).filter(|(_, amount)| *amount != 0)
     }

@@ -8,7 +8,7 @@ use super::bindings::Bindings;
 use super::filters::spread::Forecasts;
 use super::filters::{self, FirstMiss, Miss, MissSink, pod_affinity, ports, spread, volumes};
 use super::shapes::{NodeShape, PodShape, PodTraits, Rules, ShapeId, VolumeId};
-use super::topology::{Domain, Location, Topology};
+use super::topology::{CounterId, Domain, Location, Topology};
 
 pub type NodeId = usize;
 
@@ -17,9 +17,15 @@ pub type NodeId = usize;
 struct NodeInfo {
     location: Location,
     free: Amounts,
-    /// Held by expendable pods, and so free to those that may preempt.
-    reclaimable: Option<Box<Amounts>>,
+    victims: Option<Box<Victims>>,
     port_and_volume_uses: Vec<PortAndVolumeUse>,
+}
+
+/// A node's expendable pods. They make way for any pod that may preempt.
+#[derive(Debug, Default)]
+struct Victims {
+    pods: Vec<ShapeId>,
+    requests: Amounts,
 }
 
 /// A pod that has host ports or volumes. Other pods matter only by their requests and counts, and are not listed.
@@ -32,11 +38,13 @@ struct PortAndVolumeUse {
 
 impl NodeInfo {
     fn has_room_after_preemption(&self, requests: &Amounts) -> bool {
-        self.reclaimable.as_ref().is_some_and(|held| {
-            let mut room = self.free.clone();
-            room.add(held);
-            requests.fits_in(&room)
-        })
+        self.room_after_preemption().is_some_and(|room| requests.fits_in(&room))
+    }
+
+    fn room_after_preemption(&self) -> Option<Amounts> {
+        let mut room = self.victims.as_ref()?.requests.clone();
+        room.add(&self.free);
+        Some(room)
     }
 }
 
@@ -72,7 +80,7 @@ impl Cluster {
         let node = NodeInfo {
             location: Location { shape: shape.clone(), own_domain: Domain::of_node(id) },
             free: shape.traits.allocatable.clone(),
-            reclaimable: None,
+            victims: None,
             port_and_volume_uses: Vec::new(),
         };
         self.topology.add_node(&node.location);
@@ -99,7 +107,9 @@ impl Cluster {
         let node = &mut self.nodes[node];
         node.free.subtract(&traits.requests);
         if traits.expendable {
-            node.reclaimable.get_or_insert_default().add(&traits.requests);
+            let victims = node.victims.get_or_insert_default();
+            victims.pods.push(pod);
+            victims.requests.add(&traits.requests);
         }
         if traits.volumes.is_some() || !traits.ports.is_empty() {
             let bind = |needs| self.bindings.bind(&self.rules, &node.location.shape.traits, needs);
@@ -113,8 +123,11 @@ impl Cluster {
         let traits = &self.rules.shape(pod).traits;
         let node = &mut self.nodes[node];
         node.free.add(&traits.requests);
-        if let Some(reclaimable) = node.reclaimable.as_mut().filter(|_| traits.expendable) {
-            reclaimable.subtract(&traits.requests);
+        if let Some(victims) = &mut node.victims
+            && let Some(index) = victims.pods.iter().rposition(|victim| *victim == pod)
+        {
+            victims.pods.remove(index);
+            victims.requests.subtract(&traits.requests);
         }
         if let Some(index) = node.port_and_volume_uses.iter().rposition(|it| it.pod == pod) {
             let ended = node.port_and_volume_uses.remove(index);
@@ -131,6 +144,32 @@ impl Cluster {
     #[inline]
     pub fn shape(&self, node: NodeId) -> &NodeShape {
         &self.nodes[node].location.shape
+    }
+
+    /// `None` if the node has no expendable pods.
+    #[inline]
+    pub fn room_after_preemption(&self, node: NodeId) -> Option<Amounts> {
+        self.nodes[node].room_after_preemption()
+    }
+
+    /// The pods that the counter counts in the node's domain.
+    #[inline]
+    pub fn count_at(&self, node: NodeId, counter: CounterId) -> u32 {
+        self.topology.count_at(&self.nodes[node].location, counter)
+    }
+
+    pub fn domain_of(&self, node: NodeId, counter: CounterId) -> Option<Domain> {
+        self.topology.domain_of(&self.nodes[node].location, counter)
+    }
+
+    /// `pods` are all that are on the node. The shape must have the same resources.
+    pub fn reshape(&mut self, node: NodeId, shape: &Rc<NodeShape>, pods: impl Iterator<Item = ShapeId> + Clone) {
+        let location = &mut self.nodes[node].location;
+        pods.clone().for_each(|pod| self.topology.remove_pod(location, pod));
+        self.topology.remove_node(location);
+        location.shape = shape.clone();
+        self.topology.add_node(location);
+        pods.for_each(|pod| self.topology.add_pod(location, pod));
     }
 
     pub fn topology(&self) -> &Topology {
@@ -153,14 +192,35 @@ impl Cluster {
     /// Ports, volumes and anti-affinity: the filters that more pods can only make stricter, apart from room.
     pub fn check_neighbours(&self, node: NodeId, pod: &PodShape, misses: &mut impl MissSink) -> ControlFlow<()> {
         let node = &self.nodes[node];
-        let present = node.port_and_volume_uses.iter().map(|it| &self.rules.shape(it.pod).traits);
+        let Some(victims) = node.victims.as_ref().filter(|_| pod.traits.preempts) else {
+            return self.check_neighbours_without(node, pod, &[], misses);
+        };
+        let needs_no_victim = pod.traits.requests.fits_in(&node.free)
+            && self.check_neighbours_without(node, pod, &[], &mut FirstMiss).is_continue();
+        if needs_no_victim {
+            return ControlFlow::Continue(());
+        }
+        // The scheduler preempts only where the pod would pass with all possible victims gone.
+        self.check_neighbours_without(node, pod, &victims.pods, misses)?;
+        pod_affinity::check_companions_stay(&self.topology, &node.location, pod, &victims.pods, misses)
+    }
+
+    fn check_neighbours_without(
+        &self,
+        node: &NodeInfo,
+        pod: &PodShape,
+        victims: &[ShapeId],
+        misses: &mut impl MissSink,
+    ) -> ControlFlow<()> {
+        let staying = node.port_and_volume_uses.iter().filter(|it| !victims.contains(&it.pod));
+        let present = staying.map(|it| &self.rules.shape(it.pod).traits);
         ports::check(&pod.traits, present.clone(), misses)?;
         if let Some(needs) = &pod.traits.volumes {
             let traits = &node.location.shape.traits;
             volumes::check_attachments(traits, needs, present.filter_map(|other| other.volumes.as_deref()), misses)?;
             volumes::check_claims(&self.rules, &self.bindings, traits, needs, misses)?;
         }
-        pod_affinity::check_anti_affinity(&self.topology, &node.location, pod, misses)
+        pod_affinity::check_anti_affinity(&self.topology, &node.location, pod, victims, misses)
     }
 
     /// Spread and affinity: the filters whose answer depends on the order in which pods and nodes come.

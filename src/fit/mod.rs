@@ -4,6 +4,7 @@ mod amounts;
 mod bindings;
 mod cluster;
 pub mod filters;
+mod score;
 mod shapes;
 mod topology;
 
@@ -12,5 +13,6 @@ pub use cluster::{Cluster, NodeId};
 pub use filters::node::{suits, suits_apart_from_taints};
 pub use filters::spread::{Forecast, Forecasts};
 pub use filters::{FirstMiss, Miss, MissSink};
+pub use score::best_node;
 pub use shapes::{Catalog, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, requests};
 pub use topology::{CounterId, Domain};

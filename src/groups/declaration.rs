@@ -49,7 +49,8 @@ impl<'a> Declaration<'a> {
         if spec.zones.len() > limits::ZONES || spec.zones.iter().any(|zone| zone.is_empty()) {
             return Err(format!("zones must be at most {} names, none of them empty", limits::ZONES));
         }
-        for taint in spec.template.taints.iter().flatten() {
+        let partial = spec.template.some_taints.iter().chain(&spec.template.initial_taints);
+        for taint in spec.template.taints.iter().flatten().chain(partial) {
             if taint.key.is_empty() || matches!(taint.effect, Effect::Unset | Effect::Other(_)) {
                 return Err(format!("taint \"{taint}\" needs a key, and NoSchedule, NoExecute or PreferNoSchedule"));
             }

@@ -22,8 +22,9 @@ pub struct Health {
     pub unfilled: i64,
     /// As much of that as is still expected: all or nothing.
     pub expected: i64,
-    /// While there is one, the group takes only pods that no other group can.
     pub failure: Option<LaunchFailure>,
+    /// It has Nodes that are past their start, and none is Ready, as when its zone is down.
+    pub is_unreachable: bool,
     pub in_backoff: bool,
     /// Several instances never joined and are still there. The backoff lasts until they are gone.
     pub has_stuck_instances: bool,
@@ -76,11 +77,22 @@ impl Health {
             unfilled,
             expected: if spec.suspended || target_failed.is_some() { 0 } else { unfilled },
             has_stuck_instances,
+            is_unreachable: is_unreachable(members),
             join_failed_at: join_failed_at(spec, members, context),
             in_backoff: has_stuck_instances || target_failed.is_some() || until.is_some_and(|until| now < until),
             failure: shown.zip(until).map(|(shown, until)| LaunchFailure { until, ..shown.clone() }),
         }
     }
+
+    /// The group takes only pods that no other group can.
+    pub fn is_last_resort(&self) -> bool {
+        self.failure.is_some() || self.is_unreachable
+    }
+}
+
+fn is_unreachable(members: &[Member]) -> bool {
+    let mut with_node = members.iter().filter(|it| !it.terminating).filter_map(|it| Some((it.state, it.node?)));
+    with_node.clone().all(|(_, node)| !node.is_ready()) && with_node.any(|(state, _)| state == MemberState::Overdue)
 }
 
 fn join_failed_at(spec: &NodeGroup, members: &[Member], context: &Context) -> Option<Time> {

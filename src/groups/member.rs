@@ -1,6 +1,6 @@
 //! One machine of a group: its instance in the cloud, its Node, or both.
 
-use crate::model::api::{Instance, InstanceState};
+use crate::model::api::{Instance, InstanceState, NodeGroup};
 use crate::model::k8s::Node;
 use crate::model::{Text, Time};
 
@@ -23,8 +23,10 @@ pub struct Member<'a> {
     pub instance: Option<&'a Instance>,
     pub node: Option<&'a Node>,
     pub state: MemberState,
-    /// When its Node was created or, without one, when it was launched.
+    /// When its Node was created or, if it has none or is restarting, when it was launched.
     pub created: Time,
+    /// Its Node is from an earlier run, and the taints on it too.
+    pub is_restarting: bool,
     pub terminating: bool,
     pub outdated: bool,
     /// A Node in no group that could be this member's after all. It is looked for only if the member might be ended.
@@ -32,12 +34,15 @@ pub struct Member<'a> {
 }
 
 impl<'a> Member<'a> {
-    pub(super) fn new(instance: Option<&'a Instance>, node: Option<&'a Node>, now: Time) -> Self {
+    pub(super) fn new(spec: &NodeGroup, instance: Option<&'a Instance>, node: Option<&'a Node>, now: Time) -> Self {
+        let restarted_at = instance.zip(node).and_then(|(instance, node)| restarted_at(spec, instance, node, now));
+        let launched_at = instance.and_then(|instance| instance.launched_at);
         Self {
             instance,
             node,
             state: MemberState::Starting,
-            created: node.map(Node::created).or(instance.and_then(|instance| instance.launched_at)).unwrap_or(now),
+            created: restarted_at.or(node.map(Node::created)).or(launched_at).unwrap_or(now),
+            is_restarting: restarted_at.is_some(),
             terminating: instance.is_some_and(|instance| instance.state == InstanceState::Terminating),
             outdated: instance.is_some_and(|instance| instance.outdated),
             possible_node: None,
@@ -85,4 +90,11 @@ impl<'a> Member<'a> {
         let is_cordoned = self.node.is_some_and(|node| node.spec.unschedulable);
         !self.terminating && (self.state == MemberState::Outdated || is_cordoned)
     }
+}
+
+/// An instance that comes back, as from a warm pool, finds its old Node still there and not Ready.
+fn restarted_at(spec: &NodeGroup, instance: &Instance, node: &Node, now: Time) -> Option<Time> {
+    let is_pending = instance.state == InstanceState::Pending;
+    let asked_at = is_pending.then(|| spec.resized_at.or(spec.scaled_up_at).unwrap_or(now));
+    instance.launched_at.or(asked_at).filter(|at| *at > node.created() && !node.is_ready())
 }

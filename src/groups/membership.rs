@@ -46,7 +46,7 @@ pub(super) fn find<'a>(
         for instance in instances {
             let node = by_provider_id.get(&instance.provider_id).or_else(|| by_name.get(&instance.node_name)).copied();
             if node.is_none_or(|node| claim(spec, node)) {
-                members.push(Member::new(Some(instance), node, now));
+                members.push(Member::new(spec, Some(instance), node, now));
             }
         }
     }
@@ -55,7 +55,7 @@ pub(super) fn find<'a>(
             |node: &&&Node| spec.selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value));
         if !spec.selector.is_empty() {
             let selected = nodes.iter().filter(selects).filter(|node| claim(spec, node));
-            members.extend(selected.map(|node| Member::new(None, Some(node), now)));
+            members.extend(selected.map(|node| Member::new(spec, None, Some(node), now)));
         }
         members.sort_by_key(|member| (Reverse(member.created), member.name()));
     }

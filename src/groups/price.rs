@@ -13,7 +13,8 @@ pub fn hourly_cost(spec: &NodeGroup, capacity: &Amounts) -> f64 {
     spec.hourly_cost.unwrap_or_else(|| {
         let cores = spec.core_cost.unwrap_or(DEFAULT_CORE_COST) * capacity.cpu() as f64 / 1000.0;
         let memory = spec.memory_cost.unwrap_or(DEFAULT_GIBIBYTE_COST) * capacity.memory() as f64 / f64::from(1 << 30);
-        let accelerators = spec.accelerator_cost.unwrap_or(DEFAULT_ACCELERATOR_COST) * capacity.accelerators() as f64;
+        let accelerators =
+            spec.accelerator_cost.unwrap_or(DEFAULT_ACCELERATOR_COST) * capacity.accelerator_cards() as f64;
         (cores + memory + accelerators) * spec.cost_factor.unwrap_or(1.0)
     })
 }

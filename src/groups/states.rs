@@ -40,7 +40,10 @@ fn by_own_signs(member: &Member, in_time: bool, context: &Context) -> MemberStat
                     || (in_time && taint.key == transient::NETWORK_UNAVAILABLE)
             })
     };
-    if member.terminating || member.node.is_some_and(transient::is_leaving_node) {
+    let is_leaving = |node: &Node| {
+        if member.is_restarting && in_time { node.spec.unschedulable } else { transient::is_leaving_node(node) }
+    };
+    if member.terminating || member.node.is_some_and(is_leaving) {
         MemberState::Leaving
     } else if !member.node.is_some_and(is_up) {
         if in_time { MemberState::Starting } else { MemberState::Overdue }
@@ -52,10 +55,8 @@ fn by_own_signs(member: &Member, in_time: bool, context: &Context) -> MemberStat
 }
 
 fn lacks_device(node: &Node, expected: &Template) -> bool {
-    let none = Quantity::default();
-    expected.allocatable.iter().any(|(name, (amount, _))| {
-        is_extended_resource(name) && *amount > none && node.allocatable().get(name).is_none_or(|has| *has == none)
-    })
+    let mut devices = expected.allocatable.iter().filter(|(name, _)| is_extended_resource(name));
+    devices.any(|(name, (amount, _))| *amount > Quantity::default() && !node.advertises(name))
 }
 
 fn is_unsettled(node: &Node, expected: &Template, context: &Context) -> bool {

@@ -10,7 +10,9 @@ use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
 use super::{Member, price, transient};
 use crate::fit::{Amounts, NEW_NODE, NodeTraits};
-use crate::model::k8s::well_known::{CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE};
+use crate::model::k8s::well_known::{
+    ACCELERATOR_LABELS, CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE, is_accelerator,
+};
 use crate::model::k8s::{Node, Taint};
 use crate::model::{Quantity, Text};
 
@@ -95,17 +97,29 @@ impl Template {
     }
 
     fn set_taints(&mut self, declaration: &Declaration, sample: &Sample, context: &Context) {
+        let known = &declaration.spec.template.some_taints;
+        let initial = &declaration.spec.template.initial_taints;
         let untouched = sample.those(|node| !node.is_tainted_by_hand());
         if let Some(declared) = &declaration.spec.template.taints {
-            self.taints = declared.iter().filter(|it| !transient::is_transient(it, context.options)).cloned().collect();
+            self.taints.clone_from(declared);
             self.taints_source = Source::Declared;
         } else if let [first, others @ ..] = &untouched.nodes[..] {
             let is_shared = |taint: &&Taint| others.iter().all(|node| node.spec.taints.contains(taint));
             self.taints = transient::lasting(first, context.options).filter(is_shared).cloned().collect();
             self.taints_source = untouched.source();
-            self.doubtful_taint_writer =
-                first.taint_writer().filter(|it| others.is_empty() && !is_kubernetes_itself(it)).cloned();
+            // An agent that lifts its own taint while the node starts becomes the writer of those that it leaves.
+            let started_at = first.created().plus(declaration.spec.grace(context.options));
+            let write = first.last_taint_write().filter(|write| write.time.is_none_or(|time| time > started_at));
+            let writer = write.map(|write| &write.manager);
+            let is_declared = |taint: &Taint| known.iter().chain(initial).any(|other| other == taint);
+            let is_doubtful = others.is_empty() && !(self.taints.iter().all(is_declared) && !self.taints.is_empty());
+            self.doubtful_taint_writer = writer.filter(|it| is_doubtful && !is_kubernetes_itself(it)).cloned();
+        } else if !(known.is_empty() && initial.is_empty()) {
+            self.taints.clone_from(initial);
+            self.taints_source = Source::Declared;
         }
+        self.taints.extend_from_slice(known);
+        self.taints.retain(|taint| !transient::is_transient(taint, context.options));
         self.taints.sort();
         self.taints.dedup();
     }
@@ -131,6 +145,7 @@ fn labels(declaration: &Declaration, sample: &Sample) -> BTreeMap<Text, (Text, S
     let mut labels: BTreeMap<_, _> = shared
         .map(|((key, value), nodes)| (key.clone(), (value.clone(), Sample { nodes, ..*sample }.source())))
         .collect();
+    labels.retain(|key, _| !(declaration.spec.template.mixed && depends_on_type(declaration, key)));
     labels.extend(declaration.spec.template.labels.entries().map(|(key, value)| (key, (value, Source::Declared))));
     labels.remove(HOSTNAME);
     labels
@@ -149,14 +164,34 @@ fn allocatable(declaration: &Declaration, sample: &Sample) -> BTreeMap<Text, (Qu
     let mut all = BTreeMap::from([(PODS.into(), (Quantity::from_units(DEFAULT_PODS), Source::Default))]);
     all.extend(declaration.allocatable.entries().map(|(name, amount)| (name, (amount, Source::Declared))));
     for (name, amount) in seen {
-        let is_capped =
-            declaration.spec.template.mixed && declaration.allocatable.get(name).is_some_and(|it| *it < amount);
-        if !is_capped {
+        if !declaration.spec.template.mixed || holds_for_all_types(declaration, name, amount) {
             let source = sample.those(|node| node.allocatable().get(name) == Some(&amount)).source();
             all.insert(name.clone(), (amount, source));
         }
     }
     all
+}
+
+/// Whether an amount that a mixed group's nodes have can be expected of its next node, whose type may be another.
+fn holds_for_all_types(declaration: &Declaration, resource: &str, seen: Quantity) -> bool {
+    match declaration.allocatable.get(resource) {
+        // The kubelet's settings decide that more than the type does, and only a node shows them.
+        _ if resource == PODS => true,
+        Some(least) => seen <= *least,
+        None => !is_accelerator(resource) || declares_accelerators(declaration),
+    }
+}
+
+fn declares_accelerators(declaration: &Declaration) -> bool {
+    declaration.allocatable.keys().any(is_accelerator)
+}
+
+/// Whether a mixed group's nodes may share the label only because they happen to be of one type.
+fn depends_on_type(declaration: &Declaration, key: &str) -> bool {
+    let is_of_gpus = key.starts_with("nvidia.com/") || ACCELERATOR_LABELS.contains(&key);
+    key.ends_with("/instance-type")
+        || key == "nvidia.com/gpu.product"
+        || (is_of_gpus && !declares_accelerators(declaration))
 }
 
 fn volume_limits(declaration: &Declaration, sample: &Sample, context: &Context) -> BTreeMap<Text, (i64, Source)> {

@@ -65,9 +65,14 @@ pub fn is_transient(taint: &Taint, options: &Options) -> bool {
     is_startup(taint, options) || is_leaving(taint) || is_listed(taint, STATUS, &options.status_taints)
 }
 
-/// Cordoned, being deleted, or with a leaving taint.
+/// Being deleted, or with a leaving taint.
+pub fn is_about_to_end(node: &Node) -> bool {
+    node.metadata.deleted.is_some() || node.spec.taints.iter().any(is_leaving)
+}
+
+/// That, or cordoned.
 pub fn is_leaving_node(node: &Node) -> bool {
-    node.spec.unschedulable || node.metadata.deleted.is_some() || node.spec.taints.iter().any(is_leaving)
+    node.spec.unschedulable || is_about_to_end(node)
 }
 
 /// The node's taints that could be its group's: none, if someone tainted it by hand.

@@ -12,6 +12,7 @@ use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use prometheus_client::encoding::text::{encode_eof, encode_registry};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::{Metric, Registry};
 use tokio::signal::unix::{SignalKind, signal};
@@ -33,10 +34,11 @@ pub fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str
     metric
 }
 
-pub fn render(registry: &Registry) -> String {
+pub fn render<'r>(registries: impl IntoIterator<Item = &'r Registry>) -> String {
     let mut text = String::new();
     // Writing to a string cannot fail.
-    let _ = prometheus_client::encoding::text::encode(&mut text, registry);
+    registries.into_iter().for_each(|registry| _ = encode_registry(&mut text, registry));
+    let _ = encode_eof(&mut text);
     text
 }
 

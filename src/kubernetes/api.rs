@@ -11,6 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::watch::{Receiver, Sender};
 
+use super::interface::OtherMetadata;
 use super::prune::{UNFINISHED, Watchable};
 use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
@@ -67,6 +68,22 @@ struct StoredMetadata {
     /// Of a list that has another page.
     #[serde(rename = "continue")]
     next_page: String,
+    #[serde(flatten)]
+    other: OtherMetadata,
+}
+
+fn metadata_to_save(
+    name: &str,
+    version: &Option<String>,
+    annotations: &BTreeMap<String, String>,
+    other: &OtherMetadata,
+) -> Value {
+    let mut metadata = other.clone();
+    // Left out, they stay as they are.
+    metadata.remove("managedFields");
+    metadata.extend([("name".into(), json!(name)), ("resourceVersion".into(), json!(version))]);
+    metadata.insert("annotations".into(), json!(annotations));
+    metadata.into()
 }
 
 #[derive(Default, Deserialize)]
@@ -120,6 +137,8 @@ fn lease_from(Stored { metadata, spec, .. }: Stored) -> Lease {
         acquired: spec.acquire_time,
         renewed: spec.renew_time,
         transitions: spec.lease_transitions,
+        annotations: metadata.annotations,
+        other_metadata: metadata.other,
     }
 }
 
@@ -152,13 +171,13 @@ impl Kubernetes for ApiServer {
             version: metadata.resource_version,
             annotations: metadata.annotations,
             data,
+            other_metadata: metadata.other,
         }))
     }
 
     async fn save_config_map(&self, name: &str, config_map: &ConfigMap) -> Result<String> {
-        let ConfigMap { version, annotations, data } = config_map;
-        let object =
-            json!({"metadata": {"name": name, "resourceVersion": version, "annotations": annotations}, "data": data});
+        let ConfigMap { version, annotations, data, other_metadata } = config_map;
+        let object = json!({"metadata": metadata_to_save(name, version, annotations, other_metadata), "data": data});
         save(&self.client, &format!("/api/v1/namespaces/{}/configmaps", self.namespace), name, &object).await
     }
 
@@ -177,7 +196,7 @@ impl Kubernetes for ApiServer {
     async fn save_lease(&self, name: &str, lease: &Lease) -> Result<()> {
         let micro = |time: Option<Time>| time.map(|time| format!("{time:.6}"));
         let object = json!({
-            "metadata": {"name": name, "resourceVersion": lease.version},
+            "metadata": metadata_to_save(name, &lease.version, &lease.annotations, &lease.other_metadata),
             "spec": {
                 "holderIdentity": lease.holder, "leaseDurationSeconds": lease.seconds, "leaseTransitions": lease.transitions,
                 "acquireTime": micro(lease.acquired), "renewTime": micro(lease.renewed),
@@ -278,7 +297,12 @@ impl Kubernetes for ApiServer {
         };
         match Refusal::of(&error) {
             Some(refusal) if refusal.code == 404 => Ok(Eviction::Accepted),
-            Some(refusal) if [409, 429].contains(&refusal.code) => Ok(Eviction::Refused(refusal.message.clone())),
+            Some(refusal) if refusal.cause("NamespaceTerminating").is_some() => Ok(Eviction::Accepted),
+            Some(refusal) if [409, 429].contains(&refusal.code) => {
+                // Only the cause names the budget.
+                let budget = refusal.cause("DisruptionBudget").map(|cause| format!(" {cause}")).unwrap_or_default();
+                Ok(Eviction::Refused(format!("{}{budget}", refusal.message)))
+            }
             _ => Err(error),
         }
     }

@@ -9,12 +9,16 @@ use crate::model::api::Snapshot;
 use crate::model::k8s::{Node, Pod};
 use crate::model::{Text, Time};
 
+/// The rest of an object's metadata as it was read, such as labels and owners. Saving would otherwise wipe it.
+pub type OtherMetadata = serde_json::Map<String, serde_json::Value>;
+
 /// A ConfigMap. Saving is a compare-and-swap on `version`, and creates the object when that is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ConfigMap {
     pub version: Option<String>,
     pub annotations: BTreeMap<String, String>,
     pub data: BTreeMap<String, String>,
+    pub other_metadata: OtherMetadata,
 }
 
 /// Saved like a [`ConfigMap`].
@@ -27,6 +31,8 @@ pub struct Lease {
     pub acquired: Option<Time>,
     pub renewed: Option<Time>,
     pub transitions: i32,
+    pub annotations: BTreeMap<String, String>,
+    pub other_metadata: OtherMetadata,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,7 +90,7 @@ pub struct Activity {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Eviction {
-    /// Or the pod was gone already.
+    /// Or the pod was gone already, or goes with its namespace.
     Accepted,
     /// Not now, such as for its disruption budget.
     Refused(String),

@@ -5,8 +5,8 @@ use thin_vec::ThinVec;
 use super::nomination;
 use crate::model::Text;
 use crate::model::k8s::{
-    CsiNode, DaemonSet, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
-    PodSpec, StorageClass, Volume,
+    Condition, CsiNode, DaemonSet, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim, Phase, Pod,
+    PodDisruptionBudget, PodSpec, StorageClass, Volume,
 };
 
 /// A kind that the actuator watches.
@@ -67,7 +67,15 @@ fn prune_pod(pod: &mut Pod) {
     let spec = &pod.spec;
     let status = &mut pod.status;
     let is_resizing = status.conditions.iter().any(|condition| condition.kind == "PodResizePending");
-    keep(&mut status.conditions, |it| it.kind == "PodResizePending" || (it.kind == "PodScheduled" && !it.holds()));
+    let is_running = status.phase == Phase::Running;
+    keep(&mut status.conditions, |it| match it.kind.as_str() {
+        "PodScheduled" => !it.holds(),
+        "Ready" => is_running && !it.holds(),
+        kind => kind == "PodResizePending",
+    });
+    for ready in status.conditions.iter_mut().filter(|it| it.kind == "Ready") {
+        *ready = Condition { kind: ready.kind.clone(), status: ready.status.clone(), ..Condition::default() };
+    }
     for statuses in [&mut status.containers, &mut status.init_containers] {
         // A status matters only while it differs from the spec.
         keep(statuses, |status| {
@@ -101,8 +109,7 @@ fn prune_node(node: &mut Node) {
     let is_ready = node.status.conditions.iter().any(|it| it.kind == "Ready" && it.holds());
     // A real node without conditions has not reported yet, unlike a hand-written one.
     let status = if is_ready { "True" } else { "False" };
-    node.status.conditions =
-        vec![crate::model::k8s::Condition { kind: "Ready".into(), status: status.into(), ..Default::default() }];
+    node.status.conditions = vec![Condition { kind: "Ready".into(), status: status.into(), ..Default::default() }];
 }
 
 #[cfg(test)]
@@ -117,7 +124,7 @@ mod tests {
                 "containers": [{"image": "SECRET", "command": ["SECRET"], "env": [{"name": "A", "value": "SECRET"}]}],
                 "volumes": [{"name": "SECRET", "secret": {"secretName": "SECRET"}}, {"name": "h", "hostPath": {"path": "/SECRET"}}],
             },
-            "status": {"conditions": [{"type": "Ready", "status": "False", "message": "SECRET"}]},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "False", "message": "SECRET"}]},
         }))
         .unwrap();
         pod.prune();

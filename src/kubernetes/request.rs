@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use axum::http::{Method, Request};
 use kube::Client;
+use kube::core::response::StatusCause;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
@@ -17,6 +18,7 @@ pub struct Refusal {
     pub code: u16,
     pub reason: String,
     pub message: String,
+    causes: Vec<StatusCause>,
 }
 
 impl Refusal {
@@ -24,16 +26,19 @@ impl Refusal {
         error.downcast_ref()
     }
 
+    /// The message of the cause with this reason.
+    pub fn cause(&self, reason: &str) -> Option<&str> {
+        self.causes.iter().find(|cause| cause.reason == reason).map(|cause| cause.message.as_str())
+    }
+
     pub fn from_status(status: kube::core::Status) -> Self {
-        // The message about an invalid object repeats its values.
+        let mut causes = status.details.map(|details| details.causes).unwrap_or_default();
+        // The messages about an invalid object repeat its values.
         let message = match status.code {
-            422 => {
-                let fields = status.details.iter().flat_map(|details| &details.causes).map(|cause| &cause.field);
-                format!("at {}", crate::words::listed(fields))
-            }
+            422 => format!("at {}", crate::words::listed(causes.drain(..).map(|cause| cause.field))),
             _ => status.message,
         };
-        Self { code: status.code, reason: status.reason, message }
+        Self { code: status.code, reason: status.reason, message, causes }
     }
 }
 

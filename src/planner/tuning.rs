@@ -49,6 +49,13 @@ pub const EXHAUSTIVE_PODS: usize = 12;
 /// The steps of that search. With 400 the same test fails; it has 7 pods, and 12 need far more.
 pub const EXHAUSTIVE_STEPS: usize = 40_000;
 
+// Choosing the zone of pods that must share one: `scale_up/strategies.rs`. Both bound the time, and no row reaches them.
+
+/// The steps of all packings that try another zone.
+pub const FIRST_DOMAIN_STEPS: usize = 2_000_000;
+/// However large the burst, this many are tried: one for each zone of a region.
+pub const FIRST_DOMAIN_TRIALS: usize = 3;
+
 // Finding a packing again: `scale_up/repair.rs`, `settle.rs` and `search.rs`.
 
 /// The steps without a gain after which a repair gives up. With none, "steered badly" costs 5.9% more, and with 4,000,
@@ -75,5 +82,7 @@ pub const SPARE_SHARE: f64 = 0.05;
 
 // Scale-down: `scale_down/simulation.rs`.
 
+/// How many nodes compete for a pod while the unneeded nodes are sought. Before a node goes, all do.
+pub const SCORED_NODES: usize = 16;
 /// The steps for all nodes together. The 5,000 nodes of `cargo bench --bench speed` need a small part of it.
 pub const SCALE_DOWN_STEPS: usize = 100_000_000;

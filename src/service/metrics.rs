@@ -47,6 +47,6 @@ impl Metrics {
     }
 
     pub fn render(&self) -> String {
-        telemetry::render(&self.registry)
+        telemetry::render([&self.registry])
     }
 }

@@ -4,6 +4,7 @@
 mod cloud;
 mod drains;
 mod fakes;
+mod hardships;
 mod idle_machines;
 mod scale_down;
 mod scale_up;

@@ -69,7 +69,7 @@ async fn a_stuck_drain_delays_no_scale_up_and_is_undone() {
     rig.until(130, |world| world.draining().is_none()).await;
     rig.pass(2).await;
     assert!(rig.world().machines.contains_key(&node));
-    assert_eq!(rig.world().told("ScaleDownFailed", "disruption budget"), 1);
+    assert_eq!(rig.world().told("ScaleDownFailed", "the node stays: cannot evict"), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -29,6 +29,8 @@ pub struct Group {
     /// Its Nodes turn Ready this long after they have registered.
     pub unready_seconds: i64,
     pub is_paused: bool,
+    /// As in Cluster API, a read shows an ended machine for a while after the target has fallen.
+    pub target_falls_first: bool,
     /// Its members have scale-in protection.
     pub is_protected: bool,
     pub cluster: &'static str,
@@ -80,6 +82,8 @@ pub struct World {
     /// What the watches show besides pods, nodes and budgets.
     pub other_objects: Snapshot,
     pub missing_groups: Vec<Text>,
+    /// By group: instances that reads show like this, whatever their machines do.
+    pub listed: Vec<(&'static str, api::Instance)>,
     pub config_maps: BTreeMap<String, ConfigMap>,
     pub lease: Option<Lease>,
     pub foreign_lease: Option<Lease>,
@@ -109,6 +113,7 @@ impl World {
             apps: BTreeMap::new(),
             pods: BTreeMap::new(),
             other_objects: Snapshot::default(),
+            listed: Vec::new(),
             missing_groups: Vec::new(),
             config_maps: BTreeMap::new(),
             lease: None,
@@ -304,6 +309,11 @@ impl World {
                 }),
                 ..Default::default()
             };
+            let listed = self.listed.iter().filter(|(name, _)| *name == group.name).map(|(_, instance)| instance);
+            for instance in listed {
+                spec.instances.retain(|other| other.provider_id != instance.provider_id);
+                spec.instances.push(instance.clone());
+            }
             let room = [("cpu", NODE_CPUS.to_string()), ("memory", "16Gi".into())];
             spec.template.allocatable =
                 room.into_iter().map(|(name, it)| (name, scaleplan::model::DeclaredQuantity(it.into()))).collect();
@@ -313,6 +323,7 @@ impl World {
                 spec,
                 paused: group.is_paused.then(|| "a tag".into()),
                 members_are_protected: group.is_protected,
+                target_falls_first: group.target_falls_first,
                 cluster: group.cluster.into(),
                 ..CloudGroup::default()
             }

@@ -141,3 +141,41 @@ def test_a_standby_names_the_leader_and_takes_over(world):
     )
     assert json.loads(replay.stdout) == session().get(f"http://{world.debug}/plans/1/plan").json()
     assert session().get(f"http://{world.debug}/plans", headers={"Host": "example.com"}).status_code == 403
+
+
+def test_an_image_behind_an_alias_is_read_or_warned_of(world):
+    def with_alias(request, answer):
+        status, body = answer()
+        if "ResolveAlias" not in request:
+            return status, body.replace(b"ami-12c6146b", b"resolve:ssm:/images/node").replace(b"xvda", b"sda1")
+        return (status, body) if may_resolve else error("UnauthorizedOperation", 403)
+
+    def group():
+        return json.loads(world.run("scaleplan", "snapshot", *world.arguments).stdout)["nodeGroups"][0]
+
+    windows = b"<Response><imagesSet><item><platform>windows</platform></item></imagesSet></Response>"
+    world.cloud.create("general", world.cloud.ours(), LaunchTemplate=world.cloud.launch_template("general"))
+    world.cloud.faults |= {"DescribeLaunchTemplateVersions": with_alias, "DescribeImages": lambda *_: (200, windows)}
+    world.install()
+    may_resolve = True
+    assert group()["template"]["labels"]["kubernetes.io/os"] == "windows"
+    may_resolve = False
+    assert any("ssm:GetParameters" in warning for warning in group()["warnings"])
+
+
+def test_requirements_for_accelerators_give_a_group_its_gpus(world):
+    wanted = b"""<InstanceRequirements><VCpuCount><Min>4</Min></VCpuCount><MemoryMiB><Min>16384</Min></MemoryMiB>
+        <AcceleratorCount><Min>2</Min></AcceleratorCount><AcceleratorTypes><member>gpu</member></AcceleratorTypes>
+        </InstanceRequirements>"""
+
+    def with_requirements(_, answer):
+        status, body = answer()
+        return status, body.replace(b"<InstanceType>c5.large</InstanceType>", wanted)
+
+    template = {"LaunchTemplateSpecification": world.cloud.launch_template("gpu")}
+    policy = {"LaunchTemplate": template | {"Overrides": [{"InstanceType": "c5.large"}]}}
+    world.cloud.create("gpu", world.cloud.ours(), MixedInstancesPolicy=policy)
+    world.cloud.faults["DescribeAutoScalingGroups"] = with_requirements
+    world.install()
+    (group,) = json.loads(world.run("scaleplan", "snapshot", *world.arguments).stdout)["nodeGroups"]
+    assert group["template"]["allocatable"]["nvidia.com/gpu"] == "2"

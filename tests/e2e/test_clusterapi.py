@@ -135,3 +135,12 @@ def test_three_hundred_groups_cost_no_requests_in_the_loop(world):
             if "duration_seconds_sum" in line or "duration_seconds_count" in line
         )
     )
+
+
+def test_a_pool_that_another_autoscaler_sizes_is_refused(world):
+    world.cloud.add_group("pool", kind="MachinePool")
+    world.cloud.patch("pool", {"metadata": {"annotations": {f"{GROUP}/replicas-managed-by": "external"}}})
+    world.start()
+    world.cluster.deploy("web", 1, "1")
+    until(lambda: any("replicas-managed-by" in message for message in world.cluster.events("NotTriggerScaleUp")))
+    assert world.cloud.sizes() == {"pool": 0}

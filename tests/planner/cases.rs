@@ -24,6 +24,8 @@ struct Expect {
     reasons: BTreeMap<String, BTreeSet<String>>,
     warnings: Option<BTreeSet<String>>,
     mentions: Vec<String>,
+    omits: Vec<String>,
+    nearest: Option<String>,
 }
 
 fn check(case: &Case) {
@@ -45,6 +47,12 @@ fn check(case: &Case) {
     let said = serde_json::to_string(&(&found.rejections, &found.warnings)).unwrap();
     for words in &expect.mentions {
         assert!(said.contains(words), "no {words:?} in {context}");
+    }
+    for words in &expect.omits {
+        assert!(!said.contains(words), "{words:?} in {context}");
+    }
+    if let Some(group) = &expect.nearest {
+        assert_eq!(found.rejections[0].node_groups[0].node_group, **group, "{context}");
     }
     assert_eq!(plan(&reversed(&case.snapshot)), found, "the order matters in {context}");
     assert_eq!(plan(&applied(&case.snapshot, &found)).summary.added_nodes, 0, "planning again adds to {context}");

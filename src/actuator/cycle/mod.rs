@@ -19,9 +19,9 @@ use super::context::Context;
 use super::observe::controls::{Controls, SETTINGS};
 use super::observe::{self, ReconciledGroup, Sources};
 use super::report::history::Decision;
-use super::report::pod_events;
 use super::report::progress::Progress;
 use super::report::status::{self, Status};
+use super::report::{cluster_events, pod_events};
 use crate::model::api::Snapshot;
 use cloud_reads::CloudReads;
 use last_plan::LastPlan;
@@ -107,15 +107,22 @@ impl Loop {
         let began = Instant::now();
         let changes = self.schedule.reset(context.flags.scan_interval);
         context.loop_state().last_run = began;
-        context.metrics.record_activity("main", context.now());
         let number = match context.leadership.term() {
             Ok(number) => number,
             Err(why) => return self.stand_by(&why),
         };
+        context.metrics.record_activity("main", context.now());
         match self.cycle(number, changes).instrument(info_span!("cycle")).await {
             Ok(controls) => {
                 context.loop_state().failing_since = None;
-                context.metrics.record_activity("autoscaling", context.now());
+                for activity in ["autoscaling", "scaleUp", "scaleDown"] {
+                    context.metrics.record_activity(activity, context.now());
+                }
+                self.status.send_if_modified(|status| {
+                    status.probed_at = Some(context.now());
+                    // The next heartbeat writes it.
+                    false
+                });
                 self.report(controls.paused.then(|| format!("paused by ConfigMap {SETTINGS}")).or(controls.problem));
             }
             Err(stall) => self.note_stall(stall, began),
@@ -127,7 +134,7 @@ impl Loop {
         self.term = None;
         self.last_plan = None;
         self.context.loop_state().failing_since = None;
-        self.context.metrics.record_standing(false, false);
+        self.context.metrics.record_standing_by();
         self.schedule.run_within(STANDBY_POLL);
         self.report(Some(format!("standing by: {why}")));
     }
@@ -199,8 +206,12 @@ impl Loop {
         turn.set_basis(Basis { snapshot: snapshot.clone(), raised: applied.raised, raised_at: context.now() });
 
         let (sections, counts) = status::sections(&snapshot, &plan);
-        self.status.send_if_modified(|status| status.sections.replace(sections) != status.sections);
+        self.status.send_if_modified(|status| {
+            status.probed_at = Some(context.now());
+            status.sections.replace(sections) != status.sections
+        });
         context.metrics.record_plan(&snapshot, &plan, counts);
+        cluster_events::tell(&context, &snapshot, &plan);
         pod_events::tell(&context, &snapshot, &plan, &applied.held);
         self.last_plan =
             Some(LastPlan::new(Decided { groups: &groups, snapshot: &snapshot, plan: &plan }, asked_at, took, changes));
@@ -245,7 +256,7 @@ impl Loop {
         if let Some(problem) = &controls.problem {
             context.events.warn(context.status_subject(), "PriorityConfigMapInvalid", problem.clone());
         }
-        context.metrics.record_standing(true, controls.paused);
+        context.metrics.record_leading(controls.paused);
         context.metrics.record_duration("updateClusterState", began.elapsed());
         Ok(Gathered { controls, snapshot, groups, turn })
     }

@@ -2,6 +2,8 @@
 
 use anyhow::{Result, bail};
 
+use crate::model::go::parse_go_bool;
+
 /// They take a value, and change nothing that matters here.
 const NEEDLESS: &[&str] = &[
     "v",
@@ -29,7 +31,6 @@ const NEEDLESS: &[&str] = &[
     "bypassed-scheduler-names",
     "max-nodegroup-binpacking-duration",
     "max-binpacking-time",
-    "node-group-backoff-reset-timeout",
     "unremovable-node-recheck-timeout",
     "scale-down-simulation-timeout",
     "scale-down-non-empty-candidates-count",
@@ -43,6 +44,21 @@ const NEEDLESS: &[&str] = &[
     "predicate-parallelism",
     "leader-elect-resource-lock",
     "node-deletion-candidate-ttl",
+    "check-capacity-processor-instance",
+    "check-capacity-provisioning-request-batch-timebox",
+    "check-capacity-provisioning-request-max-batch-size",
+    "cloud-provider-gce-l7lb-src-cidrs",
+    "cloud-provider-gce-lb-src-cidrs",
+    "gce-concurrent-refreshes",
+    "gce-mig-instances-min-refresh-wait-time",
+    "log-json-info-buffer-size",
+    "log-text-info-buffer-size",
+    "max-autoprovisioned-node-group-count",
+    "pod-injection-limit",
+    "provisioning-request-initial-backoff-time",
+    "provisioning-request-max-backoff-cache-size",
+    "provisioning-request-max-backoff-time",
+    "salvo-scale-up-budget",
 ];
 
 const NEEDLESS_SWITCHES: &[&str] = &[
@@ -64,7 +80,21 @@ const NEEDLESS_SWITCHES: &[&str] = &[
     "frequent-loops-enabled",
     "debugging-snapshot-enabled",
     "enable-csi-node-aware-scheduling",
-    "force-delete-unregistered-nodes",
+    "async-node-groups",
+    "bulk-mig-instances-listing-enabled",
+    "capacity-buffer-pod-dry-run-enabled",
+    "check-capacity-batch-processing",
+    "dynamic-node-delete-delay-after-taint-enabled",
+    "enable-dynamic-resource-allocation",
+    "fastpath-binpacking-enabled",
+    "log-json-split-stream",
+    "log-text-split-stream",
+    "max-node-skip-eval-time-tracker-enabled",
+    "node-removal-latency-tracking-enabled",
+    "regional",
+    "salvo-scale-up",
+    "scale-from-unschedulable",
+    "scaleup-simulation-for-skipped-node-groups-enabled",
 ];
 
 /// Refused unless they are set to their default, which is empty, zero or false.
@@ -76,9 +106,11 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("scheduler-config-file", "only the default scheduler's filters are modelled"),
     ("grpc-expander-url", "use the priority expander, or leave the choice to cost"),
     ("grpc-expander-cert", "use the priority expander, or leave the choice to cost"),
-    ("leader-elect-resource-namespace", "the Lease is in --namespace"),
     ("enable-provisioning-requests", "ProvisioningRequests are not read"),
-    ("enable-dynamic-resource-allocation", "pods with resource claims are refused"),
+    (
+        "capacity-quotas-enabled",
+        "CapacityQuotas are not read; use --cores-total, --memory-total and the groups' maximums",
+    ),
     ("enable-proactive-scaleup", "only pods that exist are planned for"),
     ("node-autoprovisioning-enabled", "groups are never created"),
     ("capacity-buffer-controller-enabled", "keep headroom with placeholder pods of priority -10"),
@@ -96,7 +128,7 @@ pub fn split_off_needless(arguments: impl IntoIterator<Item = String>) -> Result
         let name = if name.starts_with('-') { name.trim_start_matches('-').replace('_', "-") } else { String::new() };
         if let Some((_, instead)) = UNSUPPORTED.iter().find(|(unsupported, _)| *unsupported == name) {
             let value = value.map(String::from).or_else(|| arguments.next_if(|next| !next.starts_with('-')));
-            if !matches!(value.as_deref(), Some("" | "0" | "false")) {
+            if !value.is_some_and(|value| value.is_empty() || parse_go_bool(&value) == Ok(false)) {
                 bail!("--{name} is not supported: {instead}");
             }
         } else if NEEDLESS.contains(&name.as_str()) {

@@ -105,6 +105,9 @@ pub struct Election {
     pub leader_elect: bool,
     #[arg(long, default_value = "cluster-autoscaler")]
     pub leader_elect_resource_name: String,
+    /// Empty, or the same as --namespace
+    #[arg(long, default_value = "")]
+    leader_elect_resource_namespace: String,
     #[arg(long, default_value = "15s", value_parser = positive_duration)]
     pub leader_elect_lease_duration: Duration,
     #[arg(long, default_value = "10s", value_parser = positive_duration)]
@@ -155,6 +158,9 @@ impl Flags {
             bail!("--nodes is not read with Cluster API: a group's bounds are its annotations");
         }
         let election = &flags.election;
+        if !["", &flags.namespace].contains(&election.leader_elect_resource_namespace.as_str()) {
+            bail!("--leader-elect-resource-namespace must be the same as --namespace, which holds the Lease");
+        }
         if election.leader_elect_retry_period >= election.leader_elect_renew_deadline
             || election.leader_elect_renew_deadline >= election.leader_elect_lease_duration
         {
@@ -204,12 +210,34 @@ mod tests {
     }
 
     #[test]
+    fn takes_every_flag_of_cluster_autoscaler_at_its_default() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cluster-autoscaler-flags.txt");
+        let all = std::fs::read_to_string(path).unwrap();
+        assert!(all.lines().count() > 140);
+        let (flags, _) = read(&all).unwrap();
+        let (plain, _) = read("").unwrap();
+        assert_eq!(flags.planning.options(&flags.removal), plain.planning.options(&plain.removal));
+    }
+
+    #[test]
+    fn takes_values_that_cluster_autoscaler_takes() {
+        let line = "--namespace=a --leader-elect-resource-namespace=a --max-total-unready-percentage=33.5 \
+                    --force-delete-unregistered-nodes --node-group-backoff-reset-timeout=1h --enable-proactive-scaleup=False";
+        let (flags, needless) = read(line).unwrap();
+        let scale_down = flags.planning.options(&flags.removal).scale_down;
+        assert_eq!(needless, ["--enable-proactive-scaleup"]);
+        assert_eq!((scale_down.max_unready_percent, scale_down.replace_stuck), (Some(33.5), true));
+    }
+
+    #[test]
     fn a_flag_whose_loss_would_matter_is_refused_by_name() {
         for flag in [
             "--cloud-config=/a",
             "--expander=grpc",
             "--drain-priority-config=1:2",
             "--enable-provisioning-requests",
+            "--leader-elect-resource-namespace=other",
+            "--capacity-quotas-enabled=true",
             "--nope",
         ] {
             let error = read(flag).unwrap_err().to_string();

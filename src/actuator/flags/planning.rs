@@ -39,6 +39,9 @@ pub struct Planning {
     initial_node_group_backoff_duration: u32,
     #[arg(long, default_value = "30m", value_parser = seconds)]
     max_node_group_backoff_duration: u32,
+    /// After this long without a failure, a group's backoff is the initial one again
+    #[arg(long, default_value = "3h", value_parser = seconds)]
+    pub node_group_backoff_reset_timeout: u32,
     #[arg(long, alias = "ignore-taint")]
     startup_taint: Vec<String>,
     #[arg(long)]
@@ -84,8 +87,14 @@ pub struct Removal {
     skip_nodes_with_custom_controller_pods: bool,
     #[arg(long, default_value_t = 3)]
     ok_total_unready_count: u32,
-    #[arg(long, default_value_t = 45)]
-    max_total_unready_percentage: u8,
+    #[arg(long, default_value = "45", value_parser = percentage)]
+    max_total_unready_percentage: f64,
+    /// In a group at its minimum, replace an instance that never joined without waiting for a pod to need the group
+    #[arg(long, value_parser = parse_go_bool)]
+    force_delete_unregistered_nodes: bool,
+    /// In a group at its minimum, replace an instance that the cloud calls failed without waiting for the provision time
+    #[arg(long, value_parser = parse_go_bool)]
+    pub force_delete_failed_nodes: bool,
     #[arg(long, alias = "max-empty-bulk-delete", default_value_t = 10)]
     max_scale_down_parallelism: u32,
     #[arg(long, default_value_t = 1)]
@@ -113,6 +122,10 @@ fn seconds(text: &str) -> Result<u32, String> {
 
 fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).ok_or("expected a number from 0 to 100")
 }
 
 fn bounds(text: &str) -> Result<(u32, u32), &'static str> {
@@ -168,7 +181,8 @@ impl Planning {
                 max_removals: Some(removal.max_scale_down_parallelism),
                 max_drains: Some(removal.max_drain_parallelism),
                 ok_unready_count: Some(removal.ok_total_unready_count),
-                max_unready_percent: Some(removal.max_total_unready_percentage.into()),
+                max_unready_percent: Some(removal.max_total_unready_percentage),
+                replace_stuck: removal.force_delete_unregistered_nodes,
                 min_cores_total: self.cores_total.0,
                 min_memory_total: gibibytes(self.memory_total.0),
                 min_gpus_by_type: gpus(|bounds| bounds.0),

@@ -20,27 +20,28 @@ const MOST_BYTES: usize = (1 << 20) - KEY.len();
 pub struct Store {
     pub journal: Journal,
     saved: Journal,
-    version: Option<String>,
+    /// As it was read or saved last, without the journal.
+    config_map: ConfigMap,
 }
 
 impl Store {
     /// A journal that cannot be read is left as it is: acting without it could repeat a write.
     pub async fn load(cluster: &dyn Kubernetes) -> Result<Self> {
-        let ConfigMap { version, data, .. } =
-            cluster.config_map(NAME).await.context("cannot read the journal")?.unwrap_or_default();
-        let journal = match data.get(KEY) {
-            Some(text) => parse(text).with_context(|| format!("cannot use the journal in ConfigMap {NAME}"))?,
+        let mut config_map = cluster.config_map(NAME).await.context("cannot read the journal")?.unwrap_or_default();
+        let journal = match config_map.data.remove(KEY) {
+            Some(text) => parse(&text).with_context(|| format!("cannot use the journal in ConfigMap {NAME}"))?,
             None => Journal { version: VERSION, ..Journal::default() },
         };
-        Ok(Self { saved: journal.clone(), journal, version })
+        Ok(Self { saved: journal.clone(), journal, config_map })
     }
 
     /// Fails if anyone else has written it since. After a failure the store must be loaded again.
     pub async fn save(&mut self, cluster: &dyn Kubernetes) -> Result<()> {
         if self.journal != self.saved {
-            let data = BTreeMap::from([(KEY.to_owned(), encode(&self.journal)?)]);
-            let config_map = ConfigMap { version: self.version.clone(), data, ..ConfigMap::default() };
-            self.version = Some(cluster.save_config_map(NAME, &config_map).await.context("cannot write the journal")?);
+            let mut config_map = self.config_map.clone();
+            config_map.data.insert(KEY.into(), encode(&self.journal)?);
+            let version = cluster.save_config_map(NAME, &config_map).await.context("cannot write the journal")?;
+            self.config_map.version = Some(version);
             self.saved.clone_from(&self.journal);
         }
         Ok(())

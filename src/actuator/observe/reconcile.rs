@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::NodesByInstance;
-use crate::actuator::journal::{Digest, GroupRecord, Journal, RETRYING, SENDING, SETTLING, Write};
+use crate::actuator::journal::{Digest, FailureRecord, GroupRecord, Journal, RETRYING, SENDING, SETTLING, Write};
 use crate::cloud::CloudGroup;
 use crate::model::api::{Failure, InstanceState, NodeGroup, Options};
 use crate::model::k8s::Node;
@@ -14,7 +14,8 @@ const ENDING: i64 = 90;
 /// Even after the cloud has taken a terminate, the instance is not waited for without end.
 const LONGEST_ENDING: i64 = 15 * MINUTE;
 const CLOCK_SKEW: i64 = 5;
-const FAILURE_MEMORY: i64 = 30 * MINUTE;
+/// For this long after its backoff, a group that failed takes only pods that no other can.
+const LAST_RESORT: i64 = 30 * MINUTE;
 const LATE_MEMORY: i64 = 30 * MINUTE;
 
 /// A group as the cloud shows it, corrected by the journal.
@@ -40,6 +41,8 @@ pub struct Reconciler<'a> {
     pub read_at: Time,
     /// How many seconds after it was sent a write can still land.
     pub write_lifetime: i64,
+    /// After this many seconds without a failure, the count of failures starts again.
+    pub backoff_reset: i64,
     pub nodes: &'a NodesByInstance<'a>,
 }
 
@@ -59,7 +62,8 @@ impl Reconciler<'_> {
 
     fn group(&self, record: &mut GroupRecord, cloud: &CloudGroup) -> ReconciledGroup {
         let mut spec = cloud.spec.clone();
-        let read = cloud.target() - self.apply_endings(record, &mut spec);
+        let unseen_endings = self.apply_endings(record, &mut spec);
+        let read = cloud.target() - if cloud.target_falls_first { 0 } else { unseen_endings };
         self.settle_unanswered(record, read);
         let target = self.apply_write(record, read);
         spec.target_size = Some(target);
@@ -71,7 +75,8 @@ impl Reconciler<'_> {
         spec.resized_at = record.resized_at;
         // Left out, it would default to `resized_at`, and replacing a lost instance would pause removals.
         spec.scaled_up_at = record.scaled_up_at.or(record.resized_at.map(|_| Time::UNIX_EPOCH));
-        spec.failure = record.failure.as_ref().map(|it| Failure {
+        let is_recent = |it: &&FailureRecord| self.read_at <= it.at.plus(self.options.backoff(it.count) + LAST_RESORT);
+        spec.failure = record.failure.as_ref().filter(is_recent).map(|it| Failure {
             code: it.code.clone(),
             message: it.message.clone(),
             at: Some(it.at),
@@ -118,7 +123,7 @@ impl Reconciler<'_> {
         is_due.then_some(write)
     }
 
-    /// Returns by how much the read's target lags behind terminates that the cloud has taken.
+    /// Returns how many decrements the cloud has taken whose instances the read still shows as running.
     fn apply_endings(&self, record: &mut GroupRecord, spec: &mut NodeGroup) -> i64 {
         let mut behind = 0;
         let has_shrunk = spec.target_size.is_some_and(|target| target < record.target);
@@ -193,13 +198,19 @@ impl Reconciler<'_> {
             let node = self.nodes.of(instance);
             let id = &instance.provider_id;
             let booting_since = was_booting.get(id);
-            let first_seen = booting_since.or(instance.launched_at).or(node.map(Node::created)).unwrap_or(self.read_at);
-            match node {
-                Some(node) => instance.node_name = node.name().clone(),
-                None => {
-                    record.booting.insert(id, first_seen);
-                    instance.launched_at = Some(first_seen);
-                }
+            // One that comes back from a warm pool has its old Node, and boots until that is Ready again.
+            let is_restarting = node.is_some_and(|node| {
+                let is_pending = instance.state == InstanceState::Pending;
+                !node.is_ready() && booting_since.map_or(is_pending, |since| since > node.created())
+            });
+            let joined_at = node.filter(|_| !is_restarting).map(Node::created);
+            let first_seen = booting_since.or(instance.launched_at).or(joined_at).unwrap_or(self.read_at);
+            if let Some(node) = node {
+                instance.node_name = node.name().clone();
+            }
+            if joined_at.is_none() {
+                record.booting.insert(id, first_seen);
+                instance.launched_at = Some(first_seen);
             }
             let came_late =
                 record.given_up_at.is_some_and(|at| first_seen > at) && (node.is_none() || booting_since.is_none());
@@ -220,7 +231,7 @@ impl Reconciler<'_> {
         } else if let Some(failure) = &record.failure {
             let nodes = spec.alive().filter_map(|instance| self.nodes.of(instance));
             let has_launched = nodes.filter(|node| node.is_ready()).any(|node| node.created() > failure.at);
-            let is_old = self.read_at > failure.at.plus(self.options.backoff(failure.count) + FAILURE_MEMORY);
+            let is_old = self.read_at > failure.at.plus(self.backoff_reset);
             if has_launched || is_old {
                 record.failure = None;
             }

@@ -40,6 +40,7 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
 
     let nodes = NodesByInstance::new(&snapshot, provider);
     let reconciler = Reconciler {
+        backoff_reset: flags.planning.node_group_backoff_reset_timeout.into(),
         options: &options,
         read_at: sources.read_at,
         write_lifetime: provider.write_lifetime(),

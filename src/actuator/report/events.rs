@@ -10,6 +10,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use tokio::time::{Instant, sleep};
 
 use crate::kubernetes::{Event, Kubernetes, Subject};
+use crate::model::Text;
 
 const REPEAT_AFTER: Duration = Duration::from_secs(600);
 const GAP: Duration = Duration::from_millis(100);
@@ -58,15 +59,18 @@ impl Events {
 
 impl Queues {
     /// Without a cluster, as in a dry run, events are logged.
-    pub async fn deliver(self, cluster: Option<&dyn Kubernetes>) {
+    pub async fn deliver(self, cluster: Option<&dyn Kubernetes>, has_status_config_map: bool) {
         let Self([mut others, mut pods]) = self;
         loop {
-            let event = tokio::select! {
+            let mut event = tokio::select! {
                 biased;
                 Some(event) = others.recv() => event,
                 Some(event) = pods.recv() => event,
                 else => return,
             };
+            if let Some(cluster) = cluster.filter(|_| has_status_config_map && event.subject.kind == "ConfigMap") {
+                event.subject.uid = uid_of_config_map(cluster, &event.subject.name).await.unwrap_or_default();
+            }
             let Event { subject, reason, message, .. } = &event;
             match cluster {
                 None => {
@@ -82,4 +86,15 @@ impl Queues {
             sleep(GAP).await;
         }
     }
+}
+
+/// `kubectl describe` shows only the events that have their object's UID.
+async fn uid_of_config_map(cluster: &dyn Kubernetes, name: &str) -> Option<Text> {
+    let mut found = cluster.config_map(name).await.ok()?;
+    if found.is_none() {
+        // A new leader's first events can come before it has made the ConfigMap.
+        sleep(10 * GAP).await;
+        found = cluster.config_map(name).await.ok()?;
+    }
+    Some(found?.other_metadata.get("uid")?.as_str()?.into())
 }

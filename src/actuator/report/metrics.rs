@@ -2,7 +2,8 @@
 //!
 //! Labels are fixed words, codes, or the names of groups.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -21,57 +22,78 @@ type Float = Gauge<f64, AtomicU64>;
 type Durations = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
 
 macro_rules! metrics {
-    ($($field:ident: $type:ty = $name:literal $help:literal;)*) => {
+    (
+        always { $($field:ident: $type:ty = $name:literal $help:literal;)* }
+        of_plan { $($gauge:ident: $gauge_type:ty = $gauge_name:literal $gauge_help:literal;)* }
+    ) => {
         pub struct Metrics {
             registry: Registry,
+            /// Exported only by a leader that has made a plan. A standby's zeros would set off alerts, and a former
+            /// leader's values would be counted twice.
+            plan_registry: Registry,
+            has_plan: AtomicBool,
             durations: Durations,
             time_to_node: Histogram,
             $($field: $type,)*
+            $($gauge: $gauge_type,)*
         }
 
         impl Metrics {
             fn register(mut registry: Registry, durations: Durations, time_to_node: Histogram) -> Self {
-                Self { $($field: register(&mut registry, $name, $help),)* registry, durations, time_to_node }
+                let mut plan_registry = Registry::default();
+                Self {
+                    $($field: register(&mut registry, $name, $help),)*
+                    $($gauge: register(&mut plan_registry, $gauge_name, $gauge_help),)*
+                    registry,
+                    plan_registry,
+                    has_plan: AtomicBool::new(false),
+                    durations,
+                    time_to_node,
+                }
             }
         }
     };
 }
 
 metrics! {
-    safe: Gauge = "cluster_autoscaler_cluster_safe_to_autoscale" "1 unless much of the cluster is unready";
-    nodes: Labelled<1, Gauge> = "cluster_autoscaler_nodes_count" "Nodes by state";
-    groups: Labelled<1, Gauge> = "cluster_autoscaler_node_groups_count" "Node groups";
-    unschedulable: Labelled<1, Gauge> = "cluster_autoscaler_unschedulable_pods_count" "Pending pods";
-    max_nodes: Gauge = "cluster_autoscaler_max_nodes_count" "The most nodes that the limits allow";
-    cores: Gauge = "cluster_autoscaler_cluster_cpu_current_cores" "Cores of all nodes";
-    memory: Gauge = "cluster_autoscaler_cluster_memory_current_bytes" "Memory of all nodes";
-    core_limits: Labelled<1, Gauge> = "cluster_autoscaler_cpu_limits_cores" "The limits on cores";
-    memory_limits: Labelled<1, Gauge> = "cluster_autoscaler_memory_limits_bytes" "The limits on memory";
-    last_activity: Labelled<1, Gauge> = "cluster_autoscaler_last_activity" "When each activity last ran, in Unix seconds";
-    errors: Labelled<1, Counter> = "cluster_autoscaler_errors" "Loops that failed";
-    scaled_up: Counter = "cluster_autoscaler_scaled_up_nodes" "Nodes added";
-    failed_scale_ups: Labelled<1, Counter> = "cluster_autoscaler_failed_scale_ups" "Resizes that failed";
-    scaled_down: Labelled<1, Counter> = "cluster_autoscaler_scaled_down_nodes" "Nodes removed";
-    evicted: Labelled<1, Counter> = "cluster_autoscaler_evicted_pods" "Evictions";
-    unregistered_removed: Counter = "cluster_autoscaler_old_unregistered_nodes_removed_count" "Instances ended that never joined";
-    unneeded: Gauge = "cluster_autoscaler_unneeded_nodes_count" "Nodes that the cluster can do without";
-    unremovable: Labelled<1, Gauge> = "cluster_autoscaler_unremovable_nodes_count" "Members that stay, by reason";
-    cooldown: Gauge = "cluster_autoscaler_scale_down_in_cooldown" "1 while a pause holds back a removal";
-    deletions: Gauge = "cluster_autoscaler_pending_node_deletions" "Removals under way";
-    group_min: Labelled<1, Gauge> = "cluster_autoscaler_node_group_min_count" "Each group's minimum";
-    group_max: Labelled<1, Gauge> = "cluster_autoscaler_node_group_max_count" "Each group's maximum";
-    group_target: Labelled<1, Gauge> = "cluster_autoscaler_node_group_target_count" "Each group's target";
-    group_health: Labelled<1, Gauge> = "cluster_autoscaler_node_group_healthiness" "1 for a healthy group";
-    group_backoff: Labelled<1, Gauge> = "cluster_autoscaler_node_group_backoff_status" "1 for a group in backoff";
-    leader: Gauge = "scaleplan_leader" "1 while this replica may act";
-    paused: Gauge = "scaleplan_paused" "1 while the ConfigMap pauses all scaling";
-    pods: Labelled<1, Gauge> = "scaleplan_pending_pods" "Pending pods by outcome";
-    refused: Labelled<1, Gauge> = "scaleplan_refused_pods" "Refused pods by the nearest group's first reason";
-    warnings: Labelled<1, Gauge> = "scaleplan_warnings" "The last plan's warnings by code";
-    cost: Labelled<1, Float> = "scaleplan_hourly_cost" "Each group's target at its price";
-    nominations: Labelled<1, Counter> = "scaleplan_nominations" "Writes to a pod's nominatedNodeName, by result";
-    steered: Labelled<1, Counter> = "scaleplan_steered_pods" "Steered pods by where the scheduler bound them";
-    planned_nodes: Labelled<1, Gauge> = "scaleplan_planned_nodes" "Nodes that the last plan would add or remove";
+    always {
+        last_activity: Labelled<1, Gauge> = "cluster_autoscaler_last_activity" "When each activity last ran, in Unix seconds";
+        errors: Labelled<1, Counter> = "cluster_autoscaler_errors" "Loops that failed";
+        scaled_up: Counter = "cluster_autoscaler_scaled_up_nodes" "Nodes added";
+        failed_scale_ups: Labelled<1, Counter> = "cluster_autoscaler_failed_scale_ups" "Resizes that failed";
+        scaled_down: Labelled<1, Counter> = "cluster_autoscaler_scaled_down_nodes" "Nodes removed";
+        evicted: Labelled<1, Counter> = "cluster_autoscaler_evicted_pods" "Evictions";
+        unregistered_removed: Counter = "cluster_autoscaler_old_unregistered_nodes_removed_count" "Instances ended that never joined";
+        leader: Gauge = "scaleplan_leader" "1 while this replica may act";
+        paused: Gauge = "scaleplan_paused" "1 while the ConfigMap pauses all scaling";
+        nominations: Labelled<1, Counter> = "scaleplan_nominations" "Writes to a pod's nominatedNodeName, by result";
+        steered: Labelled<1, Counter> = "scaleplan_steered_pods" "Steered pods by where the scheduler bound them";
+    }
+    of_plan {
+        safe: Gauge = "cluster_autoscaler_cluster_safe_to_autoscale" "1 unless much of the cluster is unready";
+        nodes: Labelled<1, Gauge> = "cluster_autoscaler_nodes_count" "Nodes by state";
+        groups: Labelled<1, Gauge> = "cluster_autoscaler_node_groups_count" "Node groups";
+        unschedulable: Labelled<1, Gauge> = "cluster_autoscaler_unschedulable_pods_count" "Pending pods";
+        max_nodes: Gauge = "cluster_autoscaler_max_nodes_count" "The most nodes that the limits allow";
+        cores: Gauge = "cluster_autoscaler_cluster_cpu_current_cores" "Cores of all nodes";
+        memory: Gauge = "cluster_autoscaler_cluster_memory_current_bytes" "Memory of all nodes";
+        core_limits: Labelled<1, Gauge> = "cluster_autoscaler_cpu_limits_cores" "The limits on cores";
+        memory_limits: Labelled<1, Gauge> = "cluster_autoscaler_memory_limits_bytes" "The limits on memory";
+        unneeded: Gauge = "cluster_autoscaler_unneeded_nodes_count" "Nodes that the cluster can do without";
+        unremovable: Labelled<1, Gauge> = "cluster_autoscaler_unremovable_nodes_count" "Members that stay, by reason";
+        cooldown: Gauge = "cluster_autoscaler_scale_down_in_cooldown" "1 while a pause holds back a removal";
+        deletions: Gauge = "cluster_autoscaler_pending_node_deletions" "Removals under way";
+        group_min: Labelled<1, Gauge> = "cluster_autoscaler_node_group_min_count" "Each group's minimum";
+        group_max: Labelled<1, Gauge> = "cluster_autoscaler_node_group_max_count" "Each group's maximum";
+        group_target: Labelled<1, Gauge> = "cluster_autoscaler_node_group_target_count" "Each group's target";
+        group_health: Labelled<1, Gauge> = "cluster_autoscaler_node_group_healthiness" "1 for a healthy group";
+        group_backoff: Labelled<1, Gauge> = "cluster_autoscaler_node_group_backoff_status" "1 for a group in backoff";
+        pods: Labelled<1, Gauge> = "scaleplan_pending_pods" "Pending pods by outcome";
+        refused: Labelled<1, Gauge> = "scaleplan_refused_pods" "Refused pods by the nearest group's first reason";
+        warnings: Labelled<1, Gauge> = "scaleplan_warnings" "The last plan's warnings by code";
+        cost: Labelled<1, Float> = "scaleplan_hourly_cost" "Each group's target at its price";
+        planned_nodes: Labelled<1, Gauge> = "scaleplan_planned_nodes" "Nodes that the last plan would add or remove";
+    }
 }
 
 fn set<K: ToString>(family: &Labelled<1, Gauge>, label: &'static str, values: impl IntoIterator<Item = (K, i64)>) {
@@ -121,7 +143,8 @@ impl Metrics {
 
     /// One of Cluster Autoscaler's counters has no `_total`, which OpenMetrics allows only in a gauge.
     pub fn render(&self) -> String {
-        telemetry::render(&self.registry)
+        let of_plan = self.has_plan.load(Relaxed).then_some(&self.plan_registry);
+        telemetry::render([&self.registry].into_iter().chain(of_plan))
             .replace("removed_count_total", "removed_count")
             .replace("removed_count counter", "removed_count gauge")
     }
@@ -135,7 +158,7 @@ impl Metrics {
             ("longUnregistered", counts.long_unregistered),
         ];
         set(&self.nodes, "state", states.map(|(state, count)| (state, count as i64)));
-        self.safe.set(is_cluster_healthy(plan).into());
+        self.safe.set(is_cluster_healthy(snapshot).into());
         let refused =
             snapshot.pods.each().filter(|pod| pod.is_pending() && pod.unschedulable().is_some()).count() as i64;
         set(
@@ -171,6 +194,7 @@ impl Metrics {
                 .get_or_create(&[("node_group", escaped(&group.name))])
                 .set(template.hourly_cost * group.target_size as f64);
         }
+        self.has_plan.store(true, Relaxed);
     }
 
     fn record_limits(&self, snapshot: &Snapshot) {
@@ -208,9 +232,16 @@ impl Metrics {
         self.durations.get_or_create(&[("function", function)]).observe(took.as_secs_f64());
     }
 
-    pub fn record_standing(&self, is_leader: bool, is_paused: bool) {
-        self.leader.set(is_leader.into());
+    pub fn record_leading(&self, is_paused: bool) {
+        self.leader.set(1);
         self.paused.set(is_paused.into());
+    }
+
+    pub fn record_standing_by(&self) {
+        self.leader.set(0);
+        self.paused.set(0);
+        self.last_activity.clear();
+        self.has_plan.store(false, Relaxed);
     }
 
     pub fn record_time_to_node(&self, seconds: i64) {

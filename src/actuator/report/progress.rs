@@ -42,6 +42,9 @@ impl Progress {
             context.metrics.count_failed_scale_up(if is_late { "timeout" } else { "cloudProviderError" });
             let message = format!("Scale-up failed for group {group}: {code}: {message}");
             tracing::warn!("{message}");
+            if is_late {
+                context.events.warn(context.status_subject(), "ScaleUpTimedOut", message.clone());
+            }
             context.events.warn(context.status_subject(), "FailedToScaleUpGroup", message);
         }
     }

@@ -10,10 +10,10 @@ use tokio::time::timeout;
 
 use super::summary::{NodeCounts, is_cluster_healthy, is_group_healthy};
 use crate::actuator::context::Context;
-use crate::kubernetes::ConfigMap;
 use crate::model::Time;
 use crate::model::api::{Plan, Snapshot};
 
+const LAST_UPDATED: &str = "cluster-autoscaler.kubernetes.io/last-updated";
 /// It is rewritten at every change, and this often without one.
 const HEARTBEAT: Duration = Duration::from_secs(60);
 
@@ -23,6 +23,8 @@ pub struct Status {
     pub message: String,
     /// As of the last plan.
     pub sections: Option<Sections>,
+    /// When the loop last worked. The times in the ConfigMap are this one, so they age while it fails.
+    pub probed_at: Option<Time>,
 }
 
 /// Without their times.
@@ -48,7 +50,7 @@ pub fn sections(snapshot: &Snapshot, plan: &Plan) -> (Sections, NodeCounts) {
     });
     let counts = NodeCounts::of(snapshot, plan, &nodes, None);
     let cluster = json!({
-        "health": counts.health(is_cluster_healthy(plan)),
+        "health": counts.health(is_cluster_healthy(snapshot)),
         "scaleUp": scale_up(plan.node_groups.iter().any(|group| group.upcoming > 0)),
         "scaleDown": scale_down(plan.scale_down.unneeded.len()),
     });
@@ -57,10 +59,12 @@ pub fn sections(snapshot: &Snapshot, plan: &Plan) -> (Sections, NodeCounts) {
 
 pub async fn publish(context: &Context, mut status: Receiver<Status>) {
     let mut transitions = BTreeMap::new();
+    let started_at = context.now();
     while !matches!(timeout(HEARTBEAT, status.changed()).await, Ok(Err(_))) {
         let latest = status.borrow_and_update().clone();
+        let probed_at = latest.probed_at.unwrap_or(started_at);
         if context.leadership.term().is_ok()
-            && let Err(error) = write(context, document(latest, context.now(), &mut transitions)).await
+            && let Err(error) = write(context, document(latest, probed_at, &mut transitions)).await
         {
             tracing::warn!(error = format!("{error:#}"), "cannot write the status ConfigMap");
         }
@@ -88,14 +92,8 @@ fn document(status: Status, now: Time, transitions: &mut BTreeMap<(String, &str)
 
 async fn write(context: &Context, document: Value) -> Result<()> {
     let name = &context.flags.status_config_map_name;
-    let config_map = ConfigMap {
-        version: context.cluster.config_map(name).await?.and_then(|found| found.version),
-        annotations: [(
-            "cluster-autoscaler.kubernetes.io/last-updated".into(),
-            document["time"].as_str().unwrap_or_default().into(),
-        )]
-        .into(),
-        data: [("status".into(), serde_saphyr::to_string(&document)?)].into(),
-    };
+    let mut config_map = context.cluster.config_map(name).await?.unwrap_or_default();
+    config_map.annotations.insert(LAST_UPDATED.into(), document["time"].as_str().unwrap_or_default().into());
+    config_map.data.insert("status".into(), serde_saphyr::to_string(&document)?);
     context.cluster.save_config_map(name, &config_map).await.map(drop)
 }

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde_json::{Value, json};
 
-use crate::model::api::{GroupReport, KeptCode, Plan, Snapshot, Warning, WarningCode};
+use crate::model::api::{GroupReport, Plan, Snapshot, Warning, WarningCode};
 use crate::model::k8s::Node;
 
 #[derive(Clone, Copy, Default)]
@@ -63,8 +63,8 @@ impl NodeCounts {
     }
 }
 
-pub fn is_cluster_healthy(plan: &Plan) -> bool {
-    !plan.scale_down.kept.iter().any(|kept| kept.code == KeptCode::ClusterUnready)
+pub fn is_cluster_healthy(snapshot: &Snapshot) -> bool {
+    snapshot.unready_beyond_limit().is_none()
 }
 
 pub fn is_group_healthy(group: &GroupReport) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchTemplateSpecification};
+use aws_sdk_autoscaling::types::{AutoScalingGroup, InstanceRequirements, LaunchTemplateSpecification};
 use aws_sdk_eks::types::Nodegroup;
 
 use super::clients::Clients;
@@ -20,6 +20,9 @@ use crate::model::k8s::well_known::{BETA_REGION, REGION};
 pub const ACTIVITIES: &str = "autoscaling:DescribeScalingActivities";
 pub const CONFIGURATIONS: &str = "autoscaling:DescribeLaunchConfigurations";
 pub const NODEGROUPS: &str = "eks:DescribeNodegroup";
+/// EC2 reads the parameter behind an image's alias with the caller's rights.
+const PARAMETERS: &str = "ssm:GetParameters";
+const ALIAS_AGE: Duration = Duration::from_secs(600);
 const FOREVER: Duration = Duration::MAX;
 
 pub struct Describer {
@@ -33,6 +36,8 @@ struct Details {
     templates: Cache<TemplateVersion>,
     configurations: Cache<LaunchData>,
     types: Cache<InstanceType>,
+    /// The images' IDs.
+    aliases: Cache<String>,
     images: Cache<Image>,
     managed: Cache<Nodegroup>,
     failures: Cache<Option<Failure>>,
@@ -165,11 +170,8 @@ impl Describer {
                     let version = trouble.settle(self.template_version(own.unwrap_or(base), max_age).await)?;
                     let mut data = version.launch_template_data.clone();
                     if let Some(wanted) = changes.and_then(|it| it.instance_requirements()) {
-                        let least = |min: Option<i32>| ec2::Range { min: min.unwrap_or_default().into() };
-                        let v_cpu_count = least(wanted.v_cpu_count().and_then(|range| range.min));
-                        let memory_mi_b = least(wanted.memory_mib().and_then(|range| range.min));
-                        (data.instance_type, data.instance_requirements) =
-                            (String::new(), Some(ec2::Requirements { v_cpu_count, memory_mi_b }));
+                        data.instance_type = String::new();
+                        data.instance_requirements = Some(requirements(wanted));
                     }
                     data.instance_type = changes.and_then(|it| it.instance_type.clone()).unwrap_or(data.instance_type);
                     sources.push((data, Some(version)));
@@ -179,7 +181,6 @@ impl Describer {
         let mut launches = Vec::new();
         for (data, version) in sources {
             let name = &data.instance_type;
-            let image = &data.image_id;
             let instance_type = match name.is_empty() {
                 true => data.instance_requirements.as_ref().map(|_| None)?,
                 false => Some(
@@ -191,19 +192,27 @@ impl Describer {
                     )?,
                 ),
             };
-            // The image only refines the guess at the system and the disk, and old ones get deregistered.
-            let image = match image.starts_with("ami-") {
-                true => self
-                    .details
-                    .images
-                    .get(ec2::IMAGES, image, FOREVER, ec2::image(&self.clients.query, image))
-                    .await
-                    .ok(),
-                false => None,
-            };
+            let image = self.image(&data.image_id, version.as_deref(), trouble).await;
             launches.push((Launch { data, instance_type, image }, version));
         }
         Some(launches)
+    }
+
+    /// The image only refines the guess at the system and the disk, and old ones get deregistered.
+    async fn image(&self, id: &str, version: Option<&TemplateVersion>, trouble: &mut Trouble) -> Option<Arc<Image>> {
+        let query = &self.clients.query;
+        let resolved;
+        let id = if id.starts_with("resolve:ssm:") {
+            let answer = self.details.aliases.get(PARAMETERS, id, ALIAS_AGE, ec2::resolve_image(query, version?)).await;
+            resolved = trouble.settle(answer.map_err(|mut miss| {
+                miss.error.action = PARAMETERS;
+                miss
+            }))?;
+            &resolved
+        } else {
+            Some(id).filter(|id| id.starts_with("ami-"))?
+        };
+        self.details.images.get(ec2::IMAGES, id, FOREVER, ec2::image(query, id)).await.ok()
     }
 
     /// `$Latest` and `$Default` can change under the group. A numbered version never does.
@@ -244,6 +253,20 @@ impl Describer {
         };
         // A configuration never changes, but its name can be used again.
         self.details.configurations.get(CONFIGURATIONS, name, Duration::from_secs(600), fetch).await
+    }
+}
+
+/// Auto Scaling's form of the requirements, in EC2's.
+fn requirements(wanted: &InstanceRequirements) -> ec2::Requirements {
+    let least = |min: Option<i32>| ec2::Range { min: min.unwrap_or_default().into() };
+    let types = wanted.accelerator_types().iter().map(|it| it.as_str().to_owned());
+    let manufacturers = wanted.accelerator_manufacturers().iter().map(|it| it.as_str().to_owned());
+    ec2::Requirements {
+        v_cpu_count: least(wanted.v_cpu_count().and_then(|range| range.min)),
+        memory_mi_b: least(wanted.memory_mib().and_then(|range| range.min)),
+        accelerator_count: least(wanted.accelerator_count().and_then(|range| range.min)),
+        accelerator_type_set: ec2::Items { item: types.collect() },
+        accelerator_manufacturer_set: ec2::Items { item: manufacturers.collect() },
     }
 }
 

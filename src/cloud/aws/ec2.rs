@@ -58,6 +58,9 @@ replies! {
     struct Requirements {
         v_cpu_count: Range,
         memory_mi_b: Range,
+        accelerator_count: Range,
+        accelerator_type_set: Items<String>,
+        accelerator_manufacturer_set: Items<String>,
     }
     struct Range {
         min: i64,
@@ -137,6 +140,20 @@ pub async fn template_version(
 ) -> Result<TemplateVersion, CallError> {
     let answer: Answer = query.call(TEMPLATES, &[template, ("LaunchTemplateVersion.1", version)]).await?;
     only(TEMPLATES, &format!("version {version} of {}", template.1), answer.launch_template_version_set)
+}
+
+/// The ID of the image that a version names by a Systems Manager parameter.
+pub async fn resolve_image(query: &Query, version: &TemplateVersion) -> Result<String, CallError> {
+    let number = version.version_number.to_string();
+    let parameters = [
+        ("LaunchTemplateId", &*version.launch_template_id),
+        ("LaunchTemplateVersion.1", &number),
+        ("ResolveAlias", "true"),
+    ];
+    let answer: Answer = query.call(TEMPLATES, &parameters).await?;
+    let alias = &version.launch_template_data.image_id;
+    let image = only(TEMPLATES, alias, answer.launch_template_version_set)?.launch_template_data.image_id;
+    if image.starts_with("ami-") { Ok(image) } else { Err(CallError::not_found(TEMPLATES, alias)) }
 }
 
 /// One at a time, since one unknown name fails a whole call.

@@ -52,6 +52,7 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         members_are_protected: asg.instances().iter().all(is_protected),
         cluster: tags::get(asg, "eks:cluster-name").or(owner).unwrap_or_default().into(),
         paused: settings::pause("tag", tags::get(asg, PAUSED)),
+        target_falls_first: false,
         failed: Vec::new(),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::ec2::{Image, InstanceType, LaunchData, Mapping};
+use super::ec2::{Image, InstanceType, LaunchData, Mapping, Requirements};
 use crate::model::api::DeclaredTemplate;
 use crate::model::k8s::well_known::{ARCH, CPU, INSTANCE_TYPE, MEMORY, OS, PODS, STORAGE};
 use crate::model::{DeclaredResources, Quantity};
@@ -124,6 +124,9 @@ fn expected(launch: &Launch, managed: Option<&Managed>) -> ExpectedNode {
         let usable = disk * GIBIBYTE / 1000 * 882 - GIBIBYTE;
         expected.allocatable.insert(STORAGE, Quantity::from_units(usable.max(0) / MEBIBYTE * MEBIBYTE));
     }
+    if kind.is_none() {
+        expected.allocatable.extend(required_device(&least).map(|(name, count)| (name, Quantity::from_units(count))));
+    }
     if let Some(kind) = kind {
         expected.allocatable.extend(
             devices(kind).filter(|(_, count)| *count > 0).map(|(name, count)| (name, Quantity::from_units(count))),
@@ -164,6 +167,20 @@ fn devices(kind: &InstanceType) -> impl Iterator<Item = (&'static str, i64)> {
     gpus.chain(neurons.flat_map(|it| {
         [("aws.amazon.com/neuron", it.count), ("aws.amazon.com/neuroncore", it.count * it.core_info.count)]
     }))
+}
+
+/// The device that every type with these requirements has. Unless they say otherwise, it is taken to be NVIDIA's GPU.
+fn required_device(requirements: &Requirements) -> Option<(&'static str, i64)> {
+    let types: Vec<_> = requirements.accelerator_type_set.item.iter().map(String::as_str).collect();
+    let makers: Vec<_> = requirements.accelerator_manufacturer_set.item.iter().map(String::as_str).collect();
+    let name = match (&makers[..], &types[..]) {
+        (["nvidia"], _) | ([], [] | ["gpu"]) => "nvidia.com/gpu",
+        (["amd"], ["gpu"] | []) => "amd.com/gpu",
+        (["amazon-web-services"], _) | ([], ["inference"]) => "aws.amazon.com/neuron",
+        _ => return None,
+    };
+    let count = requirements.accelerator_count.min.max(i64::from(!types.is_empty() || !makers.is_empty()));
+    (count > 0).then_some((name, count))
 }
 
 /// The disk that holds pods' files: the root, except on Bottlerocket.
@@ -224,6 +241,26 @@ mod tests {
             amounts(&template(&[launch("t3.large", 2, 8192, 3, 12, "")], Some(&managed)), [STORAGE]),
             ["179609Mi"]
         );
+    }
+
+    #[test]
+    fn requirements_promise_the_accelerators_that_they_ask_for() {
+        let count = "<acceleratorCount><min>4</min></acceleratorCount>";
+        let gpu = "<acceleratorTypeSet><item>gpu</item></acceleratorTypeSet>";
+        let maker = |names: &str| format!("<acceleratorManufacturerSet>{names}</acceleratorManufacturerSet>");
+        let cases = [
+            (String::new(), ["", ""]),
+            (format!("{count}{gpu}{}", maker("<item>nvidia</item>")), ["4", ""]),
+            (count.to_owned(), ["4", ""]),
+            (format!("{gpu}{}", maker("<item>amd</item>")), ["", "1"]),
+            (format!("{count}{}", maker("<item>amd</item><item>nvidia</item>")), ["", ""]),
+        ];
+        for (wanted, expected) in cases {
+            let data =
+                quick_xml::de::from_str(&format!("<data><instanceRequirements>{wanted}</instanceRequirements></data>"));
+            let template = template(&[Launch { data: data.unwrap(), ..Launch::default() }], None);
+            assert_eq!(amounts(&template, ["nvidia.com/gpu", "amd.com/gpu"]), expected, "{wanted}");
+        }
     }
 
     #[test]

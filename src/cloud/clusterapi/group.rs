@@ -12,6 +12,7 @@ use crate::model::{Text, Time};
 
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
 const MAX_SIZE: &str = "cluster-api-autoscaler-node-group-max-size";
+const MANAGED_BY: &str = "replicas-managed-by";
 /// Providers retry by themselves, so an error counts only once it has lasted this many seconds.
 const LASTING_ERROR_SECONDS: i64 = 120;
 /// A pool's infrastructure provider picks the machine that goes, and only these are known to heed `delete-machine`.
@@ -84,9 +85,17 @@ impl ClusterObjects {
                 .annotation(&self.api_group, name)
                 .map_or(Ok(0), |it| it.parse().map_err(|_| format!("{name} is {it:?}, not a whole number")))
         };
+        // Cluster API then sets `replicas` from the machines that it finds, which would undo our writes.
+        let is_scaled_elsewhere = object.kind == "MachinePool"
+            && object.annotation(&self.api_group, MANAGED_BY).is_some_and(|manager| manager != "false");
         match bound(MIN_SIZE).and_then(|least| Ok((least, bound(MAX_SIZE)?))) {
             _ if object.metadata.deletion_timestamp.is_some() => spec.unusable = "it is being deleted".into(),
             _ if object.unreadable == Some("spec") => spec.unusable = "its spec cannot be read".into(),
+            _ if is_scaled_elsewhere => {
+                spec.unusable =
+                    format!("its annotation {}/{MANAGED_BY} hands its size to another autoscaler", self.api_group)
+                        .into()
+            }
             _ if object.spec.replicas.is_none() => spec.unusable = "it has no spec.replicas".into(),
             Ok(bounds) => (spec.min_size, spec.max_size) = bounds,
             Err(problem) => spec.unusable = problem.into(),
@@ -122,7 +131,14 @@ impl ClusterObjects {
         // A set deletes a Machine without a Node before any healthy one, so a lower size could reach only a new one.
         let members_are_protected =
             object.kind != "MachinePool" && machines.iter().all(|(machine, _)| self.is_deleted_last(machine));
-        CloudGroup { spec, paused: self.paused(object), failed, members_are_protected, cluster: Text::default() }
+        CloudGroup {
+            spec,
+            paused: self.paused(object),
+            failed,
+            members_are_protected,
+            target_falls_first: true,
+            cluster: Text::default(),
+        }
     }
 
     /// Why a lower size might end another Machine than the marked one.

@@ -1,5 +1,6 @@
 //! A group's next node, from its annotations and its infrastructure template.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -68,17 +69,20 @@ fn inherited(object: &Object, infrastructure: Option<&Object>) -> DeclaredTempla
         .iter()
         .filter(|(key, _)| reaches_the_node(key))
         .map(|(key, value)| (key.as_str(), value.clone()));
-    // A taint that is set only at the start is there to be removed by something else.
-    let lasting = machine.spec.taints.iter().filter(|taint| taint.propagation != "OnInitialization");
-    let taints: Vec<_> = lasting
-        .map(|it| Taint { key: Text::new(&it.key), value: Text::new(&it.value), effect: it.effect.as_str().into() })
-        .collect();
+    // The bootstrap provider may add taints of its own, so these are never the whole list.
+    let taints = |is_initial: bool| {
+        let chosen = machine.spec.taints.iter().filter(|it| (it.propagation == "OnInitialization") == is_initial);
+        chosen
+            .map(|it| Taint { key: Text::new(&it.key), value: Text::new(&it.value), effect: it.effect.as_str().into() })
+            .collect()
+    };
     let amount = |value: &serde_json::Value| {
         DeclaredQuantity(value.as_str().map_or_else(|| value.to_string().into(), Text::new))
     };
     DeclaredTemplate {
         labels: synced.chain(system).map(|(key, value)| (key, value.into())).collect(),
-        taints: Some(taints).filter(|taints| !taints.is_empty()),
+        some_taints: taints(false),
+        initial_taints: taints(true),
         allocatable: status.capacity.iter().map(|(name, value)| (name.as_str(), amount(value))).collect(),
         ..DeclaredTemplate::default()
     }
@@ -95,9 +99,6 @@ fn reaches_the_node(key: &str) -> bool {
 }
 
 fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTemplate) -> Result<(), String> {
-    let items = || value.split(',').map(str::trim).filter(|item| !item.is_empty());
-    let pairs =
-        || items().map(|item| item.split_once('=').ok_or("is not KEY=VALUE,KEY=VALUE")).collect::<Result<Vec<_>, _>>();
     let resource = match setting {
         "cpu" => CPU,
         "memory" => MEMORY,
@@ -109,23 +110,29 @@ fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTem
             object.annotation(CAPACITY, "gpu-type").ok_or("needs gpu-type, such as nvidia.com/gpu, beside it")?
         }
         "labels" => {
-            template.labels = template.labels.with(pairs()?.into_iter().map(|(key, value)| (key.into(), value.into())));
-            return Ok(());
+            let (labels, outcome) = parse_list(value, |item| item.split_once('=').ok_or("is not KEY=VALUE"));
+            template.labels = template.labels.with(labels.into_iter().map(|(key, value)| (key.into(), value.into())));
+            return outcome;
         }
         "csi-driver" => {
-            let limits = pairs()?
-                .into_iter()
-                .map(|(driver, limit)| Ok((driver, limit.parse().map_err(|_| "is not DRIVER=LIMIT")?)));
-            template.volume_limits =
-                limits.collect::<Result<Vec<(_, i64)>, &str>>()?.into_iter().filter(|(_, limit)| *limit > 0).collect();
-            return Ok(());
+            let (limits, outcome) = parse_list(value, |item| {
+                let limit = item.split_once('=').and_then(|(driver, limit)| Some((driver, limit.parse::<i64>().ok()?)));
+                limit.ok_or("is not DRIVER=LIMIT")
+            });
+            template.volume_limits = limits.into_iter().filter(|(_, limit)| *limit > 0).collect();
+            return outcome;
         }
         "taints" => {
-            let own = items().map(taint).collect::<Result<Vec<_>, _>>()?;
-            let taints = template.taints.get_or_insert_default();
+            let (own, outcome) = parse_list(value, taint);
+            let mut taints = [take(&mut template.some_taints), take(&mut template.initial_taints)].concat();
             taints.retain(|taint| !own.iter().any(|it| it.key == taint.key && it.effect == taint.effect));
             taints.extend(own);
-            return Ok(());
+            // With an item missing, the list is not the whole.
+            match outcome {
+                Ok(()) => template.taints = Some(taints),
+                Err(_) => template.some_taints = taints,
+            }
+            return outcome;
         }
         _ => {
             return Err(format!(
@@ -139,8 +146,24 @@ fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTem
     Ok(())
 }
 
+/// The items that can be read, and what is wrong with the first that cannot.
+fn parse_list<'t, T>(
+    text: &'t str,
+    parse: impl Fn(&'t str) -> Result<T, &'static str>,
+) -> (Vec<T>, Result<(), String>) {
+    let mut items = Vec::new();
+    let mut outcome = Ok(());
+    for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        match parse(item) {
+            Ok(parsed) => items.push(parsed),
+            Err(problem) => outcome = outcome.and(Err(format!("is read without {item:.100}, which {problem}"))),
+        }
+    }
+    (items, outcome)
+}
+
 fn taint(text: &str) -> Result<Taint, &'static str> {
-    let (pair, effect) = text.rsplit_once(':').ok_or("is not KEY=VALUE:EFFECT,KEY:EFFECT")?;
+    let (pair, effect) = text.rsplit_once(':').ok_or("is not KEY=VALUE:EFFECT or KEY:EFFECT")?;
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
     parse_taint(key, value, effect)
 }
@@ -150,6 +173,42 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn described(annotations: serde_json::Value, taints: serde_json::Value) -> NodeGroup {
+        let object = json!({"kind": "MachineSet", "metadata": {"annotations": annotations}, "spec": {"template": {"spec": {"taints": taints}}}});
+        let mut spec = NodeGroup::default();
+        let object = serde_json::from_str(&object.to_string()).unwrap();
+        describe("cluster.x-k8s.io", &object, Ok(Arc::new(Object::clone(&object))), &mut spec);
+        spec
+    }
+
+    fn keys(taints: &[Taint]) -> Vec<&str> {
+        taints.iter().map(|taint| taint.key.as_str()).collect()
+    }
+
+    #[test]
+    fn the_specs_taints_are_only_some_of_a_nodes() {
+        let taint = |key, propagation| json!({"key": key, "effect": "NoSchedule", "propagation": propagation});
+        let template = described(json!({}), json!([taint("a", "Always"), taint("b", "OnInitialization")])).template;
+        assert_eq!(
+            (&template.taints, keys(&template.some_taints), keys(&template.initial_taints)),
+            (&None, vec!["a"], vec!["b"])
+        );
+    }
+
+    #[test]
+    fn one_bad_item_leaves_the_others() {
+        let annotations = json!({
+            format!("{CAPACITY}/labels"): "a=1,oops,b=2", format!("{CAPACITY}/taints"): "t:NoSchedule,u:Never",
+            format!("{CAPACITY}/csi-driver"): "x=many,y=3",
+        });
+        let NodeGroup { template, warnings, .. } = described(annotations, json!([]));
+        assert!(template.labels.contains("a") && template.labels.contains("b") && template.volume_limits.contains("y"));
+        assert_eq!((&template.taints, keys(&template.some_taints)), (&None, vec!["t"]));
+        for item in ["without oops", "without u:Never", "without x=many"] {
+            assert!(warnings.iter().any(|warning| warning.contains(item)), "{warnings:?}");
+        }
+    }
 
     #[test]
     fn annotations_beat_what_is_inherited() {
@@ -173,7 +232,7 @@ mod tests {
         describe("cluster.x-k8s.io", &serde_json::from_str(&object.to_string()).unwrap(), infrastructure, &mut spec);
         let expected = json!({
             "labels": {OS: "linux", ARCH: "arm64", "x.node.cluster.x-k8s.io/pool": "b"},
-            "taints": [{"key": "a", "value": "new", "effect": "NoSchedule"}, {"key": "b", "effect": "NoExecute"}],
+            "taints": [{"key": "c", "effect": "NoSchedule"}, {"key": "a", "value": "new", "effect": "NoSchedule"}, {"key": "b", "effect": "NoExecute"}],
             "allocatable": {"cpu": "4", "memory": "15Gi", "nvidia.com/gpu": "2"}, "volumeLimits": {"x": 3},
         });
         assert_eq!(

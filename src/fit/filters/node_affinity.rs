@@ -50,9 +50,17 @@ pub fn unmet(selector: &NodeSelector, name: Option<&Text>, labels: &Labels) -> V
     nearest.into_iter().flat_map(|term| failing(term, name, labels)).cloned().collect()
 }
 
-/// An empty term matches nothing.
+pub fn term_matches(term: &NodeSelectorTerm, name: &Text, labels: &Labels) -> bool {
+    is_usable(term) && failing(term, Some(name), labels).next().is_none()
+}
+
 fn usable_terms(selector: &NodeSelector) -> impl Iterator<Item = &NodeSelectorTerm> {
-    selector.terms.iter().filter(|term| !term.expressions.is_empty() || !term.fields.is_empty())
+    selector.terms.iter().filter(|term| is_usable(term))
+}
+
+/// An empty term matches nothing.
+fn is_usable(term: &NodeSelectorTerm) -> bool {
+    !term.expressions.is_empty() || !term.fields.is_empty()
 }
 
 fn failing<'a>(

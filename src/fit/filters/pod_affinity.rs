@@ -3,8 +3,8 @@
 use std::ops::ControlFlow::{self, Continue};
 
 use super::{Miss, MissSink};
-use crate::fit::shapes::PodShape;
-use crate::fit::topology::{Location, Topology};
+use crate::fit::shapes::{PodShape, ShapeId};
+use crate::fit::topology::{CounterId, Location, Topology};
 
 pub fn check_affinity(
     topology: &Topology,
@@ -26,14 +26,37 @@ pub fn check_affinity(
     Continue(())
 }
 
+/// A pod cannot preempt the only pods that it must be beside. `victims` are on the node.
+pub fn check_companions_stay(
+    topology: &Topology,
+    node: &Location,
+    pod: &PodShape,
+    victims: &[ShapeId],
+    misses: &mut impl MissSink,
+) -> ControlFlow<()> {
+    for &counter in &pod.affinity {
+        let leaving = count_among(topology, victims, counter);
+        misses.require(leaving == 0 || topology.count_at(node, counter) > leaving, || Miss::NoCompanion(counter))?;
+    }
+    Continue(())
+}
+
+/// `victims` are on the node, and would be preempted.
 pub fn check_anti_affinity(
     topology: &Topology,
     node: &Location,
     pod: &PodShape,
+    victims: &[ShapeId],
     misses: &mut impl MissSink,
 ) -> ControlFlow<()> {
     for &counter in pod.avoids.iter().chain(&topology.rules().matches_of(pod).repelled_by) {
-        misses.require(topology.count_at(node, counter) == 0, || Miss::Repelled(counter))?;
+        let is_clear = topology.count_at(node, counter) <= count_among(topology, victims, counter);
+        misses.require(is_clear, || Miss::Repelled(counter))?;
     }
     Continue(())
+}
+
+fn count_among(topology: &Topology, pods: &[ShapeId], counter: CounterId) -> u32 {
+    let rules = topology.rules();
+    pods.iter().filter(|pod| rules.counters_raised_by(rules.shape(**pod)).any(|it| it == counter)).count() as u32
 }

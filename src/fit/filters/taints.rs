@@ -13,6 +13,12 @@ pub fn check(tolerations: &[Toleration], taints: &[Taint], misses: &mut impl Mis
     ControlFlow::Continue(())
 }
 
+/// How many `PreferNoSchedule` taints the pod does not tolerate.
+pub fn count_discouraging(tolerations: &[Toleration], taints: &[Taint]) -> usize {
+    let soft = taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
+    soft.filter(|taint| !tolerations.iter().any(|toleration| tolerates(toleration, taint))).count()
+}
+
 fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
     (toleration.effect == Effect::Unset || toleration.effect == taint.effect)
         && (toleration.key.is_empty() || toleration.key == taint.key)

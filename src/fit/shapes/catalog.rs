@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 
 use super::host_port::HostPort;
 use super::pod_matcher::{PodMatcher, merge_label_keys};
+use super::preferences::Preferences;
 use super::selected_labels::SelectedLabels;
 use super::volume_claims::Storage;
 use super::{PodTraits, Rules, ShapeId, requests};
@@ -29,7 +30,8 @@ impl<'a> Catalog<'a> {
             snapshot.daemon_sets.each().map(|set| (&set.spec.template.metadata.labels, &set.spec.template.spec));
         let mut selected = SelectedLabels::default();
         for (labels, spec) in snapshot.pods.each().map(|pod| (&pod.metadata.labels, &pod.spec)).chain(daemons) {
-            for term in spec.affinity.iter().flat_map(|it| it.pod.required.iter().chain(&it.pod_anti.required)) {
+            let affinities = spec.affinity.iter().flat_map(|affinity| [&affinity.pod, &affinity.pod_anti]);
+            for term in affinities.flat_map(|it| it.required.iter().chain(it.preferred.iter().map(|it| &it.term))) {
                 selected.add(
                     term.selector.as_ref(),
                     term.match_label_keys.iter().chain(&term.mismatch_label_keys),
@@ -49,6 +51,8 @@ impl<'a> Catalog<'a> {
             // Each names its own node there, and is never placed anywhere else.
             traits.node_rules = NodeRules::default();
         }
+        // Preempting a pod that does not end frees nothing.
+        traits.expendable &= !self.snapshot.now.is_some_and(|now| pod.is_long_terminating(now));
         self.add(traits)
     }
 
@@ -91,6 +95,7 @@ impl<'a> Catalog<'a> {
             affinity: spec.affinity.as_ref().map_or_else(Vec::new, |it| terms(&it.pod.required)),
             anti_affinity: spec.affinity.as_ref().map_or_else(Vec::new, |it| terms(&it.pod_anti.required)),
             spread: spec.hard_spread().map(merged).collect(),
+            preferences: spec.affinity.as_ref().and_then(|it| Preferences::of(it, &namespace, labels)),
             volumes: self.storage.needs(metadata, spec),
             unsupported: unsupported(spec),
             namespace,

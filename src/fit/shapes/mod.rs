@@ -7,6 +7,7 @@ mod node_traits;
 mod pod_matcher;
 mod pod_shape;
 mod pod_traits;
+mod preferences;
 pub mod requests;
 mod rules;
 mod selected_labels;

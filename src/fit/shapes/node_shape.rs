@@ -6,12 +6,12 @@ use super::{NodeTraits, ShapeId};
 use crate::fit::Amounts;
 use crate::fit::topology::{Counter, Domain};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct NodeShape {
     pub traits: NodeTraits,
     /// The pods that every copy starts with.
     pub daemons: Vec<ShapeId>,
-    /// What the daemons leave of the allocatable resources.
+    /// What the daemons leave of the allocatable resources. Expendable ones give way, and do not count.
     pub room: Amounts,
     /// By topology key.
     pub(in crate::fit) domains: SmallVec<[NodeDomain; 4]>,

@@ -18,6 +18,8 @@ pub struct PodShape {
     /// The pods that have its anti-affinity terms.
     pub(super) anti_affinity_owners: Vec<CounterId>,
     pub spread: Vec<Spread>,
+    /// The weight of each pod that its preferred affinity counts. It is negative for anti-affinity.
+    pub(in crate::fit) preferred: Vec<(CounterId, i64)>,
 }
 
 impl PodShape {

@@ -1,7 +1,9 @@
 //! What the filters see of a pod.
 
+use super::NodeTraits;
 use super::host_port::HostPort;
 use super::pod_matcher::PodMatcher;
+use super::preferences::Preferences;
 use super::volume_needs::VolumeNeeds;
 use crate::fit::Amounts;
 use crate::fit::filters::node_affinity::NodeRules;
@@ -27,6 +29,7 @@ pub struct PodTraits {
     pub anti_affinity: Vec<(PodMatcher, Text)>,
     /// The hard constraints, with `matchLabelKeys` merged.
     pub spread: Vec<SpreadConstraint>,
+    pub preferences: Option<Box<Preferences>>,
     pub volumes: Option<Box<VolumeNeeds>>,
     /// The field that holds a constraint which is not modelled.
     pub unsupported: Option<&'static str>,
@@ -48,6 +51,12 @@ impl PodTraits {
         let is_name = |key: &Text| key == HOSTNAME || key == "metadata.name";
         self.node_rules.keys().any(is_name)
             || self.volumes.as_ref().is_some_and(|needs| !needs.delayed.is_empty() || needs.label_keys().any(is_name))
+    }
+
+    /// How much its preferred node affinity likes the node.
+    #[inline]
+    pub fn preference_for(&self, node: &NodeTraits) -> i64 {
+        self.preferences.as_ref().map_or(0, |preferences| preferences.weight_of(node))
     }
 
     /// No node at all would help.

@@ -10,7 +10,7 @@ use super::{NEW_NODE, NodeDomain, NodeShape, NodeTraits, PodMatcher, PodShape, P
 use crate::fit::filters::node_affinity::NodeRules;
 use crate::fit::topology::{Counter, CounterId, Domain, SpreadScope};
 use crate::model::k8s::well_known::HOSTNAME;
-use crate::model::k8s::{InclusionPolicy, NodeSelector, Operator, SpreadConstraint};
+use crate::model::k8s::{InclusionPolicy, NodeSelector, Operator, SpreadConstraint, Taint};
 use crate::model::{Labels, Text};
 
 /// The counters whose selectors match one namespace and set of labels.
@@ -72,6 +72,9 @@ impl Rules {
                 .map(|(matcher, key)| self.count(vec![matcher.clone()], key, None, true))
                 .collect(),
             spread: traits.spread.iter().map(|constraint| self.spread_of(&traits, constraint)).collect(),
+            preferred: (traits.preferences.iter().flat_map(|preferences| &preferences.pods))
+                .map(|it| (self.count(vec![it.matcher.as_incoming()], &it.topology_key, None, false), it.weight))
+                .collect(),
             traits,
         }
     }
@@ -180,7 +183,19 @@ impl Rules {
         let domains = domains.collect();
         let scopes = (0..).zip(&self.scopes).filter(|(_, scope)| scope.includes(&traits)).map(|(id, _)| id).collect();
         let mut room = traits.allocatable.clone();
-        daemons.iter().for_each(|daemon| room.subtract(&self.shape(*daemon).traits.requests));
+        let lasting = daemons.iter().map(|daemon| &self.shape(*daemon).traits).filter(|daemon| !daemon.expendable);
+        lasting.for_each(|daemon| room.subtract(&daemon.requests));
         Rc::new(NodeShape { traits, daemons, room, domains, scopes })
+    }
+
+    /// The node's shape once it has the taint, if that takes it out of some spread's scope.
+    pub fn tainted(&self, node: &NodeShape, taint: &Taint) -> Option<Rc<NodeShape>> {
+        let stays = |scope: &u32| self.scopes[*scope as usize].allows(std::slice::from_ref(taint));
+        (!node.scopes.iter().all(stays)).then(|| {
+            let mut tainted = node.clone();
+            tainted.scopes.retain(stays);
+            tainted.traits.taints.push(taint.clone());
+            Rc::new(tainted)
+        })
     }
 }

@@ -4,7 +4,7 @@ use crate::fit::filters::node_affinity::NodeRules;
 use crate::fit::filters::{FirstMiss, taints};
 use crate::fit::shapes::NodeTraits;
 use crate::model::Text;
-use crate::model::k8s::Toleration;
+use crate::model::k8s::{Taint, Toleration};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SpreadScope {
@@ -21,6 +21,10 @@ impl SpreadScope {
     pub fn includes(&self, node: &NodeTraits) -> bool {
         self.needed_keys.iter().all(|key| node.labels.contains(key))
             && self.node_rules.check(&node.name, &node.labels, &mut FirstMiss).is_continue()
-            && self.tolerations.as_ref().is_none_or(|it| taints::check(it, &node.taints, &mut FirstMiss).is_continue())
+            && self.allows(&node.taints)
+    }
+
+    pub fn allows(&self, taints: &[Taint]) -> bool {
+        self.tolerations.as_ref().is_none_or(|it| taints::check(it, taints, &mut FirstMiss).is_continue())
     }
 }

@@ -66,6 +66,10 @@ strict! {
         labels "labels": Labels,
         /// `[]` means none; absent means unknown.
         taints "taints": Option<Vec<Taint>>,
+        /// Taints that every node has, beside any others that `taints` or the group's nodes show.
+        some_taints "someTaints": Vec<Taint>,
+        /// Taints that a node starts with and may lose. They count only while `taints` is absent and no node shows them.
+        initial_taints "initialTaints": Vec<Taint>,
         /// `pods` defaults to 110.
         allocatable "allocatable": DeclaredResources,
         /// The whole machine, for cluster limits and the price estimate. Default: `allocatable`.

@@ -27,6 +27,9 @@ pub struct Removal {
     pub node: Text,
     pub node_group: Text,
     pub hourly_cost: f64,
+    /// The node is dead, and its group is at its minimum. End its instance but keep the target, so that another comes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replace: bool,
     /// Where each pod would go. A forecast: the scheduler decides.
     pub moves: Vec<Move>,
 }

@@ -41,6 +41,8 @@ strict! {
         ok_unready_count "okUnreadyCount": Option<u32>,
         /// Default 45.
         max_unready_percent "maxUnreadyPercent": Option<f64>,
+        /// In a group at its minimum, instances that never joined are replaced even while no pod needs the group.
+        replace_stuck "replaceStuckInstances": bool,
         min_cores_total "minCoresTotal": u32,
         min_memory_total "minMemoryTotal": Quantity,
         /// By the value of the node's accelerator label, or by resource name.

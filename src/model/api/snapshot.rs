@@ -62,6 +62,16 @@ impl InvalidSnapshot {
 }
 
 impl Snapshot {
+    /// How many nodes are past their start and not Ready, if that is more than the options allow.
+    pub(crate) fn unready_beyond_limit(&self) -> Option<usize> {
+        let started_before = self.now?.plus(-self.options.provision());
+        let unready = self.nodes.each().filter(|node| !node.is_ready() && node.created() <= started_before).count();
+        let limits = &self.options.scale_down;
+        let is_beyond = unready > limits.ok_unready_count.unwrap_or(3) as usize
+            && 100.0 * unready as f64 > limits.max_unready_percent.unwrap_or(45.0) * self.nodes.len() as f64;
+        is_beyond.then_some(unready)
+    }
+
     /// Reads a snapshot as `POST /v1/plan` does. An error has the JSON pointer of the field at fault.
     pub fn from_json(json: &str) -> Result<Self, ReadError> {
         let (snapshot, mut near_misses) = from_json::<Option<Self>>(json)?;

@@ -21,7 +21,8 @@ pub use node::{ManagedFields, Node, NodeMetadata, NodeSpec, NodeStatus, Nodes, O
 pub use objects::{Object, Objects};
 pub use pod::{
     Affinity, Container, ContainerStatus, InclusionPolicy, NodeAffinity, Phase, Pod, PodAffinity, PodAffinityTerm,
-    PodSpec, PodStatus, Pods, Port, PreemptionPolicy, RestartRule, SpreadConstraint, WhenUnsatisfiable,
+    PodSpec, PodStatus, Pods, Port, PreemptionPolicy, PreferredNodes, PreferredPods, RestartRule, SpreadConstraint,
+    WhenUnsatisfiable,
 };
 pub use resources::Resources;
 pub use selector::{
@@ -35,6 +36,7 @@ pub use storage::{
 };
 pub use workload::{
     BudgetSpec, BudgetStatus, Budgets, DaemonSet, DaemonSetSpec, DaemonSets, PodDisruptionBudget, PodTemplate,
+    UnhealthyPodEvictionPolicy,
 };
 
 pub(crate) use node::zone_of;

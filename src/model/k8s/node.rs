@@ -1,6 +1,6 @@
 //! Nodes.
 
-use super::well_known::{BETA_ZONE, DRAINING, ZONE};
+use super::well_known::{BETA_ZONE, DO_NOT_DISRUPT, DRAINING, GpuUnit, SCALE_DOWN_DISABLED, ZONE};
 use super::{Annotations, Condition, Present, Taint};
 use crate::model::{Labels, ResourceList, Text, Time};
 
@@ -91,8 +91,30 @@ impl Node {
 
     /// The field manager that last wrote `spec.taints`.
     pub fn taint_writer(&self) -> Option<&Text> {
+        self.last_taint_write().map(|entry| &entry.manager)
+    }
+
+    pub(crate) fn last_taint_write(&self) -> Option<&ManagedFields> {
         let owners = self.metadata.managed_fields.iter().filter(|entry| entry.owns_taints());
-        owners.max_by_key(|entry| (entry.time, entry.manager.starts_with("kubectl"))).map(|entry| &entry.manager)
+        owners.max_by_key(|entry| (entry.time, entry.manager.starts_with("kubectl")))
+    }
+
+    /// A virtual kubelet's. It is no machine, and its size is nominal.
+    pub(crate) fn is_virtual(&self) -> bool {
+        self.metadata.labels.get("type").is_some_and(|value| value == "virtual-kubelet")
+            || self.spec.taints.iter().any(|taint| taint.key == "virtual-kubelet.io/provider")
+    }
+
+    /// Whether the device plugin has come up. A GPU that is split shows only as its slices or shares.
+    pub(crate) fn advertises(&self, device: &str) -> bool {
+        let is_whole_gpu = GpuUnit::of(device) == Some(GpuUnit::Whole);
+        let is_part = |name: &str| is_whole_gpu && GpuUnit::of(name).is_some_and(|unit| unit != GpuUnit::Whole);
+        self.allocatable().iter().any(|(name, amount)| amount.units() > 0 && (name == device || is_part(name)))
+    }
+
+    /// The annotation that keeps the node from being removed.
+    pub(crate) fn pinned_by(&self) -> Option<&'static str> {
+        [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT].into_iter().find(|key| self.metadata.annotations.is(key, "true"))
     }
 
     pub fn is_draining(&self) -> bool {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use thin_vec::ThinVec;
 
-use super::well_known::{DAEMON_SET_POD, MIRROR_POD, SAFE_TO_EVICT};
-use super::{Condition, LabelSelector, Metadata, NodeSelector, Present, Resources, Toleration, Volume};
+use super::well_known::{DAEMON_SET_POD, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT};
+use super::{
+    Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, Present, Resources, Toleration, Volume,
+};
 use crate::model::{Labels, ResourceList, Text, Time};
 
 keywords! {
@@ -87,10 +89,22 @@ kubernetes! {
 
     struct NodeAffinity misplaced ["nodeSelectorTerms", "required", "requiredDuringSchedulingRequiredDuringExecution"] {
         required "requiredDuringSchedulingIgnoredDuringExecution": Option<NodeSelector>,
+        preferred "preferredDuringSchedulingIgnoredDuringExecution": Vec<PreferredNodes>,
+    }
+
+    struct PreferredNodes misplaced ["matchExpressions"] {
+        weight "weight": i32,
+        term "preference": NodeSelectorTerm,
     }
 
     struct PodAffinity misplaced ["labelSelector", "topologyKey", "required"] {
         required "requiredDuringSchedulingIgnoredDuringExecution": Vec<PodAffinityTerm>,
+        preferred "preferredDuringSchedulingIgnoredDuringExecution": Vec<PreferredPods>,
+    }
+
+    struct PreferredPods misplaced ["labelSelector", "topologyKey"] {
+        weight "weight": i32,
+        term "podAffinityTerm": PodAffinityTerm,
     }
 
     struct PodAffinityTerm misplaced ["matchLabels", "matchExpressions", "podAffinityTerm"] {
@@ -192,9 +206,22 @@ impl Pod {
         self.spec.volumes.iter().any(|volume| volume.ephemeral.is_some())
     }
 
-    /// Its owner has asked that it is not evicted, ever or before it completes.
-    pub fn holds_its_node(&self) -> bool {
-        self.metadata.annotations.get(SAFE_TO_EVICT).is_some_and(|value| value == "false" || value == "on-completion")
+    /// The annotation by which its owner has asked that it is not evicted, ever or before it completes.
+    pub(crate) fn holding_annotation(&self) -> Option<(&'static str, &Text)> {
+        let holds = [(SAFE_TO_EVICT, "false"), (SAFE_TO_EVICT, "on-completion"), (DO_NOT_DISRUPT, "true")];
+        let annotations = &self.metadata.annotations;
+        holds.into_iter().find_map(|(key, value)| Some((key, annotations.get(key).filter(|it| *it == value)?)))
+    }
+
+    /// Its controller makes it again only once it is gone, as a StatefulSet does. An operator is taken to do the same.
+    pub(crate) fn is_replaced_once_gone(&self) -> bool {
+        let replace_at_once = ["ReplicaSet", "ReplicationController", "Job"];
+        self.metadata.controller().is_some_and(|owner| !replace_at_once.contains(&owner.kind.as_str()))
+    }
+
+    /// A pod without the condition is Ready.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.condition("Ready").is_none_or(Condition::holds)
     }
 
     /// Its grace period ended a while ago: a lost kubelet or a finalizer holds the object, but nothing runs.

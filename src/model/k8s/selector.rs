@@ -112,6 +112,11 @@ impl fmt::Display for LabelSelector {
 }
 
 impl Taint {
+    /// The real taint's value is the time, which no toleration can foresee.
+    pub(crate) fn of_drain() -> Self {
+        Self { key: super::well_known::DRAINING.into(), value: "(time)".into(), effect: Effect::NoSchedule }
+    }
+
     pub fn repels(&self) -> bool {
         matches!(self.effect, Effect::NoSchedule | Effect::NoExecute)
     }

@@ -29,6 +29,8 @@ pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 pub const SAFE_LOCAL_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 pub const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// Karpenter's mark, on a pod or a node.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
 
 /// The taint on a node that is being drained. Load balancer controllers know it by this name.
@@ -43,7 +45,7 @@ pub(crate) fn is_read_annotation(key: &str) -> bool {
     let of_pods = [MIRROR_POD, SCALE_UP_DELAY, DAEMON_SET_POD, SAFE_TO_EVICT, SAFE_LOCAL_VOLUMES, EVICT_DAEMON];
     of_pods.contains(&key)
         || of_storage.contains(&key)
-        || key == SCALE_DOWN_DISABLED
+        || [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT].contains(&key)
         || key.starts_with(DELAY_DELETION_PREFIX)
 }
 
@@ -52,10 +54,32 @@ pub(crate) fn is_extended_resource(name: &str) -> bool {
     name.contains('/')
 }
 
-pub(crate) fn is_gpu(resource: &str) -> bool {
-    resource.ends_with("/gpu") || ["gpu.intel.com/i915", "habana.ai/gaudi"].contains(&resource)
+/// What one unit of a resource is of a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GpuUnit {
+    Whole,
+    /// A MIG device with this many of a GPU's [`GpuUnit::SLICES`].
+    Slices(i64),
+    /// One of an unknown number of turns on a time-sliced GPU.
+    Share,
+}
+
+impl GpuUnit {
+    pub const SLICES: i64 = 7;
+
+    pub fn of(resource: &str) -> Option<Self> {
+        let (_, name) = resource.rsplit_once('/')?;
+        if name == "gpu" || ["gpu.intel.com/i915", "habana.ai/gaudi"].contains(&resource) {
+            Some(Self::Whole)
+        } else if name == "gpu.shared" || (name.starts_with("mig-") && name.ends_with(".shared")) {
+            Some(Self::Share)
+        } else {
+            let (slices, _) = name.strip_prefix("mig-")?.split_once('g')?;
+            slices.parse::<u8>().ok().map(|slices| Self::Slices(slices.into()))
+        }
+    }
 }
 
 pub(crate) fn is_accelerator(resource: &str) -> bool {
-    is_gpu(resource) || ["aws.amazon.com/neuron", "google.com/tpu"].contains(&resource)
+    GpuUnit::of(resource).is_some() || ["aws.amazon.com/neuron", "google.com/tpu"].contains(&resource)
 }

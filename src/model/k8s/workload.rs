@@ -3,6 +3,10 @@
 use super::{LabelSelector, Metadata, PodSpec};
 use crate::model::Text;
 
+keywords! {
+    enum UnhealthyPodEvictionPolicy { IfHealthyBudget, AlwaysAllow }
+}
+
 kubernetes! {
     struct DaemonSet {
         kind "kind": Text,
@@ -28,10 +32,13 @@ kubernetes! {
 
     struct BudgetSpec {
         selector "selector": Option<LabelSelector>,
+        unhealthy_policy "unhealthyPodEvictionPolicy": UnhealthyPodEvictionPolicy,
     }
 
     struct BudgetStatus {
         disruptions_allowed "disruptionsAllowed": i32,
+        current_healthy "currentHealthy": i32,
+        desired_healthy "desiredHealthy": i32,
     }
 }
 

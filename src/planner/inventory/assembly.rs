@@ -11,7 +11,7 @@ use super::steering;
 use crate::fit::{self, Catalog, NodeId, PodTraits, Rules, ShapeId};
 use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
 use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
-use crate::model::k8s::{Node, Object, Pod};
+use crate::model::k8s::{Node, Object, Pod, Taint};
 use crate::model::{Text, Time};
 
 pub struct Inventory<'a> {
@@ -26,6 +26,7 @@ pub struct Inventory<'a> {
     pub pending: Vec<PendingPod<'a>>,
     pub ignored: Vec<Ignored>,
     pub daemon_sets: Vec<Daemon>,
+    pub drain_taint: Taint,
     /// By namespace and name, for the bound pods whose successors would differ from them.
     successors: HashMap<(&'a str, &'a str), ShapeId>,
     /// Named by bound pods, but not in the snapshot.
@@ -76,6 +77,7 @@ impl<'a> Inventory<'a> {
             pending,
             ignored,
             daemon_sets: daemons.sets().to_vec(),
+            drain_taint: Taint::of_drain(),
             successors,
             unknown_nodes,
             warnings,

@@ -32,6 +32,11 @@ pub struct ExistingNode<'a> {
 }
 
 impl ExistingNode<'_> {
+    /// Of all its pods.
+    pub fn shapes(&self) -> impl Iterator<Item = ShapeId> + Clone {
+        self.shape.daemons.iter().copied().chain(self.pods.iter().map(|(_, shape)| *shape))
+    }
+
     /// It runs only pods that belong to the node, such as daemons.
     pub fn is_empty(&self) -> bool {
         self.pods.iter().all(|(pod, _)| pod.is_node_bound())

@@ -6,8 +6,8 @@ use super::offerings::OfferingId;
 use crate::fit::{Catalog, NodeId, ShapeId};
 use crate::model::api::{Ignored, IgnoredCode, Options, Snapshot};
 use crate::model::go::parse_go_duration;
+use crate::model::k8s::Pod;
 use crate::model::k8s::well_known::SCALE_UP_DELAY;
-use crate::model::k8s::{Owner, Pod};
 use crate::model::{Text, Time};
 
 /// An index into the pending pods, which are oldest first.
@@ -58,10 +58,9 @@ impl<'a> Displaced<'a> {
     }
 
     pub fn includes(&self, pod: &Pod) -> bool {
-        // Most controllers replace a pod as soon as it is evicted. A StatefulSet waits until it is gone.
-        let is_awaited = |owner: &Owner| pod.metadata.deleted.is_none() || owner.kind == "StatefulSet";
         self.nodes.contains(&pod.spec.node_name)
-            && pod.metadata.controller().is_some_and(is_awaited)
+            && pod.metadata.controller().is_some()
+            && (pod.metadata.deleted.is_none() || pod.is_replaced_once_gone())
             && !(pod.is_finished() || pod.is_node_bound() || self.options.is_expendable(pod.spec.priority()))
     }
 }

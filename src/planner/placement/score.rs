@@ -14,6 +14,7 @@ pub struct Score {
     /// By how many ranks the pods are behind the best that each could have.
     pub detours: u64,
     pub cost_in_billionths: u128,
+    preference: Reverse<i64>,
     unevenness: Crowding,
 }
 
@@ -27,6 +28,7 @@ impl Score {
             unplaced: unplaced.into_values().collect(),
             detours: placement.nodes().map(|node| placement.detours_on(node)).sum(),
             cost_in_billionths: placement.sizes().cost_in_billionths(),
+            preference: Reverse(placement.nodes().map(|node| placement.preference_on(node)).sum()),
             unevenness: placement.sizes().unevenness(),
         }
     }

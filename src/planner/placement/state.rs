@@ -142,6 +142,17 @@ impl<'c, 'a> Placement<'c, 'a> {
         if let Role::New(offering) = self.role(node) { self.problem.supply.group_of(offering).cost } else { 0.0 }
     }
 
+    /// How much a new node's pods like it, by their preferred node affinity.
+    pub fn preference_on(&self, node: NodeId) -> i64 {
+        let Role::New(offering) = self.role(node) else { return 0 };
+        self.problem.preference_for(self.pods_on(node), offering)
+    }
+
+    /// How much these pods would like the group's next node.
+    pub fn preference_for_group(&self, pods: &[DemandId], group: GroupId) -> i64 {
+        self.sizes.next_offering(group).map_or(0, |offering| self.problem.preference_for(pods, offering))
+    }
+
     /// By how many ranks the node's pods are behind the best that each could have.
     pub fn detours_on(&self, node: NodeId) -> u64 {
         let detour = |demand: &DemandId| {
@@ -288,7 +299,8 @@ impl Placement<'_, '_> {
         self.add_node(role);
     }
 
-    /// Keeps pods off an existing node. It stays a topology domain.
+    /// Gives an existing node the drain's taint. It must have only its bound pods. It takes no more, but stays a domain
+    /// of the spreads that ignore taints.
     pub fn close(&mut self, node: NodeId) {
         self.apply(Change::Close(node, self.role(node)));
     }
@@ -440,7 +452,13 @@ impl<'a> Placement<'_, 'a> {
             Change::AddNode(_, role) => self.insert_node(role),
             Change::RemoveNode(node, _) => self.delete_node(node),
             Change::BookNode(group) => self.sizes.add(Counted { group, offering: None, is_new: false }),
-            Change::Close(node, _) => self.nodes[node].role = Role::Closed,
+            Change::Close(node, _) => {
+                self.nodes[node].role = Role::Closed;
+                let inventory = self.problem.inventory;
+                if let Some(tainted) = inventory.rules.tainted(&inventory.nodes[node].shape, &inventory.drain_taint) {
+                    self.cluster.reshape(node, &tainted, inventory.nodes[node].shapes());
+                }
+            }
             Change::Steer(node, target) => self.nodes[node].target = Some(target),
             Change::Put(node, demand) => self.insert_pod(node, demand, self.nodes[node].pods.len()),
             Change::Take(node, _, position) => self.delete_pod(node, position),
@@ -460,7 +478,13 @@ impl<'a> Placement<'_, 'a> {
             Change::AddNode(node, _) => self.delete_node(node),
             Change::RemoveNode(_, role) => self.insert_node(role),
             Change::BookNode(group) => self.sizes.remove(Counted { group, offering: None, is_new: false }),
-            Change::Close(node, role) => self.nodes[node].role = role,
+            Change::Close(node, role) => {
+                self.nodes[node].role = role;
+                let existing = &self.problem.inventory.nodes[node];
+                if !std::ptr::eq(self.cluster.shape(node), &*existing.shape) {
+                    self.cluster.reshape(node, &existing.shape, existing.shapes());
+                }
+            }
             Change::Steer(node, _) => self.nodes[node].target = None,
             Change::Put(node, _) => self.delete_pod(node, self.nodes[node].pods.len() - 1),
             Change::Take(node, demand, position) => self.insert_pod(node, demand, position),

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Demand, DemandId, Supply};
 use crate::fit::NodeId;
-use crate::planner::inventory::{Inventory, PodId};
+use crate::planner::inventory::{Inventory, OfferingId, PodId};
 use crate::planner::tuning;
 
 /// The pending pods that need no new node. They bind before one could come, so no search moves them.
@@ -40,6 +40,12 @@ impl<'a> Problem<'a> {
     /// The same problem with further demands, whose IDs follow the present ones.
     pub fn with_demands(&self, more: Vec<Demand<'a>>) -> Self {
         Self::new(self.supply, self.existing_room, self.demands.iter().cloned().chain(more).collect())
+    }
+
+    /// How much the pods like the offering, by their preferred node affinity.
+    pub fn preference_for(&self, pods: &[DemandId], offering: OfferingId) -> i64 {
+        let node = &self.inventory.offerings[offering].shape.traits;
+        pods.iter().map(|demand| self.demands[*demand].shape.traits.preference_for(node)).sum()
     }
 
     #[inline]

@@ -125,6 +125,7 @@ fn node_rules_only(traits: &PodTraits) -> PodTraits {
         terminating: false,
         ports: Vec::new(),
         anti_affinity: Vec::new(),
+        preferences: None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Limits on the whole cluster: nodes, cores, memory and GPUs.
 
 use crate::fit::Amounts;
-use crate::model::k8s::well_known::{ACCELERATOR_LABELS, is_gpu};
+use crate::model::k8s::well_known::ACCELERATOR_LABELS;
 use crate::model::{Labels, Quantity, Text};
 use crate::planner::inventory::{Availability, Inventory};
 
@@ -22,13 +22,9 @@ pub fn cores(size: &Amounts) -> i64 {
     size.cpu().saturating_add(999) / 1000
 }
 
-pub fn gpus(size: &Amounts) -> i64 {
-    size.iter().filter(|(name, _)| is_gpu(name)).fold(0, |sum, (_, count)| count.saturating_add(sum))
-}
-
 /// `kind` is the value of an accelerator label, or the name of a resource.
 pub fn gpus_of_kind(kind: &Text, size: &Amounts, labels: &Labels) -> i64 {
-    if ACCELERATOR_LABELS.iter().any(|key| labels.get(key) == Some(kind)) { gpus(size) } else { size.get(kind) }
+    if ACCELERATOR_LABELS.iter().any(|key| labels.get(key) == Some(kind)) { size.gpus() } else { size.get(kind) }
 }
 
 impl ClusterLimit {
@@ -49,7 +45,7 @@ pub fn cluster_limits(inventory: &Inventory) -> Vec<ClusterLimit> {
     limit("maxNodesTotal", "node", options.max_nodes_total.map(i64::from), &|_, _| 1);
     limit("maxCoresTotal", "core", options.max_cores_total.map(i64::from), &|size, _| cores(size));
     limit("maxMemoryTotal", "memory", options.max_memory_total.map(Quantity::units), &|size, _| size.memory());
-    limit("maxGpusTotal", "GPU", options.max_gpus_total.map(i64::from), &|size, _| gpus(size));
+    limit("maxGpusTotal", "GPU", options.max_gpus_total.map(i64::from), &|size, _| size.gpus());
     for (kind, most) in options.max_gpus_by_type.iter() {
         limit(&format!("maxGpusByType[{kind}]"), "GPU", Some(*most), &|size, labels| gpus_of_kind(kind, size, labels));
     }
@@ -79,7 +75,8 @@ fn cluster_limit(
             None => measure(&Amounts::default(), &Labels::default()),
         })
         .collect();
-    let existing = inventory.nodes.iter().map(|existing| match existing.availability {
+    let machines = inventory.nodes.iter().filter(|existing| !existing.node.is_virtual());
+    let existing = machines.map(|existing| match existing.availability {
         Availability::Starting(group) if inventory.groups[group].template.is_some() => charge[group],
         _ => measure(&Amounts::of(existing.node.capacity()), &existing.node.metadata.labels),
     });

@@ -13,7 +13,7 @@ pub use definition::{ExistingRoom, Problem};
 pub use demand::{Demand, DemandId, InVain, least_request};
 pub use eligibility::Eligibility;
 pub use in_vain::bar_groups_tried_in_vain;
-pub use limits::{cores, gpus, gpus_of_kind};
+pub use limits::{cores, gpus_of_kind};
 pub use rank::Rank;
 pub use size::{Resource, Size};
 pub use supply::{Supply, too_many_nodes};

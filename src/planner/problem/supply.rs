@@ -153,7 +153,7 @@ impl GroupSupply {
 
 /// Orders the groups `among` themselves. Returns how many levels that takes.
 fn set_levels(inventory: &Inventory, groups: &mut [GroupSupply], among: &[GroupId]) -> Level {
-    let order = |group: &ResolvedGroup| (group.health.failure.is_some(), Reverse(group.spec.priority));
+    let order = |group: &ResolvedGroup| (group.health.is_last_resort(), Reverse(group.spec.priority));
     let mut levels: Vec<_> = among.iter().map(|id| order(&inventory.groups[*id])).collect();
     levels.sort_unstable();
     levels.dedup();

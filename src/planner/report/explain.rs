@@ -101,7 +101,7 @@ fn demand_of_one<'a>(problem: &Problem<'a>, pod: PodId) -> Vec<Demand<'a>> {
 fn compare(problem: &Problem, demand: &Demand, group: GroupId, chosen: GroupId) -> (VerdictCode, String) {
     let rank = demand.rank_in_group(problem.supply, group);
     let is_behind = rank > demand.rank_in_group(problem.supply, chosen);
-    let has_failed = |group: GroupId| problem.inventory.groups[group].health.failure.is_some();
+    let has_failed = |group: GroupId| problem.inventory.groups[group].health.is_last_resort();
     let priority = |group: GroupId| problem.inventory.groups[group].spec.priority;
     let cost = |group: GroupId| problem.supply.groups[group].cost;
     if is_behind && matches!(rank, Some(Rank::Doubtful(_))) {
@@ -110,7 +110,10 @@ fn compare(problem: &Problem, demand: &Demand, group: GroupId, chosen: GroupId) 
             "its nodes contradict its template, so it takes only pods that no other group can".into(),
         )
     } else if is_behind && has_failed(group) && !has_failed(chosen) {
-        (VerdictCode::LastResort, "it failed lately, so it takes only pods that no other group can".into())
+        (
+            VerdictCode::LastResort,
+            "it failed lately, or none of its nodes is Ready, so it takes only pods that no other group can".into(),
+        )
     } else if is_behind {
         (VerdictCode::LowerPriority, format!("its priority {} is below {}", priority(group), priority(chosen)))
     } else if cost(group) == cost(chosen) {

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::stay::Stay;
 use crate::model::Text;
 use crate::model::api::KeptCode;
-use crate::model::k8s::{Object, Pod, PodDisruptionBudget};
+use crate::model::k8s::{Object, Phase, Pod, PodDisruptionBudget, UnhealthyPodEvictionPolicy};
 use crate::planner::inventory::Inventory;
 
 pub type BudgetId = usize;
@@ -31,8 +31,8 @@ impl<'a> Budgets<'a> {
             }
         }
         let mut budgets = Self { spent: vec![0; all.len()], all, index };
-        for pending in inventory.pending.iter().filter(|it| it.is_displaced() && it.pod.metadata.deleted.is_none()) {
-            budgets.spend(&budgets.of(pending.pod));
+        for pending in inventory.pending.iter().filter(|it| it.is_displaced()) {
+            budgets.spend(&budgets.asked_for(pending.pod));
         }
         budgets
     }
@@ -46,6 +46,24 @@ impl<'a> Budgets<'a> {
         let near =
             labels.iter().map(Some).chain([None]).filter_map(|label| self.index.get(&(namespace, label))).flatten();
         near.copied().filter(|id| self.all[*id].spec.selector.as_ref().is_some_and(|it| it.matches(labels))).collect()
+    }
+
+    /// The budgets that the Eviction API would hold the pod to. More than one is an error there.
+    pub fn asked_for(&self, pod: &'a Pod) -> SmallVec<[BudgetId; 2]> {
+        if pod.status.phase == Phase::Pending || pod.metadata.deleted.is_some() {
+            return SmallVec::new();
+        }
+        let mut budgets = self.of(pod);
+        if let [only] = budgets[..]
+            && !pod.is_ready()
+        {
+            let PodDisruptionBudget { spec, status, .. } = self.all[only];
+            let is_met_without_it = status.desired_healthy > 0 && status.current_healthy >= status.desired_healthy;
+            if is_met_without_it || spec.unhealthy_policy == UnhealthyPodEvictionPolicy::AlwaysAllow {
+                budgets.clear();
+            }
+        }
+        budgets
     }
 
     pub fn name(&self, budget: BudgetId) -> String {

@@ -5,16 +5,15 @@ use foldhash::HashSet;
 use super::budgets::{BudgetId, Budgets};
 use super::evidence::member_kept_as_evidence;
 use super::local_volumes::LocalVolumes;
-use super::pods::{Fate, fate, utilization};
+use super::pods::{Fate, fate, short_name, utilization};
 use super::stay::Stay;
 use super::unreadable::Unreadable;
 use crate::fit::{NodeId, ShapeId};
 use crate::groups::{Member, MemberState, ResolvedGroup};
 use crate::model::api::{Kept, KeptCode};
-use crate::model::k8s::well_known::SCALE_DOWN_DISABLED;
 use crate::model::k8s::{Object, Pod};
 use crate::model::{HOUR, MINUTE, Time};
-use crate::planner::inventory::{ExistingNode, GroupId, Inventory};
+use crate::planner::inventory::{Availability, ExistingNode, GroupId, Inventory};
 use crate::planner::placement::{GroupSizes, Placement};
 use crate::words::listed;
 
@@ -22,6 +21,7 @@ use crate::words::listed;
 pub struct Candidate<'a> {
     pub node: NodeId,
     pub group: GroupId,
+    pub service: Service,
     pub cost: f64,
     pub utilization: f64,
     /// The pods that need another node, largest first.
@@ -32,6 +32,25 @@ pub struct Candidate<'a> {
     pub since: Time,
     pub wait_seconds: i64,
     pub is_late: bool,
+}
+
+/// What a node is good for. Where only some may go, the least useful go first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Service {
+    Dead,
+    /// Cordoned, or about to leave.
+    TakesNoPods,
+    Working,
+}
+
+impl Service {
+    fn of(existing: &ExistingNode) -> Self {
+        match existing.availability {
+            Availability::Closed if !existing.node.is_ready() => Self::Dead,
+            Availability::Closed => Self::TakesNoPods,
+            Availability::Ready | Availability::Starting(_) => Self::Working,
+        }
+    }
 }
 
 impl Candidate<'_> {
@@ -94,8 +113,12 @@ impl<'a> Screening<'_, 'a> {
         // This also holds for a node that is draining already, and tells the caller to give it back.
         self.check_data(existing, group)?;
         Stay::when(node.is_draining(), KeptCode::Leaving, "it is on its way out")?;
-        let is_pinned = node.metadata.annotations.is(SCALE_DOWN_DISABLED, "true");
-        Stay::when(is_pinned, KeptCode::ScaleDownDisabledAnnotation, "it has scale-down-disabled: \"true\"")?;
+        if let Some(key) = node.pinned_by() {
+            return Err(Stay::new(
+                KeptCode::ScaleDownDisabledAnnotation,
+                format!("it has {}: \"true\"", short_name(key)),
+            ));
+        }
         let blocked = group.invalid.as_deref().unwrap_or(&own.blocked);
         Stay::when(!blocked.is_empty(), KeptCode::GroupBlocked, blocked)?;
         Stay::when(
@@ -131,6 +154,7 @@ impl<'a> Screening<'_, 'a> {
         let mut candidate = Candidate {
             node: index,
             group: id,
+            service: Service::of(existing),
             cost: group.template.as_ref().map_or(0.0, |template| template.hourly_cost),
             utilization: used.share,
             pods: Vec::new(),
@@ -165,8 +189,9 @@ impl<'a> Screening<'_, 'a> {
         let inventory = self.inventory;
         let mut holders = Vec::new();
         for &(pod, shape) in &inventory.nodes[candidate.node].pods {
-            let budgets = self.budgets.of(pod);
-            match fate(inventory, inventory.nodes[candidate.node].node, pod, !budgets.is_empty()) {
+            let budgets = self.budgets.asked_for(pod);
+            let has_budget = !budgets.is_empty() || !self.budgets.of(pod).is_empty();
+            match fate(inventory, inventory.nodes[candidate.node].node, pod, has_budget) {
                 Fate::Ends => continue,
                 Fate::Holds(why) => holders.push((pod.id(), why)),
                 _ if budgets.len() > 1 => {

@@ -34,10 +34,7 @@ fn contradicts(node: &Node, group: &ResolvedGroup, options: &Options) -> bool {
             && !declared.varies(key)
             && node.metadata.labels.get(key).is_some_and(|own| own != value)
     });
-    let lacks_device = promised
-        .allocatable
-        .extended()
-        .any(|(name, _)| node.allocatable().get(name).is_none_or(|has| has.units() == 0));
+    let lacks_device = promised.allocatable.extended().any(|(name, _)| !node.advertises(name));
     let has_other_taint = group.spec.template.taints.is_some()
         && transient::lasting(node, options).any(|taint| taint.repels() && !promised.taints.contains(taint));
     has_other_label || lacks_device || has_other_taint

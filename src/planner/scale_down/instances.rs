@@ -42,7 +42,11 @@ fn of_group(
     }
     let mut terminations = shrinking.terminations;
     // A group that cannot shrink would stay in backoff for good, so its stuck instances are replaced one at a time.
-    if terminations.is_empty() && group.upcoming() == 0 && refuses_pods_in_backoff(group, rejections) {
+    let is_wanted = || {
+        placement.problem().inventory.snapshot.options.scale_down.replace_stuck
+            || refuses_pods_in_backoff(group, rejections)
+    };
+    if terminations.is_empty() && group.upcoming() == 0 && is_wanted() {
         terminations.extend(stuck.last().map(|oldest| InstanceTermination {
             instance: oldest.name().into(),
             code: TerminationCode::NeverJoined,

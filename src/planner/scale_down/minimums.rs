@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::candidates::Candidate;
+use super::candidates::{Candidate, Service};
 use super::stay::Stay;
 use crate::fit::Amounts;
 use crate::groups::ResolvedGroup;
@@ -47,7 +47,17 @@ impl<'a> Minimums<'a> {
         }
     }
 
+    /// A dead node that its group's minimum would hold for good is ended so that another comes.
+    pub fn replaces(&self, candidate: &Candidate) -> bool {
+        candidate.service == Service::Dead
+            && self.surplus[candidate.group] <= 0
+            && self.inventory.groups[candidate.group].can_launch()
+    }
+
     pub fn check(&self, candidate: &Candidate) -> Result<(), Stay> {
+        if self.replaces(candidate) {
+            return Ok(());
+        }
         if self.surplus[candidate.group] <= 0 {
             let least = self.inventory.groups[candidate.group].spec.min_size;
             return Err(Stay::new(
@@ -72,6 +82,9 @@ impl<'a> Minimums<'a> {
     }
 
     pub fn note_removal(&mut self, candidate: &Candidate) {
+        if self.replaces(candidate) {
+            return;
+        }
         let node = self.inventory.nodes[candidate.node].node;
         self.surplus[candidate.group] -= 1;
         self.zone_sizes[candidate.group].entry(node.zone()).and_modify(|size| *size -= 1);
@@ -94,7 +107,11 @@ fn totals(inventory: &Inventory) -> Vec<Total> {
     let mut totals = Vec::new();
     let mut add = |option: String, least: i64, measure: Measure| {
         if least > 0 {
-            let nodes = inventory.snapshot.nodes.each().filter(|node| node.is_ready() && !node.is_draining());
+            let nodes = inventory
+                .snapshot
+                .nodes
+                .each()
+                .filter(|node| node.is_ready() && !node.is_draining() && !node.is_virtual());
             let total =
                 nodes.map(|it| measure(&Amounts::of(it.capacity()), &it.metadata.labels)).fold(0, i64::saturating_add);
             totals.push(Total { option, surplus: total - least, measure });

@@ -10,6 +10,7 @@ mod pace;
 mod pods;
 mod simulation;
 mod stay;
+mod successors;
 mod unreadable;
 
 use std::cmp::Reverse;
@@ -18,12 +19,14 @@ pub use instances::end_instances;
 
 use super::inventory::Inventory;
 use super::placement::Placement;
+use super::tuning;
 use crate::fit::NodeId;
 use crate::model::api::{Move, Removal, ScaleDown, Unneeded};
 use budgets::Budgets;
 use candidates::Candidate;
 use pace::Pace;
-use simulation::{Simulation, Successors};
+use simulation::{Departure, Simulation};
+use successors::Successors;
 
 /// `placement` is the finished scale-up, and is left as it is.
 pub fn remove_nodes(placement: &mut Placement) -> ScaleDown {
@@ -34,8 +37,9 @@ pub fn remove_nodes(placement: &mut Placement) -> ScaleDown {
     let budgets = Budgets::new(inventory);
     let (mut candidates, kept) = candidates::find(placement, &budgets);
     // Among equals, a node whose timer runs keeps its turn, or timers would never run out.
-    candidates
-        .sort_by_key(|it| (Reverse(it.cost.to_bits()), it.since, it.pods.len(), it.utilization.to_bits(), it.node));
+    candidates.sort_by_key(|it| {
+        (it.service, Reverse(it.cost.to_bits()), it.since, it.pods.len(), it.utilization.to_bits(), it.node)
+    });
     let mut result = ScaleDown { kept, ..ScaleDown::default() };
     if !candidates.is_empty() {
         let successors = Successors::of(placement.problem(), &candidates);
@@ -50,19 +54,22 @@ pub fn remove_nodes(placement: &mut Placement) -> ScaleDown {
 
 /// Finds the nodes that could all go together. Those of them that are due are then simulated again by themselves, since
 /// the others will still be there.
-fn simulate(
-    placement: &mut Placement,
-    successors: &Successors,
+fn simulate<'a>(
+    placement: &mut Placement<'_, 'a>,
+    successors: &Successors<'a>,
     candidates: &[Candidate],
     mut budgets: Budgets,
     result: &mut ScaleDown,
 ) {
     let inventory = placement.problem().inventory;
     let mut pace = Pace::new(inventory, placement.sizes());
-    let together = Simulation::new(placement, successors, candidates).remove_all(candidates);
-    let mut simulation = Simulation::new(placement, successors, candidates);
+    let all: Vec<_> = candidates.iter().map(|candidate| candidate.node).collect();
+    let together = Simulation::new(placement, successors, &all, tuning::SCORED_NODES).remove_all(candidates);
+    let due = together.iter().filter(|(candidate, is_unneeded)| is_unneeded.is_ok() && pace.check(candidate).is_ok());
+    let due: Vec<_> = due.map(|(candidate, _)| candidate.node).collect();
+    let mut simulation = Simulation::new(placement, successors, &due, usize::MAX);
     for (candidate, is_unneeded) in together {
-        let places = is_unneeded.and_then(|()| {
+        let departure = is_unneeded.and_then(|()| {
             result.unneeded.push(Unneeded {
                 node: inventory.nodes[candidate.node].node.name().clone(),
                 node_group: inventory.groups[candidate.group].name().clone(),
@@ -72,18 +79,18 @@ fn simulate(
             budgets.check(&candidate.budgets)?;
             simulation.remove(candidate)
         });
-        match places {
-            Ok(places) => {
+        match departure {
+            Ok(departure) => {
                 pace.note_removal(candidate);
                 budgets.spend(&candidate.budgets);
-                result.removals.push(removal(inventory, candidate, places));
+                result.removals.push(removal(inventory, candidate, departure));
             }
             Err(stay) => result.kept.push(candidate.kept(inventory, stay)),
         }
     }
 }
 
-fn removal(inventory: &Inventory, candidate: &Candidate, places: Vec<NodeId>) -> Removal {
+fn removal(inventory: &Inventory, candidate: &Candidate, departure: Departure) -> Removal {
     let name = |node: NodeId| inventory.nodes[node].node.name().clone();
     // A pod with `replicas` is listed once for each copy.
     let pods = candidate.pods.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).flat_map(|copies| copies[0].0.keys());
@@ -91,6 +98,7 @@ fn removal(inventory: &Inventory, candidate: &Candidate, places: Vec<NodeId>) ->
         node: name(candidate.node),
         node_group: inventory.groups[candidate.group].name().clone(),
         hourly_cost: candidate.cost,
-        moves: pods.zip(places).map(|(pod, to)| Move { pod, node: name(to) }).collect(),
+        replace: departure.is_replaced,
+        moves: pods.zip(departure.places).map(|(pod, to)| Move { pod, node: name(to) }).collect(),
     }
 }

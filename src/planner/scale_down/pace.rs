@@ -93,14 +93,7 @@ fn pauses(inventory: &Inventory, sizes: &GroupSizes) -> Vec<Time> {
 
 /// With much of the cluster out of sight, its pods' requests say little about what is needed.
 fn unready_cluster(inventory: &Inventory) -> Option<Stay> {
-    let options = &inventory.snapshot.options;
-    let nodes = &inventory.snapshot.nodes;
-    let is_unready =
-        |node: &&Node| !node.is_ready() && inventory.now.seconds_since(node.created()) >= options.provision();
-    let unready = nodes.each().filter(is_unready).count();
-    let is_much = unready > options.scale_down.ok_unready_count.unwrap_or(3) as usize
-        && 100.0 * unready as f64 > options.scale_down.max_unready_percent.unwrap_or(45.0) * nodes.len() as f64;
-    is_much.then(|| {
-        Stay::new(KeptCode::ClusterUnready, format!("{unready} of {} are not Ready", counted(nodes.len(), "node")))
-    })
+    let unready = inventory.snapshot.unready_beyond_limit()?;
+    let nodes = counted(inventory.snapshot.nodes.len(), "node");
+    Some(Stay::new(KeptCode::ClusterUnready, format!("{unready} of {nodes} are not Ready")))
 }

@@ -5,9 +5,8 @@ use crate::fit::{Amounts, FirstMiss};
 use crate::model::HOUR;
 use crate::model::api::GroupScaleDown;
 use crate::model::k8s::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
-use crate::model::k8s::{Effect, Node, Object, Pod, Taint, Volume};
+use crate::model::k8s::{Node, Object, Pod, Taint, Volume};
 use crate::planner::inventory::{ExistingNode, Inventory};
-use crate::planner::problem::gpus;
 
 const KNOWN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "Job", "StatefulSet"];
 
@@ -28,11 +27,14 @@ pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, has_budget: bool) -> 
     if pod.is_long_terminating(inventory.now) {
         return Fate::Ends;
     }
-    if let Some(value) = annotations.get(SAFE_TO_EVICT).filter(|_| pod.holds_its_node()) {
-        return Fate::Holds(format!("has safe-to-evict: {value:?}"));
+    if let Some((key, value)) = pod.holding_annotation() {
+        return Fate::Holds(format!("has {}: {value:?}", short_name(key)));
     }
-    if pod.is_node_bound() || pod.metadata.deleted.is_some() {
+    if pod.is_node_bound() {
         return Fate::Ends;
+    }
+    if pod.metadata.deleted.is_some() {
+        return if needs_room_once_gone(inventory, pod) { Fate::Moves } else { Fate::Ends };
     }
     if pod.metadata.controller().is_some() && tolerates_drain(node, pod) {
         return Fate::Holds(format!("tolerates the taint {DRAINING}, so its replacement could come back to the node"));
@@ -67,15 +69,28 @@ pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, has_budget: bool) -> 
     }
 }
 
+/// An annotation's key as people know it: Cluster Autoscaler's without their prefix.
+pub fn short_name(key: &str) -> &str {
+    key.trim_start_matches("cluster-autoscaler.kubernetes.io/")
+}
+
+/// Whether a pod's end will bring a successor that needs a node, and that is not there yet.
+pub fn needs_room_once_gone(inventory: &Inventory, pod: &Pod) -> bool {
+    pod.metadata.controller().is_some()
+        && (pod.metadata.deleted.is_none() || pod.is_replaced_once_gone())
+        && !pod.is_node_bound()
+        && !pod.is_long_terminating(inventory.now)
+        && !inventory.snapshot.options.is_expendable(pod.spec.priority())
+}
+
 /// Whether nothing would keep the pod off the node while that is drained.
 fn tolerates_drain(node: &Node, pod: &Pod) -> bool {
     let tolerates = |all: &[Taint]| taints::check(&pod.spec.tolerations, all, &mut FirstMiss).is_continue();
-    // The real taint's value is the time, which no toleration can foresee.
-    let taint = |key: &str| [Taint { key: key.into(), value: "(time)".into(), effect: Effect::NoSchedule }];
+    let cordon = || Taint { key: "node.kubernetes.io/unschedulable".into(), ..Taint::of_drain() };
     !pod.spec.tolerations.is_empty()
-        && tolerates(&taint(DRAINING))
+        && tolerates(&[Taint::of_drain()])
         && tolerates(&node.spec.taints)
-        && (!node.spec.unschedulable || tolerates(&taint("node.kubernetes.io/unschedulable")))
+        && (!node.spec.unschedulable || tolerates(&[cordon()]))
 }
 
 pub struct Utilization {
@@ -92,6 +107,10 @@ pub fn utilization(inventory: &Inventory, node: &ExistingNode, own: &GroupScaleD
     let mut room = node.shape.traits.allocatable.clone();
     for (pod, shape) in &node.pods {
         let traits = &inventory.rules.shape(*shape).traits;
+        if pod.is_node_bound() && !node.node.is_ready() {
+            // Nothing ever evicts these from a dead node.
+            continue;
+        }
         if (ignores_daemons && pod.is_daemon()) || (options.ignore_mirror_pods && pod.is_mirror()) {
             room.subtract(&traits.requests);
         } else if !(traits.expendable || pod.is_long_terminating(inventory.now)) {
@@ -99,9 +118,9 @@ pub fn utilization(inventory: &Inventory, node: &ExistingNode, own: &GroupScaleD
         }
     }
     let share = |amount: fn(&Amounts) -> i64| amount(&used) as f64 / amount(&room).max(1) as f64;
-    if gpus(&room) > 0 {
+    if room.gpu_slices() > 0 {
         let threshold = own.gpu_utilization_threshold.or(options.gpu_utilization_threshold).unwrap_or(0.5);
-        return Utilization { resource: "GPUs", share: share(gpus), threshold };
+        return Utilization { resource: "GPUs", share: share(Amounts::gpu_slices), threshold };
     }
     let threshold = own.utilization_threshold.or(options.utilization_threshold).unwrap_or(0.5);
     let cpu = share(Amounts::cpu);

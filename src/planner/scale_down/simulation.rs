@@ -1,68 +1,70 @@
-//! Takes nodes away one after another, and has the solver find their pods new places.
-
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+//! Takes nodes away one after another, and has the solver place their pods as the scheduler would.
 
 use super::candidates::Candidate;
 use super::minimums::Minimums;
 use super::stay::Stay;
+use super::successors::Successors;
 use crate::fit::{NodeId, ShapeId};
 use crate::model::api::KeptCode;
-use crate::model::k8s::Object;
+use crate::model::k8s::{Object, Pod};
 use crate::planner::placement::{Checkpoint, Placement, Role};
-use crate::planner::problem::{Demand, DemandId, Problem};
-use crate::planner::solver::{self, NodeList, Strategy, Task};
+use crate::planner::problem::DemandId;
+use crate::planner::solver::{self, GapChoice, NodeList, Strategy, Task};
 use crate::planner::tuning;
-
-/// The demands that evicting the candidates' pods would make.
-pub struct Successors {
-    shapes: IndexSet<ShapeId, RandomState>,
-    /// They follow the scale-up's demands.
-    first_id: DemandId,
-}
-
-impl Successors {
-    pub fn of(problem: &Problem, candidates: &[Candidate]) -> Self {
-        let pods = candidates.iter().flat_map(|candidate| &candidate.pods);
-        let shapes = pods.map(|(pod, shape)| problem.inventory.successor(pod, *shape)).collect();
-        Self { shapes, first_id: problem.demands.len() }
-    }
-
-    pub fn added_to<'a>(&self, problem: &Problem<'a>) -> Problem<'a> {
-        problem.with_demands(Demand::of_evicted(problem.supply, self.shapes.iter().copied()))
-    }
-
-    fn demand_of(&self, shape: ShapeId) -> Option<DemandId> {
-        Some(self.first_id + self.shapes.get_index_of(&shape)?)
-    }
-}
 
 /// Dropping it undoes all its removals.
 pub struct Simulation<'s, 'c, 'a> {
     placement: &'s mut Placement<'c, 'a>,
     start: Checkpoint,
-    successors: &'s Successors,
-    /// Nodes that will stay come first, then the candidates that are least worth removing.
+    successors: &'s Successors<'a>,
     destinations: NodeList<'a>,
+    strategy: Strategy,
     minimums: Minimums<'a>,
     steps: usize,
 }
 
+/// How a node can go.
+pub struct Departure {
+    /// The new node of each of the candidate's pods.
+    pub places: Vec<NodeId>,
+    pub is_replaced: bool,
+}
+
 impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
-    /// The placement's problem must have the successors. `candidates` are in the order in which they are to go.
-    pub fn new(placement: &'s mut Placement<'c, 'a>, successors: &'s Successors, candidates: &[Candidate]) -> Self {
+    /// The placement's problem must have the successors. `going` are the nodes that may go, in that order. They take pods
+    /// only if no other node does, the last first. `scored` is how many nodes compete for a pod.
+    pub fn new(
+        placement: &'s mut Placement<'c, 'a>,
+        successors: &'s Successors<'a>,
+        going: &[NodeId],
+        scored: usize,
+    ) -> Self {
         let inventory = placement.problem().inventory;
-        let mut is_candidate = vec![false; inventory.nodes.len()];
-        candidates.iter().for_each(|candidate| is_candidate[candidate.node] = true);
-        let staying = (0..inventory.nodes.len()).filter(|node| !is_candidate[*node]);
-        let nodes = staying.chain(candidates.iter().rev().map(|candidate| candidate.node));
-        Self {
-            destinations: NodeList::new(placement, nodes.filter(|node| placement.role(*node) == Role::Ready)),
+        let mut is_going = vec![false; inventory.nodes.len()];
+        going.iter().for_each(|node| is_going[*node] = true);
+        let is_ready = |node: &NodeId| placement.role(*node) == Role::Ready;
+        let staying = (0..inventory.nodes.len()).filter(|node| !is_going[*node]).filter(is_ready);
+        let destinations =
+            NodeList::new(placement, staying).with_last_resorts(going.iter().rev().copied().filter(is_ready));
+        let mut simulation = Self {
+            destinations,
             start: placement.checkpoint(),
             placement,
             successors,
+            strategy: Strategy { gap_choice: GapChoice::Scored { among: scored }, ..Strategy::default() },
             minimums: Minimums::new(inventory),
             steps: 0,
+        };
+        simulation.keep_room_for_leaving_pods();
+        simulation
+    }
+
+    /// Those that find no room are left for a later scale-up.
+    fn keep_room_for_leaving_pods(&mut self) {
+        for (node, pods) in &self.successors.leaving {
+            let demands = self.evict(*node, pods);
+            self.place(&demands);
+            demands.into_iter().for_each(|demand| self.placement.set_aside(demand, self.placement.unplaced(demand)));
         }
     }
 
@@ -84,45 +86,70 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
         }
     }
 
-    /// Returns the new node of each of the candidate's pods. A node that must stay is left as it was.
-    pub fn remove(&mut self, candidate: &Candidate) -> Result<Vec<NodeId>, Stay> {
+    /// A node that must stay is left as it was.
+    pub fn remove(&mut self, candidate: &Candidate) -> Result<Departure, Stay> {
         let has_received = !self.placement.is_empty(candidate.node);
         Stay::when(has_received, KeptCode::ReceivesPods, "it takes the pods of nodes that go before it")?;
         self.minimums.check(candidate)?;
         Stay::when(self.steps > tuning::SCALE_DOWN_STEPS, KeptCode::NotJudged, "the search had used all its steps")?;
         let before = self.placement.checkpoint();
         let list_before = self.destinations.checkpoint();
-        let places = self.move_pods(candidate);
-        if places.is_ok() {
-            self.minimums.note_removal(candidate);
-        } else {
-            self.placement.rollback(before);
-            self.destinations.rollback(list_before);
+        match self.move_pods(candidate) {
+            Ok(places) => {
+                let is_replaced = self.minimums.replaces(candidate);
+                self.minimums.note_removal(candidate);
+                Ok(Departure { places, is_replaced })
+            }
+            Err(stay) => {
+                self.placement.rollback(before);
+                self.destinations.rollback(list_before);
+                Err(stay)
+            }
         }
-        places
     }
 
-    /// The node itself stays, empty: it is still a spread domain when its pods' successors are scheduled.
+    /// The successors come in any order. So they must all find a place with the smallest first, and with the largest.
     fn move_pods(&mut self, candidate: &Candidate) -> Result<Vec<NodeId>, Stay> {
-        let inventory = self.placement.problem().inventory;
-        let before = self.placement.checkpoint();
         self.placement.close(candidate.node);
-        let mut evicted = Vec::with_capacity(candidate.pods.len());
-        let mut demands = Vec::new();
-        for &(pod, shape) in &candidate.pods {
-            let Some(demand) = self.successors.demand_of(inventory.successor(pod, shape)) else { continue };
-            demands.extend((self.placement.unplaced(demand) == 0).then_some(demand));
-            self.placement.evict(candidate.node, shape, demand);
-            evicted.push((pod, demand));
+        let largest_first = self.evict(candidate.node, &candidate.pods);
+        let evicted = self.placement.checkpoint();
+        if largest_first.len() > 1 {
+            let list_before = self.destinations.checkpoint();
+            self.place(&largest_first.iter().rev().copied().collect::<Vec<_>>());
+            self.places_since(evicted, candidate)?;
+            self.placement.rollback(evicted);
+            self.destinations.rollback(list_before);
         }
-        let strategy = Strategy::default();
-        let task = Task { demands: &demands, nodes: &mut self.destinations, may_add_nodes: false, strategy: &strategy };
-        self.steps += solver::place(self.placement, task);
+        self.place(&largest_first);
+        self.places_since(evicted, candidate)
+    }
 
-        let mut places: Vec<_> = self.placement.pods_put_since(before).collect();
-        let nodes = evicted.into_iter().map(|(pod, demand)| match places.iter().position(|(_, put)| *put == demand) {
-            Some(index) => Ok(places.remove(index).0),
-            None => Err(Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key()))),
+    /// Returns the successors' demands, in the order of the pods.
+    fn evict(&mut self, node: NodeId, pods: &[(&Pod, ShapeId)]) -> Vec<DemandId> {
+        let mut demands = Vec::new();
+        for &(pod, shape) in pods {
+            let Some(demand) = self.successors.demand_of(pod, shape) else { continue };
+            demands.extend((self.placement.unplaced(demand) == 0).then_some(demand));
+            self.placement.evict(node, shape, demand);
+        }
+        demands
+    }
+
+    fn place(&mut self, demands: &[DemandId]) {
+        let task = Task { demands, nodes: &mut self.destinations, may_add_nodes: false, strategy: &self.strategy };
+        self.steps += solver::place(self.placement, task);
+    }
+
+    fn places_since(&self, since: Checkpoint, candidate: &Candidate) -> Result<Vec<NodeId>, Stay> {
+        let mut places: Vec<_> = self.placement.pods_put_since(since).collect();
+        let nodes = candidate.pods.iter().map(|&(pod, shape)| {
+            let demand = self.successors.demand_of(pod, shape);
+            match places.iter().position(|(_, put)| Some(*put) == demand) {
+                Some(index) => Ok(places.remove(index).0),
+                None => {
+                    Err(Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key())))
+                }
+            }
         });
         nodes.collect()
     }

@@ -6,13 +6,13 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::fit::{self, Cluster, NodeId};
+use crate::fit::{self, Cluster, NodeId, PodTraits};
 use crate::model::k8s::Pod;
 use crate::model::{MINUTE, Time};
-use crate::planner::inventory::{Availability, Inventory, PendingPod, PodId, SteeringTarget};
+use crate::planner::inventory::{Availability, ExistingNode, Inventory, PendingPod, PodId, SteeringTarget};
 use crate::planner::placement::Placement;
 use crate::planner::problem::{Demand, DemandId, ExistingRoom, Problem, Supply, least_request};
-use crate::planner::solver::{self, NodeList, Strategy, Task};
+use crate::planner::solver::{self, GapChoice, NodeList, Strategy, Task};
 
 /// No node boots faster, so room that is freed within this many seconds comes sooner than a new node would.
 const QUICKEST_BOOT: i64 = MINUTE;
@@ -48,7 +48,20 @@ fn nominated_node(inventory: &Inventory, pending: &PendingPod) -> Option<NodeId>
     let node = inventory.node_named(pending.pod.schedulers_nomination()?)?;
     let existing = &inventory.nodes[node];
     let pod = &inventory.rules.shape(pending.shape).traits;
-    (existing.availability == Availability::Ready && fit::suits(&existing.shape.traits, pod)).then_some(node)
+    let could_take_it = existing.availability == Availability::Ready && fit::suits(&existing.shape.traits, pod);
+    (could_take_it && !waits_for_a_stuck_victim(inventory, existing, pod)).then_some(node)
+}
+
+/// Whether the pod needs the room of one that is long past its grace period.
+fn waits_for_a_stuck_victim(inventory: &Inventory, node: &ExistingNode, pod: &PodTraits) -> bool {
+    let is_stuck = |other: &Pod| other.is_long_terminating(inventory.now);
+    let stays =
+        |other: &Pod| is_stuck(other) || (other.metadata.deleted.is_none() && other.spec.priority() >= pod.priority);
+    let mut room = node.shape.traits.allocatable.clone();
+    for (_, shape) in node.pods.iter().filter(|(other, _)| stays(other)) {
+        room.subtract(&inventory.rules.shape(*shape).traits.requests);
+    }
+    node.pods.iter().any(|(other, _)| is_stuck(other)) && !pod.requests.fits_in(&room)
 }
 
 /// By pending pod: it is not steered, or is steered to a node on which it has no room as things stand.
@@ -124,8 +137,7 @@ fn use_room_of_ending_pods(supply: &Supply, cluster: &mut Cluster, demands: &mut
 
 fn frees_its_room_soon(pod: &Pod, now: Time) -> bool {
     // These are made again only once they are gone, and then need the room themselves.
-    let has_successor_to_come =
-        pod.is_node_bound() || pod.metadata.controller().is_some_and(|it| it.kind == "StatefulSet");
+    let has_successor_to_come = pod.is_node_bound() || pod.is_replaced_once_gone();
     pod.metadata.deleted.is_some_and(|deadline| deadline <= now.plus(QUICKEST_BOOT))
         && !pod.is_long_terminating(now)
         && !has_successor_to_come
@@ -169,12 +181,19 @@ fn place_by_priority<'a>(
     takes_part: &[bool],
 ) -> Vec<(NodeId, DemandId)> {
     let problem = placement.problem();
-    let strategy = Strategy::default();
+    let packing = Strategy::default();
+    let scoring = Strategy { gap_choice: GapChoice::Scored { among: usize::MAX }, ..Strategy::default() };
+    // A drain was begun on the scheduler's choices for its pods, and is reviewed on the same.
+    let is_displaced =
+        |id: &DemandId| problem.demands[*id].pods().iter().all(|pod| problem.inventory.pending[*pod].is_displaced());
     let mut nodes = NodeList::new(placement, nodes);
     let mut places = Vec::new();
     let mut place = |placement: &mut Placement<'_, 'a>, demands: &[DemandId]| {
         let before = placement.checkpoint();
-        solver::place(placement, Task { demands, nodes: &mut nodes, may_add_nodes: false, strategy: &strategy });
+        let (displaced, pending): (Vec<_>, Vec<_>) = demands.iter().copied().partition(is_displaced);
+        for (demands, strategy) in [(&pending, &packing), (&displaced, &scoring)] {
+            solver::place(placement, Task { demands, nodes: &mut nodes, may_add_nodes: false, strategy });
+        }
         places.extend(placement.pods_put_since(before));
     };
     let mut order = placing_order(problem);

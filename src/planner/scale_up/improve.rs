@@ -1,5 +1,7 @@
 //! Local search: empty a few nodes, pack their pods again with some chance, and keep the result if it is cheaper.
 
+use std::cmp::Reverse;
+
 use fastrand::Rng;
 
 use super::attempt::try_on_top;
@@ -79,6 +81,7 @@ fn repack_at_random(placement: &mut Placement, forecasts: &Forecasts) {
 struct Appraisal {
     detours: u64,
     cost: f64,
+    preference: Reverse<i64>,
     /// At equal cost, it brings a node closer to being saved if the waste gathers on it, or pods move to upcoming nodes.
     distance_from_a_saving: f64,
 }
@@ -93,6 +96,7 @@ impl Appraisal {
         Self {
             detours: nodes.iter().map(|node| placement.detours_on(*node)).sum(),
             cost: (1e9 * nodes.iter().map(|node| placement.cost_of(*node)).sum::<f64>()).round(),
+            preference: Reverse(nodes.iter().map(|node| placement.preference_on(*node)).sum()),
             distance_from_a_saving: (-1e9 * nodes.iter().map(progress).sum::<f64>()).round(),
         }
     }
@@ -124,7 +128,7 @@ fn repack(placement: &mut Placement, nodes: &mut Vec<NodeId>, strategy: &Strateg
     steps
 }
 
-/// Moves a new node's pods to a cheaper class of node, or to an equal one in a smaller zone or group.
+/// Moves a new node's pods to a cheaper class of node, or to an equal one that they prefer, or in a smaller zone or group.
 fn move_to_better_group(placement: &mut Placement, node: NodeId, forecasts: &Forecasts) {
     let Role::New(home) = placement.role(node) else { return };
     let problem = placement.problem();
@@ -138,7 +142,8 @@ fn move_to_better_group(placement: &mut Placement, node: NodeId, forecasts: &For
     let without_node = placement.checkpoint();
 
     let order = |group: GroupId| {
-        (supply.groups[group].level, supply.groups[group].cost.to_bits(), placement.sizes().crowding(group))
+        let preference = Reverse(placement.preference_for_group(&pods, group));
+        (supply.groups[group].level, supply.groups[group].cost.to_bits(), preference, placement.sizes().crowding(group))
     };
     let to_beat = order(problem.inventory.offerings[home].group);
     let own = supply.group_of(home);

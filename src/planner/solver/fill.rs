@@ -103,7 +103,8 @@ impl Filler {
         let mut window = Window { demands: Vec::with_capacity(tuning::FILL_WINDOW), ..Window::default() };
         let mut refusals = 0;
         while refusals < tuning::FILL_REFUSALS {
-            let free = Size::of(placement.cluster().free(node));
+            let cluster = placement.cluster();
+            let free = Size::of(cluster.room_after_preemption(node).as_ref().unwrap_or(cluster.free(node)));
             self.advance(&mut window, placement, waiting, &free);
             let mut best: Option<(f64, usize)> = None;
             for (index, queued) in window.demands.iter().enumerate() {

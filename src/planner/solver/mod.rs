@@ -8,12 +8,13 @@ mod first_fit;
 mod merit;
 mod node_list;
 mod pack;
+mod scored;
 mod strategy;
 mod waiting;
 pub mod zones;
 
 pub use node_list::NodeList;
-pub use strategy::Strategy;
+pub use strategy::{GapChoice, Strategy};
 
 use super::placement::Placement;
 use super::problem::DemandId;
@@ -36,6 +37,13 @@ pub struct Task<'t, 'a> {
 pub fn place<'a>(placement: &mut Placement<'_, 'a>, task: Task<'_, 'a>) -> usize {
     let Task { demands, nodes, may_add_nodes, strategy } = task;
     let mut waiting = Waiting::new(demands, strategy);
+    if let GapChoice::Scored { among } = strategy.gap_choice {
+        debug_assert!(!may_add_nodes, "the scheduler adds no nodes");
+        waiting::in_rounds(placement, demands, |placement, demand| {
+            scored::place_one(placement, &mut waiting, nodes, demand, among)
+        });
+        return waiting.steps();
+    }
     let mut first_fit = FirstFit::new(nodes);
     for &demand in demands {
         while !waiting.leads(placement, demand) && first_fit.place(placement, &mut waiting, demand, Reach::AllNodes) {}

@@ -15,6 +15,8 @@ use crate::planner::problem::DemandId;
 pub struct NodeList<'a> {
     /// In the order in which they are tried.
     in_use: Vec<NodeId>,
+    /// How many at the end of those take a pod only if no other does, whatever their score.
+    last_resorts: usize,
     /// These are filled like new nodes, from the best choice of pods.
     empty_upcoming: BTreeMap<OfferingId, Vec<NodeId>>,
     passed: HashMap<Need<'a>, usize>,
@@ -44,6 +46,18 @@ impl<'a> NodeList<'a> {
             }
         }
         list
+    }
+
+    /// `nodes` are existing ones.
+    pub fn with_last_resorts(mut self, nodes: impl IntoIterator<Item = NodeId>) -> Self {
+        let before = self.in_use.len();
+        self.in_use.extend(nodes);
+        self.last_resorts = self.in_use.len() - before;
+        self
+    }
+
+    pub(super) fn last_resorts_from(&self) -> usize {
+        self.in_use.len() - self.last_resorts
     }
 
     pub fn into_nodes(self) -> Vec<NodeId> {

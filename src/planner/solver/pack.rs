@@ -1,6 +1,7 @@
 //! Starts nodes for the waiting pods, one at a time: take the hardest pod, try filling each class of node around it, and
 //! keep the node that gives the most for its price.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use fastrand::Rng;
@@ -161,7 +162,8 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
         classes
     }
 
-    /// The class's groups that could start such a node, those that keep the cluster even first.
+    /// The class's groups that could start such a node, those that the pod prefers first, and then those that keep the
+    /// cluster even.
     fn groups_to_try(&mut self, placement: &Placement, wanted: Wanted, class: usize) -> Vec<GroupId> {
         let problem = placement.problem();
         let can_start = |group: &GroupId| {
@@ -175,7 +177,9 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             }
         };
         let mut groups: Vec<_> = problem.supply.classes[class].groups.iter().copied().filter(can_start).collect();
-        groups.sort_by_cached_key(|group| placement.sizes().crowding(*group));
+        groups.sort_by_cached_key(|group| {
+            (Reverse(placement.preference_for_group(&[wanted.demand], *group)), placement.sizes().crowding(*group))
+        });
         if let Some(rng) = self.noise.as_mut().filter(|_| groups.len() > 1)
             && rng.bool()
         {
@@ -242,7 +246,8 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
 
     /// Starts another node of the class with the same pods, which saves trying every class again.
     fn repeat(&mut self, placement: &mut Placement, wanted: Wanted, class: usize, pods: &[DemandId]) -> bool {
-        if pods.iter().any(|demand| placement.unplaced(*demand) == 0) {
+        if pods.iter().any(|demand| placement.unplaced(*demand) == 0 || self.is_held_by_min_domains(placement, *demand))
+        {
             return false;
         }
         for group in self.groups_to_try(placement, wanted, class) {
@@ -264,6 +269,16 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             }
         }
         false
+    }
+
+    /// Until a spread has its `minDomains`, a node gets only `maxSkew` of its pods. Afterwards the same node takes more.
+    fn is_held_by_min_domains(&self, placement: &Placement, demand: DemandId) -> bool {
+        let topology = placement.cluster().topology();
+        placement.problem().demands[demand].shape.spread.iter().any(|spread| {
+            spread.min_domains > 1
+                && !self.waiting.strategy.forecasts.contains_key(&spread.counter)
+                && topology.census(spread.counter).domain_count() <= spread.min_domains as usize
+        })
     }
 
     /// `before` is from before the node got its pods.

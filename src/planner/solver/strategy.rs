@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::fit::Forecasts;
+use crate::fit::{CounterId, Domain, Forecasts};
 use crate::planner::problem::{DemandId, Problem};
 
 #[derive(Clone, Debug, Default)]
@@ -14,8 +14,21 @@ pub struct Strategy {
     pub small_first: bool,
     /// By demand, or empty: the value of placing one pod, where that is not its cost share.
     pub values: Vec<f64>,
+    pub gap_choice: GapChoice,
+    /// For the counter of a pod affinity: the domain that must get a pod which it counts before any other may.
+    pub first_domains: Vec<(CounterId, Domain)>,
     /// With a seed, choices are made with some chance.
     pub noise_seed: Option<u64>,
+}
+
+/// Which of the nodes in use a pod gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GapChoice {
+    /// The first that takes it, which packs tightly.
+    #[default]
+    First,
+    /// The one that the scheduler would pick, among this many nodes from the first that takes it.
+    Scored { among: usize },
 }
 
 impl Strategy {

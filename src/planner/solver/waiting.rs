@@ -54,6 +54,18 @@ impl<'t> Waiting<'t> {
         placement.unplaced(demand) > 0
             && placement.admits(node, demand, &self.strategy.forecasts)
             && self.accepts_rank_of(placement, node, demand)
+            && self.keeps_first_domains(placement, node, demand)
+    }
+
+    #[inline]
+    fn keeps_first_domains(&self, placement: &Placement, node: NodeId, demand: DemandId) -> bool {
+        let cluster = placement.cluster();
+        self.strategy.first_domains.iter().all(|&(counter, domain)| {
+            let problem = placement.problem();
+            !problem.inventory.rules.matches_of(problem.demands[demand].shape).counted_by.contains(&counter)
+                || cluster.topology().tally(counter).get(domain) > 0
+                || cluster.domain_of(node, counter) == Some(domain)
+        })
     }
 
     /// Other waiting pods must join this one. It is to get a node chosen for them all, not a gap that would strand them.

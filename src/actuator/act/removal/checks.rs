@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::drain::Drain;
 use crate::actuator::act::ledger::{Decided, Ledger};
+use crate::cloud::AfterTerminate;
 use crate::model::Text;
 use crate::model::api::Removal;
 
@@ -30,7 +31,10 @@ pub fn drain_for(
     if instance.late && ledger.failed_lately(&instance.provider_id) {
         return Err("its last removal failed a moment ago".into());
     }
-    if staying <= group.spec.min_size
+    if removal.replace && node.is_ready() {
+        return Err("the plan would replace a node that is Ready".into());
+    }
+    if (staying <= group.spec.min_size && !removal.replace)
         || snapshot.options.scale_down.max_removals.is_some_and(|most| removing.len() >= most as usize)
     {
         return Err("the plan is past the group's minimum, or the limit on removals".into());
@@ -43,6 +47,7 @@ pub fn drain_for(
         planned,
         evicted: Default::default(),
         is_late: instance.late,
+        after: if removal.replace { AfterTerminate::Replace } else { AfterTerminate::Shrink },
         term: ledger.term,
     })
 }

@@ -12,7 +12,7 @@ use crate::actuator::context::{Context, Obstacle};
 use crate::cloud::{self, AfterTerminate, Change};
 use crate::kubernetes::{Eviction, Subject};
 use crate::model::Text;
-use crate::model::k8s::well_known::{DELAY_DELETION_PREFIX, EVICT_DAEMON, SAFE_TO_EVICT, SCALE_DOWN_DISABLED};
+use crate::model::k8s::well_known::{DELAY_DELETION_PREFIX, EVICT_DAEMON, SAFE_TO_EVICT};
 use crate::model::k8s::{Node, Object, Pod};
 
 const POLL: Duration = Duration::from_secs(2);
@@ -33,6 +33,7 @@ pub struct Drain {
     pub evicted: HashSet<Text>,
     /// It came for a target that had been given up, and goes whether or not it is Ready.
     pub is_late: bool,
+    pub after: AfterTerminate,
     pub term: u64,
 }
 
@@ -70,7 +71,7 @@ impl std::fmt::Display for Abort {
 impl Drain {
     pub async fn run(&mut self, context: &Context) -> Result<(), Abort> {
         let flags = &context.flags.removal;
-        let change = Change::Terminate { instance: &self.instance, after: AfterTerminate::Shrink };
+        let change = Change::Terminate { instance: &self.instance, after: self.after };
         let foreseen = cloud::rehearse(&*context.provider, &self.group, change).await;
         foreseen.map_err(|error| Abort::Outdated(format!("its instance could not be ended: {error}")))?;
         context.check_may_write(self.term, &self.group)?;
@@ -109,7 +110,11 @@ impl Drain {
             }
             let Some((pod, why)) = refusals.first() else { break };
             if Instant::now() >= deadline {
-                refusals.iter().for_each(|_| context.metrics.count_eviction(false));
+                for (pod, why) in &refusals {
+                    context.metrics.count_eviction(false);
+                    let message = format!("cannot be evicted to remove node {}: {why}", self.node.name());
+                    context.events.warn(Subject::pod(pod), "ScaleDownFailed", message);
+                }
                 return Err(anyhow!("cannot evict pod {}: {why}", pod.key()).into());
             }
             self.pause(context, EVICTION_RETRY).await?;
@@ -182,7 +187,7 @@ impl Drain {
                 return outdated("the Node was replaced".into());
             }
             Some(node) if !node.is_draining() => return outdated("someone removed the taint".into()),
-            Some(node) if node.metadata.annotations.is(SCALE_DOWN_DISABLED, "true") => {
+            Some(node) if node.pinned_by().is_some() => {
                 return outdated("scale-down was disabled on it".into());
             }
             Some(node) if node.is_ready() && !self.node.is_ready() && !(self.is_late && self.was_empty()) => {
@@ -195,7 +200,9 @@ impl Drain {
         pods.retain(|pod| !pod.is_long_terminating(context.now()));
         let consent = |pod: &Pod| (pod.metadata.uid.clone(), pod.metadata.annotations.get(SAFE_TO_EVICT).cloned());
         let planned: HashSet<_> = self.planned.iter().map(|pod| consent(pod)).collect();
-        match pods.iter().find(|pod| pod.holds_its_node() || !(pod.is_node_bound() || planned.contains(&consent(pod))))
+        match pods
+            .iter()
+            .find(|pod| pod.holding_annotation().is_some() || !(pod.is_node_bound() || planned.contains(&consent(pod))))
         {
             Some(pod) if self.replaces_an_evicted_pod(pod) => Err(Abort::PodReturned(pod.key())),
             Some(pod) => outdated(format!("pod {} came or changed after the plan was made", pod.key())),

@@ -209,6 +209,10 @@ impl Removals {
             (Reason::Unregistered(_), error) => {
                 tracing::warn!(instance = %termination.instance, %error, "cannot end the instance");
                 let is_about_the_instance = matches!(error, WriteError::Stale(_));
+                if !is_about_the_instance {
+                    let message = format!("Failed to remove unregistered node {}: {error}", termination.instance);
+                    ledger.context.events.warn(ledger.context.status_subject(), "DeleteUnregisteredFailed", message);
+                }
                 ledger.note_failure(if is_about_the_instance { &termination.instance } else { &termination.group });
             }
         }

@@ -43,7 +43,7 @@ impl Termination {
 
     fn after(&self) -> AfterTerminate {
         match &self.reason {
-            Reason::Drained(_) => AfterTerminate::Shrink,
+            Reason::Drained(drain) => drain.after,
             Reason::Unregistered(unregistered) => unregistered.after,
         }
     }

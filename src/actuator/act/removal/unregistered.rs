@@ -8,8 +8,8 @@ use crate::actuator::act::ledger::{Decided, Ledger};
 use crate::actuator::context::Context;
 use crate::actuator::observe::ReconciledGroup;
 use crate::cloud::{AfterTerminate, WriteError};
-use crate::model::api::{Instance, Plan, Snapshot, TerminationCode};
-use crate::model::{Text, Time};
+use crate::model::Text;
+use crate::model::api::{Instance, TerminationCode};
 
 /// Each needs a list of all Nodes, so at most this many are ended in each period.
 const PER_PERIOD: usize = 3;
@@ -45,7 +45,7 @@ pub struct Chosen {
 }
 
 pub fn choose(ledger: &mut Ledger, decided: Decided) -> Vec<Chosen> {
-    let Decided { groups, snapshot, plan } = decided;
+    let Decided { groups, snapshot, .. } = decided;
     let now = ledger.context.now();
     let endings = ledger.journal().groups.values().flat_map(|record| record.ending.values());
     let allowance = PER_PERIOD.saturating_sub(endings.filter(|it| now < it.at.plus(PERIOD_SECONDS)).count());
@@ -54,7 +54,7 @@ pub fn choose(ledger: &mut Ledger, decided: Decided) -> Vec<Chosen> {
     let mut chosen = Vec::new();
     for group in groups.iter().filter(|it| it.paused.is_none() && it.spec.scale_down.blocked.is_empty()) {
         let name = &group.spec.name;
-        for (instance, code, after) in to_end(group, snapshot, plan, now) {
+        for (instance, code, after) in to_end(group, decided, &ledger.context.clone()) {
             let is_held =
                 ledger.failed_lately(instance) || ledger.failed_lately(name) || ledger.is_ending(name, instance);
             if ledger.context.flags.dry_run {
@@ -71,11 +71,12 @@ pub fn choose(ledger: &mut Ledger, decided: Decided) -> Vec<Chosen> {
 /// Those that the cloud calls failed, and those that the plan names, if they are what it takes them for.
 fn to_end<'a>(
     group: &'a ReconciledGroup,
-    snapshot: &Snapshot,
-    plan: &'a Plan,
-    now: Time,
+    Decided { snapshot, plan, .. }: Decided<'a>,
+    context: &Context,
 ) -> Vec<(&'a Text, TerminationCode, AfterTerminate)> {
     let spec = &group.spec;
+    let now = context.now();
+    let is_forced = context.flags.removal.force_delete_failed_nodes;
     let provision = spec.provision(&snapshot.options);
     let is_borne_out = |instance: &Instance, code: TerminationCode| match code {
         TerminationCode::NeverJoined => instance.launched_at.is_some_and(|at| now >= at.plus(provision)),
@@ -93,7 +94,7 @@ fn to_end<'a>(
     // At the minimum a failed member would hold its place for good, so after its time another is tried.
     let failed =
         spec.instances.iter().filter(|instance| group.failed.contains(&instance.provider_id)).map(|instance| {
-            let is_replaced = !can_shrink && is_borne_out(instance, TerminationCode::NeverJoined);
+            let is_replaced = !can_shrink && (is_forced || is_borne_out(instance, TerminationCode::NeverJoined));
             (
                 &instance.provider_id,
                 TerminationCode::NeverJoined,

@@ -109,31 +109,3 @@ fn add_limits_to_growth(placement: &Placement, id: GroupId, nodes_needed: usize,
     }
     causes.extend(sizes.limits_exceeded_by(id, nodes_needed).map(|limit| Cause::ClusterLimit { limit, nodes_needed }));
 }
-
-/// How far a group is from taking a pod. Less is nearer.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Distance {
-    /// A group that is only held back for now is nearer than one whose nodes are wrong for the pod.
-    severity: u32,
-    /// What its nodes lack of the pod's requests, in millionths of those.
-    shortfall: u64,
-}
-
-impl Distance {
-    pub fn of(causes: &[Cause]) -> Self {
-        let mut distance = Self::default();
-        for cause in causes {
-            distance.severity += match cause {
-                Cause::Invalid | Cause::NoTemplate => 1000,
-                Cause::Filter(_, Miss::NodeAffinity(unmet)) => 10 * unmet.len().clamp(1, 9) as u32 + 2,
-                Cause::Filter(_, Miss::Resource { .. }) => 10,
-                Cause::Filter(..) => 12,
-                _ => 1,
-            };
-            if let Cause::Filter(_, Miss::Resource { needs, free, .. }) = cause {
-                distance.shortfall += (1e6 * (1.0 - (*free).max(0) as f64 / *needs as f64)) as u64;
-            }
-        }
-        distance
-    }
-}

@@ -1,14 +1,14 @@
 //! Words for a filter's miss on a group's next node: the numbers, their source, and what to change.
 
 use super::case::{Case, reason};
+use super::near_miss;
 use crate::fit::{Amounts, CounterId, Miss, NEW_NODE};
 use crate::groups::{Source, Template};
 use crate::model::api::{Reason, ReasonCode};
-use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE};
+use crate::model::k8s::well_known::{MEMORY, PODS, STORAGE};
 use crate::model::k8s::{Operator, Requirement, Taint};
 use crate::model::{Labels, Text};
 use crate::planner::inventory::{Offering, OfferingId};
-use crate::spelling::{nearest, nearest_key};
 use crate::words::{counted, listed};
 
 pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, miss: &Miss) -> Reason {
@@ -118,15 +118,13 @@ pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, mis
 fn taint_reason(case: &Case, template: &Template, taint: &Taint) -> Reason {
     let name = case.name();
     let source = &template.taints_source;
-    let tolerations = &case.demand.shape.traits.tolerations;
-    let keys = tolerations.iter().map(|toleration| toleration.key.as_str());
-    let mut hint = match (tolerations.iter().find(|it| it.key == taint.key), nearest_key(&taint.key, keys)) {
-        (Some(near), _) => {
+    let mut hint = match near_miss::toleration(&case.demand.shape.traits, taint) {
+        Some(near) if near.key == taint.key => {
             let tolerated = Taint { key: near.key.clone(), value: near.value.clone(), effect: near.effect.clone() };
             format!("The pod tolerates {tolerated}, which differs in its value, effect or operator.")
         }
-        (None, Some(near)) => format!("The pod tolerates {near:?}. Did you mean {:?}?", taint.key),
-        (None, None) => "Add a toleration if the pod belongs there.".into(),
+        Some(near) => format!("The pod tolerates {:?}. Did you mean {:?}?", near.key, taint.key),
+        None => "Add a toleration if the pod belongs there.".into(),
     };
     if *source != Source::Declared {
         let how =
@@ -155,9 +153,7 @@ fn resource_reason(
         "",
     );
     let Some((_, source)) = template.allocatable.get(resource) else {
-        let others =
-            template.allocatable.keys().map(Text::as_str).filter(|key| ![CPU, MEMORY, PODS, STORAGE].contains(key));
-        let hint = match nearest_key(resource, others) {
+        let hint = match near_miss::resource(resource, template.allocatable.keys().map(Text::as_str)) {
             Some(near) => format!("Did you mean its {near:?}?"),
             None => format!("If its nodes have that much or more, {how}."),
         };
@@ -209,26 +205,21 @@ fn has(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement])
 }
 
 fn label_hint(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement], otherwise: &str) -> String {
-    for Requirement { key, operator, values } in unmet {
-        let wants_label = matches!(operator, Operator::In | Operator::Exists | Operator::Gt | Operator::Lt);
-        let near_key = nearest_key(key, labels.keys()).filter(|_| wants_label && !labels.contains(key));
-        let declared = template.labels.get(key).map(|(_, source)| source);
-        if let Some(near) = near_key {
+    for requirement @ Requirement { key, values, .. } in unmet {
+        if let Some(near) = near_miss::label_key(requirement, labels) {
             return format!("Did you mean its {near:?}?");
         }
-        match labels.get(key) {
+        match (labels.get(key), near_miss::label_value(requirement, labels)) {
             _ if *key == "metadata.name" => return "It is tied to a node by name, so no new node can help.".into(),
-            Some(value) if *value == NEW_NODE => return "It is tied to one node, so no new node can help.".into(),
-            Some(value) if !template.zones.iter().any(|zone| zone.name.as_ref() == Some(value)) => {
-                let is_typo =
-                    |near: &&str| !near.bytes().any(|byte| byte.is_ascii_digit()) || near.eq_ignore_ascii_case(value);
-                if let Some(near) = nearest(value, values.iter().map(Text::as_str)).filter(is_typo) {
-                    return format!("The pod says {near:?}. Did you mean {value:?}?");
-                }
-            }
+            (Some(value), _) if *value == NEW_NODE => return "It is tied to one node, so no new node can help.".into(),
+            (Some(value), Some(near)) => return format!("The pod says {near:?}. Did you mean {value:?}?"),
             _ => {}
         }
-        if wants_label && (!labels.contains(key) || matches!(declared, Some(Source::StandIns(_)))) {
+        if let Some(hint) = near_key_elsewhere(case, requirement) {
+            return hint;
+        }
+        let is_stand_ins = matches!(template.labels.get(key), Some((_, Source::StandIns(_))));
+        if near_miss::wants_a_label(requirement) && (!labels.contains(key) || is_stand_ins) {
             let value = values.first().map_or("VALUE", Text::as_str);
             let field = if key.ends_with("zone") { "zones and zoneLabels" } else { "template.labels" };
             return format!(
@@ -238,6 +229,18 @@ fn label_hint(case: &Case, template: &Template, labels: &Labels, unmet: &[Requir
         }
     }
     format!("{otherwise}.")
+}
+
+/// If no group has the key but one has nearly that, it is a typo, which must not be copied into a declaration.
+fn near_key_elsewhere(case: &Case, requirement: &Requirement) -> Option<String> {
+    let mut offerings = case.inventory.offerings.all().iter();
+    if offerings.clone().any(|offering| offering.shape.traits.labels.contains(&requirement.key)) {
+        return None;
+    }
+    offerings.find_map(|offering| {
+        let near = near_miss::label_key(requirement, &offering.shape.traits.labels)?;
+        Some(format!("Did you mean {near:?}, which group {:?} has?", case.inventory.groups[offering.group].name()))
+    })
 }
 
 /// The claim's name, where it is the same for all of the demand's pods.

@@ -2,7 +2,9 @@
 
 mod case;
 mod cause;
+mod distance;
 mod filters;
+mod near_miss;
 mod states;
 
 use foldhash::fast::RandomState;
@@ -14,7 +16,8 @@ use crate::planner::placement::Placement;
 use crate::planner::problem::DemandId;
 use crate::words::counted;
 use case::Case;
-use cause::{Cause, Distance, causes};
+use cause::{Cause, causes};
+use distance::Distance;
 
 /// A rejection lists this many of the nearest groups.
 const LISTED_GROUPS: usize = 25;
@@ -69,9 +72,11 @@ struct Refusal {
 /// For each demand, nearest first.
 fn nearest_groups(placement: &mut Placement, demands: &[DemandId]) -> Vec<Vec<Refusal>> {
     let mut nearest: Vec<Vec<Refusal>> = vec![Vec::new(); demands.len()];
-    for group in 0..placement.problem().inventory.groups.len() {
-        for (causes, nearest) in causes(placement, group, demands).into_iter().zip(&mut nearest) {
-            let distance = Distance::of(&causes);
+    let problem = placement.problem();
+    for group in 0..problem.inventory.groups.len() {
+        for ((causes, nearest), demand) in causes(placement, group, demands).into_iter().zip(&mut nearest).zip(demands)
+        {
+            let distance = Distance::of(problem.inventory, &problem.demands[*demand].shape.traits, &causes);
             if nearest.get(LISTED_GROUPS - 1).is_none_or(|farthest| distance < farthest.distance) {
                 nearest.truncate(LISTED_GROUPS - 1);
                 let position = nearest.partition_point(|other| other.distance <= distance);

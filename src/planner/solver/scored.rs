@@ -1,0 +1,30 @@
+//! Puts pods on nodes that are in use as the scheduler would: one at a time, each on the node that scores best.
+
+use super::NodeList;
+use super::waiting::Waiting;
+use crate::fit;
+use crate::planner::placement::Placement;
+use crate::planner::problem::DemandId;
+
+/// Places one of the demand's pods, and returns whether it could. `among` is how many nodes compete for it.
+pub fn place_one<'a>(
+    placement: &mut Placement<'_, 'a>,
+    waiting: &mut Waiting,
+    list: &mut NodeList<'a>,
+    demand: DemandId,
+    among: usize,
+) -> bool {
+    let mut steps = 0;
+    let from = list.first_possible(placement, demand, &mut steps);
+    waiting.count_steps(steps);
+    let nodes = list.in_use();
+    let Some(first) = (from..nodes.len()).find(|index| waiting.can_put(placement, nodes[*index], demand)) else {
+        return false;
+    };
+    let end = first.saturating_add(among).min(list.last_resorts_from()).max(first + 1);
+    let mut feasible = vec![nodes[first]];
+    feasible.extend(nodes[first + 1..end].iter().filter(|node| waiting.can_put(placement, **node, demand)));
+    let best = fit::best_node(placement.cluster(), placement.problem().demands[demand].shape, &feasible);
+    placement.put(best.unwrap_or(nodes[first]), demand);
+    true
+}
