@@ -89,6 +89,11 @@ impl<'a> ResolvedGroup<'a> {
         self.members.iter().filter(|member| member.state == MemberState::Current).filter_map(|member| member.node)
     }
 
+    /// Some of its upcoming nodes have not registered yet.
+    pub fn awaits_a_node(&self) -> bool {
+        self.health.expected > 0 || self.members.iter().any(|it| it.state == MemberState::Starting && it.node.is_none())
+    }
+
     /// Starting members, and the part of the target that is still expected.
     pub fn upcoming(&self) -> i64 {
         self.health.expected.saturating_add(self.count(MemberState::Starting) as i64)

@@ -92,7 +92,7 @@ impl Health {
 
 fn is_unreachable(members: &[Member]) -> bool {
     let mut with_node = members.iter().filter(|it| !it.terminating).filter_map(|it| Some((it.state, it.node?)));
-    with_node.clone().all(|(_, node)| !node.is_ready()) && with_node.any(|(state, _)| state == MemberState::Overdue)
+    with_node.clone().all(|(_, node)| !node.is_ready()) && with_node.any(|(state, _)| state != MemberState::Starting)
 }
 
 fn join_failed_at(spec: &NodeGroup, members: &[Member], context: &Context) -> Option<Time> {

@@ -49,12 +49,12 @@ pub const EXHAUSTIVE_PODS: usize = 12;
 /// The steps of that search. With 400 the same test fails; it has 7 pods, and 12 need far more.
 pub const EXHAUSTIVE_STEPS: usize = 40_000;
 
-// Choosing the zone of pods that must share one: `scale_up/strategies.rs`. Both bound the time, and no row reaches them.
+// Choosing the zone of pods that must share one: `scale_up/first_domains.rs`. Both bound the time, and no row reaches them.
 
 /// The steps of all packings that try another zone.
 pub const FIRST_DOMAIN_STEPS: usize = 2_000_000;
-/// However large the burst, this many are tried: one for each zone of a region.
-pub const FIRST_DOMAIN_TRIALS: usize = 3;
+/// However large the burst, this many are tried: two for each zone of a region.
+pub const FIRST_DOMAIN_TRIALS: usize = 6;
 
 // Finding a packing again: `scale_up/repair.rs`, `settle.rs` and `search.rs`.
 
@@ -77,8 +77,9 @@ pub const REPLANS: usize = 8;
 
 /// How much more a plan may cost if it keeps siblings on different nodes.
 pub const PRICE_OF_KEEPING_APART: f64 = 0.02;
-/// Spare nodes, as a share of the cost of the nodes on which a pod can lose its room.
-pub const SPARE_SHARE: f64 = 0.05;
+/// Spare nodes, as a share of the cost of the nodes on which a pod can lose its room. With 0.05, the zonal burst
+/// costs 1.6% less and left pods for a second boot.
+pub const SPARE_SHARE: f64 = 0.08;
 
 // Scale-down: `scale_down/simulation.rs`.
 

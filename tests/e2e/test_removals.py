@@ -81,7 +81,7 @@ def next_removal(cluster, address):
 def carry_out(cluster, removal):
     before = bound(cluster)
     cluster.call("PATCH", f"/api/v1/nodes/{removal['node']}", {"spec": {"taints": [DRAINING]}})
-    # The scheduler learns of nodes and pods by separate watches. A pod that it refuses shows that it has seen the taint.
+    # The scheduler watches nodes and pods separately. A pod that it refuses shows that it has seen the taint.
     until(lambda: refuses_a_probe(cluster, removal["node"]))
     cluster.call("DELETE", f"{PODS}?gracePeriodSeconds=0&fieldSelector=spec.nodeName={removal['node']}")
     until(lambda: bound(cluster) == before, 40)

@@ -184,3 +184,37 @@ fn a_virtual_node_does_not_make_up_the_minimum() {
     push(&mut snapshot, "nodes", json!({"metadata": metadata, "status": {"allocatable": {"cpu": 9000}}}));
     assert_eq!(fate(&snapshot, "a"), "ClusterMinimumReached");
 }
+
+#[test]
+fn a_node_that_is_due_but_must_wait_its_turn_still_draws_pods() {
+    let mut snapshot = with_a_pair(&[("b", 5), ("tiny", 0)]);
+    snapshot["nodes"][2]["status"]["allocatable"] = json!({"cpu": 2, "memory": "4Gi", "pods": 9});
+    push(&mut snapshot, "pods", pod("idle-1", "tiny", 0));
+    push(&mut snapshot, "pods", pod("idle-2", "tiny", 0));
+    push(&mut snapshot, "pods", pod("idle-3", "tiny", 0));
+    assert_eq!([fate(&snapshot, "a"), fate(&snapshot, "tiny")], ["NoPlaceToMovePods", "removed"]);
+}
+
+#[test]
+fn a_leader_is_scored_against_all_nodes_of_a_large_cluster() {
+    let names: Vec<_> = (10..40).map(|number| format!("b{number}")).collect();
+    let nearly_full = names.iter().map(|name| (name.as_str(), 7));
+    assert_eq!(fate(&with_a_pair(&nearly_full.chain([("c", 5)]).collect::<Vec<_>>()), "a"), "removed");
+}
+
+#[test]
+fn a_cordoned_node_that_stays_does_not_make_up_the_minimum() {
+    let changes = [("nodes|1|spec|unschedulable", json!(true)), ("nodeGroups|0|minSize", json!(1))];
+    assert_eq!(fate(&with(cluster(&[("a", 0), ("b", 6)]), &changes), "a"), "NodeGroupMinSizeReached");
+}
+
+#[test]
+fn dead_nodes_are_replaced_one_at_a_time() {
+    let changes = [
+        ("nodes|0|status|conditions", dead()),
+        ("nodes|1|status|conditions", dead()),
+        ("nodeGroups|0|minSize", json!(2)),
+    ];
+    let snapshot = with(cluster(&[("a", 0), ("b", 0)]), &changes);
+    assert_eq!([fate(&snapshot, "a"), fate(&snapshot, "b")], ["removed", "RemovalLimit"]);
+}

@@ -221,15 +221,15 @@ fn spread_burst(workloads: &[(usize, usize)], steers: bool) -> Value {
 
 #[test]
 fn a_caller_that_steers_gets_siblings_apart_and_a_spare_node_in_each_zone() {
-    let snapshot = spread_burst(&[(66, 4), (66, 3), (66, 1)], true);
+    let snapshot = spread_burst(&[(39, 4), (39, 3), (39, 1)], true);
     let found = plan(&snapshot);
     for scale_up in &found.scale_ups {
         let apps = |node: &NewNode| node.pods.iter().map(|pod| pod[8..12].to_owned()).collect::<BTreeSet<_>>().len();
         let mut counts: Vec<_> = scale_up.nodes.iter().map(apps).collect();
         counts.sort_unstable();
-        assert_eq!(counts, [vec![0], vec![3; 22]].concat());
+        assert_eq!(counts, [vec![0], vec![3; 13]].concat());
     }
-    assert_eq!((found.summary.added_nodes, plan(&applied(&snapshot, &found)).summary.added_nodes), (69, 0));
+    assert_eq!((found.summary.added_nodes, plan(&applied(&snapshot, &found)).summary.added_nodes), (42, 0));
 }
 
 #[test]
@@ -237,7 +237,7 @@ fn there_is_no_spare_node_without_steering_or_a_smaller_pod_or_in_a_small_burst(
     let added = |workloads: &[(usize, usize)], steers| plan(&spread_burst(workloads, steers)).summary.added_nodes;
     assert_eq!(added(&[(66, 4), (66, 3), (66, 1)], false), 66);
     assert_eq!(added(&[(132, 4)], true), 66);
-    assert_eq!(added(&[(18, 4), (18, 3), (18, 1)], true), 18);
+    assert_eq!(added(&[(12, 4), (12, 3), (12, 1)], true), 12);
 }
 
 #[test]

@@ -12,6 +12,7 @@ use crate::planner::inventory::Inventory;
 pub type BudgetId = usize;
 type Label<'a> = (&'a Text, &'a Text);
 
+#[derive(Clone)]
 pub struct Budgets<'a> {
     /// In the order of their names.
     all: Vec<&'a PodDisruptionBudget>,

@@ -9,13 +9,15 @@ use crate::groups::ResolvedGroup;
 use crate::model::api::KeptCode;
 use crate::model::k8s::Node;
 use crate::model::{Labels, Text};
-use crate::planner::inventory::Inventory;
+use crate::planner::inventory::{Availability, Inventory};
 use crate::planner::problem::{cores, gpus_of_kind};
 
 pub struct Minimums<'a> {
     inventory: &'a Inventory<'a>,
     /// By group: how many members it can lose.
     surplus: Vec<i64>,
+    /// By group: its dead and cordoned nodes. They do not make up the minimum in place of a working one.
+    out_of_service: Vec<i64>,
     /// By group: how many members stay in each zone.
     zone_sizes: Vec<HashMap<Option<&'a Text>, usize>>,
     totals: Vec<Total>,
@@ -42,6 +44,7 @@ impl<'a> Minimums<'a> {
         Self {
             inventory,
             surplus: inventory.groups.iter().map(ResolvedGroup::surplus).collect(),
+            out_of_service: out_of_service(inventory),
             zone_sizes: inventory.groups.iter().map(zone_sizes).collect(),
             totals: totals(inventory),
         }
@@ -58,7 +61,8 @@ impl<'a> Minimums<'a> {
         if self.replaces(candidate) {
             return Ok(());
         }
-        if self.surplus[candidate.group] <= 0 {
+        let reserved = if candidate.service == Service::Working { self.out_of_service[candidate.group] } else { 0 };
+        if self.surplus[candidate.group] <= reserved {
             let least = self.inventory.groups[candidate.group].spec.min_size;
             return Err(Stay::new(
                 KeptCode::NodeGroupMinSizeReached,
@@ -87,9 +91,19 @@ impl<'a> Minimums<'a> {
         }
         let node = self.inventory.nodes[candidate.node].node;
         self.surplus[candidate.group] -= 1;
+        self.out_of_service[candidate.group] -= i64::from(candidate.service != Service::Working);
         self.zone_sizes[candidate.group].entry(node.zone()).and_modify(|size| *size -= 1);
         self.totals.iter_mut().for_each(|total| total.surplus = total.surplus.saturating_sub(total.share_of(node)));
     }
+}
+
+fn out_of_service(inventory: &Inventory) -> Vec<i64> {
+    let of_group = |group: &ResolvedGroup| {
+        let staying = group.members.iter().filter(|member| !member.terminating && !member.is_draining());
+        let nodes = staying.filter_map(|member| inventory.node_named(member.node?.name()));
+        nodes.filter(|node| inventory.nodes[*node].availability == Availability::Closed).count() as i64
+    };
+    inventory.groups.iter().map(of_group).collect()
 }
 
 fn zone_sizes<'a>(group: &'a ResolvedGroup) -> HashMap<Option<&'a Text>, usize> {

@@ -58,31 +58,28 @@ fn simulate<'a>(
     placement: &mut Placement<'_, 'a>,
     successors: &Successors<'a>,
     candidates: &[Candidate],
-    mut budgets: Budgets,
+    budgets: Budgets<'a>,
     result: &mut ScaleDown,
 ) {
     let inventory = placement.problem().inventory;
-    let mut pace = Pace::new(inventory, placement.sizes());
     let all: Vec<_> = candidates.iter().map(|candidate| candidate.node).collect();
     let together = Simulation::new(placement, successors, &all, tuning::SCORED_NODES).remove_all(candidates);
-    let due = together.iter().filter(|(candidate, is_unneeded)| is_unneeded.is_ok() && pace.check(candidate).is_ok());
-    let due: Vec<_> = due.map(|(candidate, _)| candidate.node).collect();
+    let mut pace = Pace::new(inventory, placement.sizes(), budgets);
+    let due = pace.clone().choose(&together);
     let mut simulation = Simulation::new(placement, successors, &due, usize::MAX);
-    for (candidate, is_unneeded) in together {
-        let departure = is_unneeded.and_then(|()| {
+    for (candidate, departure) in together {
+        let departure = departure.and_then(|departure| {
             result.unneeded.push(Unneeded {
                 node: inventory.nodes[candidate.node].node.name().clone(),
                 node_group: inventory.groups[candidate.group].name().clone(),
                 since: candidate.since,
             });
-            pace.check(candidate)?;
-            budgets.check(&candidate.budgets)?;
+            pace.check(candidate, &departure)?;
             simulation.remove(candidate)
         });
         match departure {
             Ok(departure) => {
-                pace.note_removal(candidate);
-                budgets.spend(&candidate.budgets);
+                pace.note_removal(candidate, &departure);
                 result.removals.push(removal(inventory, candidate, departure));
             }
             Err(stay) => result.kept.push(candidate.kept(inventory, stay)),

@@ -1,7 +1,11 @@
-//! When an unneeded node may go: its timer, the pause after a scale-up, and how many may go at once.
+//! When an unneeded node may go: its timer, the pause after a scale-up, the budgets, and how many may go at once.
 
+use super::budgets::Budgets;
 use super::candidates::Candidate;
+use super::simulation::Departure;
 use super::stay::Stay;
+use crate::fit::NodeId;
+use crate::groups::Member;
 use crate::model::api::KeptCode;
 use crate::model::k8s::Node;
 use crate::model::{MINUTE, Time};
@@ -9,6 +13,7 @@ use crate::planner::inventory::{GroupId, Inventory};
 use crate::planner::placement::GroupSizes;
 use crate::words::{counted, rough_duration};
 
+#[derive(Clone)]
 pub struct Pace<'a> {
     inventory: &'a Inventory<'a>,
     unready_cluster: Option<Stay>,
@@ -17,10 +22,13 @@ pub struct Pace<'a> {
     /// How many more removals may start, and how many of those may have pods to move.
     removals: usize,
     drains: usize,
+    /// By group: one of its nodes is going, or one is on its way.
+    is_changing: Vec<bool>,
+    budgets: Budgets<'a>,
 }
 
 impl<'a> Pace<'a> {
-    pub fn new(inventory: &'a Inventory<'a>, sizes: &GroupSizes) -> Self {
+    pub fn new(inventory: &'a Inventory<'a>, sizes: &GroupSizes, budgets: Budgets<'a>) -> Self {
         let options = &inventory.snapshot.options.scale_down;
         let members = inventory.groups.iter().flat_map(|group| &group.members);
         let under_way: Vec<_> =
@@ -33,11 +41,29 @@ impl<'a> Pace<'a> {
             unready_cluster: unready_cluster(inventory),
             paused_until: pauses(inventory, sizes),
             removals,
+            is_changing: (inventory.groups.iter())
+                .map(|group| group.upcoming() > 0 || group.members.iter().any(Member::is_draining))
+                .collect(),
+            budgets,
             drains: (options.max_drains.unwrap_or(1) as usize).saturating_sub(drains),
         }
     }
 
-    pub fn check(&self, candidate: &Candidate) -> Result<(), Stay> {
+    /// The nodes that go now, if each can do so without the others that are unneeded.
+    pub fn choose(mut self, judged: &[(&Candidate, Result<Departure, Stay>)]) -> Vec<NodeId> {
+        let mut chosen = Vec::new();
+        for (candidate, departure) in judged {
+            if let Ok(departure) = departure
+                && self.check(candidate, departure).is_ok()
+            {
+                self.note_removal(candidate, departure);
+                chosen.push(candidate.node);
+            }
+        }
+        chosen
+    }
+
+    pub fn check(&self, candidate: &Candidate, departure: &Departure) -> Result<(), Stay> {
         self.unready_cluster.clone().map_or(Ok(()), Err)?;
         let now = self.inventory.now;
         let mut paused_until = self.inventory.snapshot.options.scale_down.paused_until.unwrap_or(Time::LONG_AGO);
@@ -60,10 +86,16 @@ impl<'a> Pace<'a> {
         }
         Stay::when(self.removals == 0, KeptCode::RemovalLimit, "as many removals as allowed are under way")?;
         let lacks_a_drain = self.drains == 0 && !candidate.pods.is_empty();
-        Stay::when(lacks_a_drain, KeptCode::RemovalLimit, "as many drains as allowed are under way")
+        Stay::when(lacks_a_drain, KeptCode::RemovalLimit, "as many drains as allowed are under way")?;
+        // Nodes that are only cut off from the API server may still be serving.
+        let must_wait = departure.is_replaced && self.is_changing[candidate.group];
+        Stay::when(must_wait, KeptCode::RemovalLimit, "its group's dead nodes are replaced one at a time")?;
+        self.budgets.check(&candidate.budgets)
     }
 
-    pub fn note_removal(&mut self, candidate: &Candidate) {
+    pub fn note_removal(&mut self, candidate: &Candidate, departure: &Departure) {
+        self.is_changing[candidate.group] |= departure.is_replaced;
+        self.budgets.spend(&candidate.budgets);
         self.removals -= 1;
         self.drains -= usize::from(!candidate.pods.is_empty());
     }

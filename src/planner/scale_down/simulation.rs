@@ -69,18 +69,21 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
     }
 
     /// A candidate outside its group's fullest zone is asked again once others have gone.
-    pub fn remove_all<'k, 'p>(mut self, candidates: &'k [Candidate<'p>]) -> Vec<(&'k Candidate<'p>, Result<(), Stay>)> {
+    pub fn remove_all<'k, 'p>(
+        mut self,
+        candidates: &'k [Candidate<'p>],
+    ) -> Vec<(&'k Candidate<'p>, Result<Departure, Stay>)> {
         let mut waiting: Vec<_> = candidates.iter().collect();
         let mut results = Vec::new();
         loop {
             let before = waiting.len();
             waiting.retain(|candidate| {
                 let must_wait = self.minimums.upsets_zones(candidate);
-                results.extend((!must_wait).then(|| (*candidate, self.remove(candidate).map(drop))));
+                results.extend((!must_wait).then(|| (*candidate, self.remove(candidate))));
                 must_wait
             });
             if waiting.len() == before {
-                results.extend(waiting.into_iter().map(|candidate| (candidate, self.remove(candidate).map(drop))));
+                results.extend(waiting.into_iter().map(|candidate| (candidate, self.remove(candidate))));
                 return results;
             }
         }

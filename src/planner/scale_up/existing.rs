@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::fit::{self, Cluster, NodeId, PodTraits};
+use crate::fit::{self, Cluster, NodeId, PodTraits, Spread};
 use crate::model::k8s::Pod;
 use crate::model::{MINUTE, Time};
 use crate::planner::inventory::{Availability, ExistingNode, Inventory, PendingPod, PodId, SteeringTarget};
@@ -73,8 +73,8 @@ fn unsteered(inventory: &Inventory, cluster: &Cluster) -> Vec<bool> {
     inventory.pending.iter().map(is_unsteered).collect()
 }
 
-/// A pod whose spread holds on its Ready target binds there now. Judged with the nodes to come, each a further domain, it
-/// might seem to need a new node.
+/// A pod whose spread holds on its Ready target binds there now. Judged with the nodes that have yet to register, each
+/// perhaps a further domain, it might seem to need a new node. Without such nodes it is left free for a repair to move.
 fn bind_steered_before_new_domains(
     inventory: &Inventory,
     cluster: &mut Cluster,
@@ -86,7 +86,14 @@ fn bind_steered_before_new_domains(
         }
         _ => None,
     };
-    let spread = demands.iter().filter(|it| !it.shape.spread.is_empty() && !it.shape.traits.is_hopeless());
+    let groups = inventory.groups.iter().enumerate().filter(|(_, group)| group.awaits_a_node());
+    let coming: Vec<_> = groups.flat_map(|(id, _)| inventory.offerings.of(id)).collect();
+    let gets_new_domains = |spread: &Spread| {
+        let counter = inventory.rules.counter(spread.counter);
+        coming.iter().any(|offering| inventory.offerings[*offering].shape.has_domain(counter))
+    };
+    let spread =
+        demands.iter().filter(|it| it.shape.spread.iter().any(gets_new_domains) && !it.shape.traits.is_hopeless());
     let mut waiting: Vec<_> = spread.flat_map(Demand::pods).filter_map(ready_target).collect();
     let mut bound = Vec::new();
     loop {

@@ -3,6 +3,7 @@
 mod attempt;
 mod exhaustive;
 mod existing;
+mod first_domains;
 mod forecast;
 mod improve;
 mod parts;

@@ -21,6 +21,8 @@ pub fn place_one<'a>(
     let Some(first) = (from..nodes.len()).find(|index| waiting.can_put(placement, nodes[*index], demand)) else {
         return false;
     };
+    // Where such a pod goes decides the fate of those that must join it.
+    let among = if placement.problem().followers(demand).is_empty() { among } else { usize::MAX };
     let end = first.saturating_add(among).min(list.last_resorts_from()).max(first + 1);
     let mut feasible = vec![nodes[first]];
     feasible.extend(nodes[first + 1..end].iter().filter(|node| waiting.can_put(placement, **node, demand)));

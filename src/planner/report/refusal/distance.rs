@@ -19,8 +19,10 @@ const HELD_BACK_FOR_NOW: u32 = 1;
 const TYPO: u32 = 3;
 const TOO_SMALL: u32 = 10;
 const WRONG_FOR_THE_POD: u32 = 12;
+/// More than a taint and a typo together: a pod that selects a tainted pool by its label was meant for that pool.
+const LACKS_THE_LABEL: u32 = 17;
 /// More than a taint and a label together: no change to the pod or the group's tags would give it the device.
-const LACKS_THE_DEVICE: u32 = 25;
+const LACKS_THE_DEVICE: u32 = 30;
 const UNUSABLE: u32 = 1000;
 
 impl Distance {
@@ -46,11 +48,11 @@ fn severity(pod: &PodTraits, node: &NodeTraits, miss: &Miss) -> u32 {
             let each = unmet.iter().take(9).map(|requirement| match near_miss::label_key(requirement, &node.labels) {
                 Some(key) if requirement.accepts(node.labels.get(key)) => TYPO,
                 // The key was meant, but this group has another value.
-                Some(_) => WRONG_FOR_THE_POD - 1,
+                Some(_) => LACKS_THE_LABEL - 1,
                 None if near_miss::label_value(requirement, &node.labels).is_some() => TYPO,
-                None => WRONG_FOR_THE_POD,
+                None => LACKS_THE_LABEL,
             });
-            each.reduce(|a, b| a + b).unwrap_or(WRONG_FOR_THE_POD)
+            each.reduce(|a, b| a + b).unwrap_or(LACKS_THE_LABEL)
         }
         Miss::Resource { name, .. } if node.allocatable.get(name) > 0 => TOO_SMALL,
         Miss::Resource { name, .. } if near_miss::resource(name, node.allocatable.iter().map(|it| it.0)).is_some() => {
