@@ -227,3 +227,41 @@ fn moved_pods_pass_the_naive_filters() {
     }
     assert!(moved > 50, "only {moved} pods moved");
 }
+
+#[test]
+fn daemons_and_mirror_pods_count_as_use_unless_they_are_ignored() {
+    let daemon = ("pods|0|metadata|ownerReferences|0|kind", json!("DaemonSet"));
+    let mirror = ("pods|0|metadata|annotations", json!({"kubernetes.io/config.mirror": "x"}));
+    let no_daemons = ("options|scaleDown|ignoreDaemonSetsUtilization", json!(true));
+    let no_mirrors = ("options|scaleDown|ignoreMirrorPodsUtilization", json!(true));
+    let fate_with = |changes: [&(&str, Value); 2]| fate(&with(cluster(&[("a", 6)]), &changes.map(Clone::clone)), "a");
+    assert_eq!([fate_with([&daemon, &no_daemons]), fate_with([&mirror, &no_mirrors])], ["removed"; 2]);
+    assert_eq!([fate_with([&daemon, &no_mirrors]), fate_with([&mirror, &no_daemons])], ["NotUnderutilized"; 2]);
+    assert_eq!(plan(&cluster(&[("a", 6)])).scale_down.kept[0].message, "75% of its CPU is requested, above 50%");
+}
+
+#[test]
+fn a_group_that_allows_no_eviction_still_loses_its_empty_nodes() {
+    let snapshot =
+        with(cluster(&[("a", 0), ("b", 1), ("c", 5)]), &[("nodeGroups|0|scaleDown|emptyOnly", json!("denied"))]);
+    assert_eq!([fate(&snapshot, "a"), fate(&snapshot, "b")], ["removed", "GroupBlocked"]);
+}
+
+#[test]
+fn an_empty_budget_stops_a_timer_only_after_an_hour() {
+    let is_unneeded = |since: &str| {
+        let changes = [("podDisruptionBudgets", json!([budget(0)])), ("unneededSince|a", json!(since))];
+        !plan(&with(cluster(&[("a", 1), ("b", 5)]), &changes)).scale_down.unneeded.is_empty()
+    };
+    assert_eq!([is_unneeded("2026-01-05T09:30:00Z"), is_unneeded(LONG_AGO)], [true, false]);
+}
+
+#[test]
+fn each_removal_changes_which_zone_is_the_fullest() {
+    let nodes = cluster(&[("a", 0), ("b", 0), ("c", 0), ("d", 5), ("e", 5)]);
+    let mut snapshot = with(nodes, &[("nodeGroups|0|scaleDown|rebalancesZones", json!(true))]);
+    for (node, zone) in ["x", "x", "x", "y", "y"].into_iter().enumerate() {
+        snapshot["nodes"][node]["metadata"]["labels"][ZONE] = json!(zone);
+    }
+    assert_eq!(["a", "b", "c"].map(|node| fate(&snapshot, node)), ["removed", "removed", "ZoneBalance"]);
+}
