@@ -37,10 +37,12 @@ struct PortAndVolumeUse {
 }
 
 impl NodeInfo {
+    #[inline]
     fn has_room_after_preemption(&self, requests: &Amounts) -> bool {
-        self.room_after_preemption().is_some_and(|room| requests.fits_in(&room))
+        self.victims.is_some() && self.room_after_preemption().is_some_and(|room| requests.fits_in(&room))
     }
 
+    #[inline]
     fn room_after_preemption(&self) -> Option<Amounts> {
         let mut room = self.victims.as_ref()?.requests.clone();
         room.add(&self.free);

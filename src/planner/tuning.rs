@@ -37,7 +37,7 @@ pub const RECENT_NODES: usize = 256;
 /// costs 0.3% less and takes 1.4 times as long.
 pub const VALUE_ROUNDS: usize = 8;
 /// The steps of all those rounds. With 100,000, "zonal" costs 0.4% more. Without a bound, "different" costs 0.3% less
-/// and takes 6 times as long.
+/// and takes 6 times as long. A packing that takes more is not tried again within the present zones either.
 pub const VALUE_STEPS: usize = 600_000;
 /// The steps of the local search. With none, "small" costs 0.4% more. With ten times as many, it costs 0.5% less and
 /// takes 5.5 times as long.
