@@ -112,7 +112,7 @@ impl Template {
             let write = first.last_taint_write().filter(|write| write.time.is_none_or(|time| time > started_at));
             let writer = write.map(|write| &write.manager);
             let is_declared = |taint: &Taint| known.iter().chain(initial).any(|other| other == taint);
-            let is_doubtful = others.is_empty() && !(self.taints.iter().all(is_declared) && !self.taints.is_empty());
+            let is_doubtful = others.is_empty() && !self.taints.iter().all(is_declared);
             self.doubtful_taint_writer = writer.filter(|it| is_doubtful && !is_kubernetes_itself(it)).cloned();
         } else if !(known.is_empty() && initial.is_empty()) {
             self.taints.clone_from(initial);
