@@ -219,6 +219,13 @@ impl Pod {
         self.metadata.controller().is_some_and(|owner| !replace_at_once.contains(&owner.kind.as_str()))
     }
 
+    /// When it ends, its controller will make a successor that needs some other node, and that is not there yet.
+    pub(crate) fn has_successor_to_come(&self) -> bool {
+        self.metadata.controller().is_some()
+            && (self.metadata.deleted.is_none() || self.is_replaced_once_gone())
+            && !self.is_node_bound()
+    }
+
     /// A pod without the condition is Ready.
     pub(crate) fn is_ready(&self) -> bool {
         self.condition("Ready").is_none_or(Condition::holds)

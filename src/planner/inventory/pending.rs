@@ -59,9 +59,8 @@ impl<'a> Displaced<'a> {
 
     pub fn includes(&self, pod: &Pod) -> bool {
         self.nodes.contains(&pod.spec.node_name)
-            && pod.metadata.controller().is_some()
-            && (pod.metadata.deleted.is_none() || pod.is_replaced_once_gone())
-            && !(pod.is_finished() || pod.is_node_bound() || self.options.is_expendable(pod.spec.priority()))
+            && pod.has_successor_to_come()
+            && !(pod.is_finished() || self.options.is_expendable(pod.spec.priority()))
     }
 }
 

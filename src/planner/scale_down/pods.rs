@@ -36,7 +36,7 @@ pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, has_budget: bool) -> 
     if pod.metadata.deleted.is_some() {
         return if needs_room_once_gone(inventory, pod) { Fate::Moves } else { Fate::Ends };
     }
-    if pod.metadata.controller().is_some() && tolerates_drain(node, pod) {
+    if pod.metadata.controller().is_some() && tolerates_drain(&inventory.drain_taint, node, pod) {
         return Fate::Holds(format!("tolerates the taint {DRAINING}, so its replacement could come back to the node"));
     }
     if inventory.snapshot.returned_pods.iter().any(|key| key.split_once('/') == Some(pod.id())) {
@@ -74,21 +74,19 @@ pub fn short_name(key: &str) -> &str {
     key.trim_start_matches("cluster-autoscaler.kubernetes.io/")
 }
 
-/// Whether a pod's end will bring a successor that needs a node, and that is not there yet.
+/// Whether room is to be kept for the pod's successor.
 pub fn needs_room_once_gone(inventory: &Inventory, pod: &Pod) -> bool {
-    pod.metadata.controller().is_some()
-        && (pod.metadata.deleted.is_none() || pod.is_replaced_once_gone())
-        && !pod.is_node_bound()
+    pod.has_successor_to_come()
         && !pod.is_long_terminating(inventory.now)
         && !inventory.snapshot.options.is_expendable(pod.spec.priority())
 }
 
 /// Whether nothing would keep the pod off the node while that is drained.
-fn tolerates_drain(node: &Node, pod: &Pod) -> bool {
+fn tolerates_drain(drain_taint: &Taint, node: &Node, pod: &Pod) -> bool {
     let tolerates = |all: &[Taint]| taints::check(&pod.spec.tolerations, all, &mut FirstMiss).is_continue();
-    let cordon = || Taint { key: "node.kubernetes.io/unschedulable".into(), ..Taint::of_drain() };
+    let cordon = || Taint { key: "node.kubernetes.io/unschedulable".into(), ..drain_taint.clone() };
     !pod.spec.tolerations.is_empty()
-        && tolerates(&[Taint::of_drain()])
+        && tolerates(std::slice::from_ref(drain_taint))
         && tolerates(&node.spec.taints)
         && (!node.spec.unschedulable || tolerates(&[cordon()]))
 }

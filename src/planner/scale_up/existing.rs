@@ -144,10 +144,10 @@ fn use_room_of_ending_pods(supply: &Supply, cluster: &mut Cluster, demands: &mut
 
 fn frees_its_room_soon(pod: &Pod, now: Time) -> bool {
     // These are made again only once they are gone, and then need the room themselves.
-    let has_successor_to_come = pod.is_node_bound() || pod.is_replaced_once_gone();
+    let is_made_again_here = pod.is_node_bound() || pod.is_replaced_once_gone();
     pod.metadata.deleted.is_some_and(|deadline| deadline <= now.plus(QUICKEST_BOOT))
         && !pod.is_long_terminating(now)
-        && !has_successor_to_come
+        && !is_made_again_here
 }
 
 /// Places the pods that take part on the nodes, and takes them out of their demands. `takes_part` is by pending pod.
