@@ -15,7 +15,7 @@ pub trait Watchable: Object + std::fmt::Debug + Send + Sync + 'static {
     const PLURAL: &str;
     const FIELDS: &str = "";
 
-    /// Returns the `resourceVersion`, which it removes.
+    /// Returns the `resourceVersion`, which it removes unless the planner reads it.
     fn prune(&mut self) -> Text;
 
     /// Notes which values are ours. Only the object's JSON has the field managers that tell.
@@ -30,10 +30,11 @@ macro_rules! watchable {
             $(const FIELDS: &str = $fields;)?
 
             fn prune(&mut self) -> Text {
-                let prune: fn(&mut Self) = $prune;
-                prune(self);
+                let version = std::mem::take(&mut self.metadata.version);
+                let prune: fn(&mut Self, &Text) = $prune;
+                prune(self, &version);
                 self.kind = Text::default();
-                std::mem::take(&mut self.metadata.version)
+                version
             }
 
             $(fn mark_own_fields(&mut self, json: &str) {
@@ -47,14 +48,14 @@ pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 watchable! {
     Pod: "" "pods" where UNFINISHED, prune_pod, nomination::mark_if_ours;
-    Node: "" "nodes", prune_node;
-    DaemonSet: "apps" "daemonsets", |set| prune_spec(&mut set.spec.template.spec);
-    Namespace: "" "namespaces", |_| {};
-    PersistentVolumeClaim: "" "persistentvolumeclaims", |_| {};
-    PersistentVolume: "" "persistentvolumes", |_| {};
-    StorageClass: "storage.k8s.io" "storageclasses", |_| {};
-    CsiNode: "storage.k8s.io" "csinodes", |_| {};
-    PodDisruptionBudget: "policy" "poddisruptionbudgets", |_| {};
+    Node: "" "nodes", |node, _| prune_node(node);
+    DaemonSet: "apps" "daemonsets", |set, _| prune_spec(&mut set.spec.template.spec);
+    Namespace: "" "namespaces", |_, _| {};
+    PersistentVolumeClaim: "" "persistentvolumeclaims", |_, _| {};
+    PersistentVolume: "" "persistentvolumes", |_, _| {};
+    StorageClass: "storage.k8s.io" "storageclasses", |_, _| {};
+    CsiNode: "storage.k8s.io" "csinodes", |_, _| {};
+    PodDisruptionBudget: "policy" "poddisruptionbudgets", |_, _| {};
 }
 
 fn keep<T>(items: &mut ThinVec<T>, is_needed: impl FnMut(&T) -> bool) {
@@ -62,7 +63,11 @@ fn keep<T>(items: &mut ThinVec<T>, is_needed: impl FnMut(&T) -> bool) {
     items.shrink_to_fit();
 }
 
-fn prune_pod(pod: &mut Pod) {
+fn prune_pod(pod: &mut Pod, version: &Text) {
+    // It tells the order in which the scheduler will try the pods of one spread.
+    if pod.is_pending() && pod.spec.hard_spread().next().is_some() {
+        pod.metadata.version = version.clone();
+    }
     prune_spec(&mut pod.spec);
     let spec = &pod.spec;
     let status = &mut pod.status;
@@ -115,6 +120,19 @@ fn prune_node(node: &mut Node) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_pending_pod_with_a_spread_keeps_its_version() {
+        let kept = |spec| {
+            let pod = serde_json::json!({"metadata": {"resourceVersion": "7"}, "spec": spec});
+            let mut pod: Pod = serde_json::from_value(pod).unwrap();
+            assert_eq!(pod.prune(), "7");
+            pod.metadata.version == "7"
+        };
+        assert!(kept(serde_json::json!({"topologySpreadConstraints": [{}]})));
+        assert!(!kept(serde_json::json!({"topologySpreadConstraints": [{}], "nodeName": "a"})));
+        assert!(!kept(serde_json::json!({})));
+    }
 
     #[test]
     fn nothing_secret_is_kept() {

@@ -233,6 +233,33 @@ fn a_caller_that_steers_gets_siblings_apart_and_a_spare_node_in_each_zone() {
 }
 
 #[test]
+fn spread_pods_pass_on_their_own_nodes_in_the_order_of_the_schedulers_queue() {
+    for (seed, mut rng) in seeds().step_by(SEED_SHARE) {
+        let mut snapshot = spread_burst(&[(1, 3)], true);
+        let template = snapshot["pods"][0].clone();
+        let mut queue: Vec<_> = (0..rng.usize(4..40)).map(|index| format!("web-{index}")).collect();
+        rng.shuffle(&mut queue);
+        // The versions pass 999, where their order as text differs.
+        let pods = queue.iter().zip(990..).map(|(name, version)| {
+            let metadata = json!({"name": name, "labels": {"app": 0}, "resourceVersion": version.to_string()});
+            json!({"metadata": metadata, "spec": template["spec"]})
+        });
+        let running = json!({"metadata": {"name": "old", "labels": {"app": 0}}, "spec": {"nodeName": "a"}});
+        snapshot["pods"] = pods.chain([running]).collect();
+        snapshot["nodes"] =
+            ["a", "b", "c"].map(|zone| json!({"metadata": {"name": zone, "labels": {ZONE: zone}}})).into();
+
+        let places = places(&plan(&snapshot));
+        let mut counts = BTreeMap::from([("a", 1), ("b", 0), ("c", 0)]);
+        for pod in &queue {
+            let zone = &places[pod][..1];
+            assert_eq!(Some(&counts[zone]), counts.values().min(), "seed {seed}: {pod}");
+            *counts.get_mut(zone).unwrap() += 1;
+        }
+    }
+}
+
+#[test]
 fn there_is_no_spare_node_without_steering_or_a_smaller_pod_or_in_a_small_burst() {
     let added = |workloads: &[(usize, usize)], steers| plan(&spread_burst(workloads, steers)).summary.added_nodes;
     assert_eq!(added(&[(66, 4), (66, 3), (66, 1)], false), 66);

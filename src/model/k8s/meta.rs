@@ -9,6 +9,7 @@ kubernetes! {
         /// `default` when absent.
         namespace "namespace": Text,
         uid "uid": Text,
+        /// Of pending pods with a spread, it tells the order in which the scheduler will try them.
         version "resourceVersion": Text,
         labels "labels": Labels,
         annotations "annotations": Annotations,

@@ -27,6 +27,12 @@ impl PendingPod<'_> {
     pub fn is_displaced(&self) -> bool {
         self.pod.is_bound()
     }
+
+    /// Less is sooner. The scheduler tries pods of one priority in the order in which they last failed, and the write
+    /// that reports a failure gives the pod its `resourceVersion`.
+    pub fn place_in_queue(&self) -> Option<u64> {
+        self.pod.metadata.version.parse().ok()
+    }
 }
 
 /// A place that pods are steered to. The more definite ones come first.

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{Demand, DemandId, Supply};
-use crate::fit::NodeId;
+use crate::fit::{NodeId, Spread};
 use crate::planner::inventory::{Inventory, OfferingId, PodId};
 use crate::planner::tuning;
 
@@ -46,6 +46,12 @@ impl<'a> Problem<'a> {
     pub fn preference_for(&self, pods: &[DemandId], offering: OfferingId) -> i64 {
         let node = &self.inventory.offerings[offering].shape.traits;
         pods.iter().map(|demand| self.demands[*demand].shape.traits.preference_for(node)).sum()
+    }
+
+    /// The demand's constraints that spread its own pods over domains larger than a node.
+    pub fn zone_spreads(&self, demand: DemandId) -> impl Iterator<Item = &'a Spread> + use<'a> {
+        let rules = &self.inventory.rules;
+        self.demands[demand].shape.spread.iter().filter(|it| it.counts_itself && !rules.is_per_node(it.counter))
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 mod explain;
 mod groups;
 mod naming;
+mod occupants;
 mod outcomes;
 mod refusal;
 mod warnings;

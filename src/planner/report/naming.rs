@@ -1,57 +1,14 @@
-//! The solver places copies of shapes on copies of templates. This gives both their names.
+//! The solver places pods on copies of templates. This gives those copies their names.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
 use crate::fit::NodeId;
 use crate::model::Text;
-use crate::planner::inventory::{GroupId, OfferingId, PodId, SteeringTarget, planned_node_name};
+use crate::planner::inventory::{GroupId, OfferingId, SteeringTarget, planned_node_name};
 use crate::planner::placement::Placement;
-use crate::planner::problem::DemandId;
-
-/// The pending pods on each node. A steered pod keeps its place if one of its shape is there, and the oldest of the
-/// others get the remaining places.
-pub struct Occupants {
-    /// By node.
-    pub placed: Vec<Vec<PodId>>,
-    /// By demand.
-    pub refused: Vec<Vec<PodId>>,
-}
-
-impl Occupants {
-    pub fn of(placement: &Placement) -> Self {
-        let demands = &placement.problem().demands;
-        let pending = &placement.problem().inventory.pending;
-        let mut steered = BTreeMap::<(DemandId, SteeringTarget), VecDeque<PodId>>::new();
-        for (id, demand) in demands.iter().enumerate().filter(|(_, demand)| demand.is_steered()) {
-            for (pod, target) in demand.pods().iter().filter_map(|pod| Some((*pod, pending[*pod].target?))) {
-                steered.entry((id, target)).or_default().push_back(pod);
-            }
-        }
-        let mut placed = vec![Vec::new(); placement.nodes().len()];
-        let mut is_placed = vec![false; pending.len()];
-        let mut open_places = Vec::new();
-        for node in placement.nodes() {
-            for &demand in placement.pods_on(node) {
-                match placement.target(node).and_then(|target| steered.get_mut(&(demand, target))?.pop_front()) {
-                    Some(pod) => {
-                        is_placed[pod] = true;
-                        placed[node].push(pod);
-                    }
-                    None => open_places.push((node, demand)),
-                }
-            }
-        }
-        let mut others: Vec<_> =
-            demands.iter().map(|it| it.pods().iter().copied().filter(|pod| !is_placed[*pod])).collect();
-        for (node, demand) in open_places {
-            placed[node].extend(others[demand].next());
-        }
-        Self { placed, refused: others.into_iter().map(Iterator::collect).collect() }
-    }
-}
 
 /// A planned node with its name.
 pub struct NamedNode {

@@ -1,7 +1,8 @@
 //! Enters each pending pod in the plan's list for its outcome.
 
 use super::groups::rounded;
-use super::naming::{NamedNode, Occupants, name_nodes};
+use super::naming::{NamedNode, name_nodes};
+use super::occupants::Occupants;
 use super::refusal;
 use crate::fit::NodeId;
 use crate::model::Text;

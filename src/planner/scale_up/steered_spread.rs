@@ -8,24 +8,18 @@ use std::cmp::Reverse;
 use super::attempt::try_instead_if;
 use super::improve::improve;
 use super::settle::pack_and_settle;
-use crate::fit::Spread;
 use crate::planner::inventory::{GroupId, OfferingId};
 use crate::planner::placement::{Checkpoint, Placement, Role, Score};
-use crate::planner::problem::{DemandId, Problem};
+use crate::planner::problem::DemandId;
 use crate::planner::solver::Strategy;
 use crate::planner::tuning;
-
-fn zone_spreads<'a>(problem: &Problem<'a>, demand: DemandId) -> impl Iterator<Item = &'a Spread> {
-    let rules = &problem.inventory.rules;
-    problem.demands[demand].shape.spread.iter().filter(|it| it.counts_itself && !rules.is_per_node(it.counter))
-}
 
 /// The placement was packed from `start` by `strategy`. Workloads with too many pods for its nodes stay as they are.
 pub fn keep_siblings_apart(placement: &mut Placement, start: Checkpoint, strategy: &mut Strategy) {
     let problem = placement.problem();
     let mut apart = strategy.clone();
     for (id, demand) in problem.demands.iter().enumerate() {
-        for spread in zone_spreads(problem, id) {
+        for spread in problem.zone_spreads(id) {
             let per_node = spread.max_skew as usize;
             if let Some(forecast) = apart.forecasts.get_mut(&spread.counter) {
                 let pods = demand.pods().len();
@@ -88,7 +82,7 @@ pub fn add_spare_nodes(placement: &mut Placement) {
 /// By group: the cost of its new nodes that hold a spread pod, if some spread pod is smaller.
 fn cost_at_risk(placement: &Placement) -> Vec<f64> {
     let problem = placement.problem();
-    let is_spread = |demand: &DemandId| zone_spreads(problem, *demand).next().is_some();
+    let is_spread = |demand: &DemandId| problem.zone_spreads(*demand).next().is_some();
     let size = |demand: DemandId| problem.demands[demand].cost_share;
     let smallest = (0..problem.demands.len()).filter(is_spread).map(size).fold(f64::INFINITY, f64::min);
     let mut at_risk = vec![0.0; problem.supply.groups.len()];
