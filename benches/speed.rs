@@ -2,59 +2,14 @@
 //!
 //! `cargo bench --bench speed` runs all workloads; `cargo bench --bench speed -- WORD` those whose name has the word.
 
+mod service;
 mod workloads;
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use service::Service;
 use workloads::{Rules, Workload};
-
-struct Service {
-    process: Child,
-    address: String,
-}
-
-impl Service {
-    fn start() -> Result<Self> {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_scaleplan"));
-        let mut process = command.args(["serve", "--listen=127.0.0.1:0"]).env_clear().stderr(Stdio::piped()).spawn()?;
-        let log = BufReader::new(process.stderr.as_mut().context("no log")?).lines().next().context("no log")??;
-        let address =
-            serde_json::from_str::<serde_json::Value>(&log)?["address"].as_str().context("no address")?.into();
-        Ok(Self { process, address })
-    }
-
-    /// Returns whether the answer was a success, and how long it took.
-    fn request(&self, line: &str, body: &str) -> Result<(bool, Duration)> {
-        let began = Instant::now();
-        let mut stream = TcpStream::connect(&self.address)?;
-        let mut answer = Vec::new();
-        stream.write_all(format!("{line} HTTP/1.0\r\nContent-Length: {}\r\n\r\n", body.len()).as_bytes())?;
-        stream.write_all(body.as_bytes())?;
-        stream.read_to_end(&mut answer)?;
-        Ok((answer.get(9..12) == Some(b"200"), began.elapsed()))
-    }
-
-    fn peak_mebibytes(&self) -> Result<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        Ok(status
-            .split("VmHWM:")
-            .nth(1)
-            .and_then(|rest| rest.split_whitespace().next())
-            .context("no VmHWM")?
-            .parse::<u64>()?
-            / 1024)
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
-}
 
 fn median_milliseconds(mut run: impl FnMut() -> Result<Duration>) -> Result<f64> {
     let mut times = (0..5).map(|_| run()).collect::<Result<Vec<_>>>()?;
@@ -65,8 +20,8 @@ fn median_milliseconds(mut run: impl FnMut() -> Result<Duration>) -> Result<f64>
 fn alone(name: &str, body: &str) -> Result<()> {
     let service = Service::start()?;
     let request = median_milliseconds(|| {
-        let (succeeded, took) = service.request("POST /v1/plan", body)?;
-        ensure!(succeeded, "{name} was refused");
+        let (status, took) = service.request("POST /v1/plan", body)?;
+        ensure!(status == 200, "{name} was refused");
         // The service frees a snapshot after it has answered.
         std::thread::sleep(took / 2);
         Ok(took)
@@ -91,8 +46,11 @@ fn together(name: &str, body: &str, clients: usize) -> Result<()> {
             slowest = slowest.max(service.request("GET /healthz", "")?.1);
             std::thread::sleep(Duration::from_millis(5));
         }
-        let served =
-            requests.into_iter().filter_map(|request| request.join().ok()?.ok()).filter(|answer| answer.0).count();
+        let served = requests
+            .into_iter()
+            .filter_map(|request| request.join().ok()?.ok())
+            .filter(|answer| answer.0 == 200)
+            .count();
         let took = began.elapsed();
         let peak = service.peak_mebibytes()?;
         println!("{name}: {served} of {clients} served in {took:.1?}, {peak} MiB, slowest /healthz {slowest:.0?}");

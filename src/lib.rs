@@ -24,6 +24,7 @@
 #[macro_use]
 pub mod model;
 
+mod cancel;
 mod fit;
 mod groups;
 mod planner;

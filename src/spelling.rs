@@ -2,7 +2,9 @@
 
 /// The closest candidate that differs from `word` only by case or a slip of the hand.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    candidates.into_iter().filter_map(|candidate| Some((slips(word, candidate)?, candidate))).min().map(|found| found.1)
+    let letters = alphabet(word);
+    let near = candidates.into_iter().filter_map(|candidate| Some((slips(word, letters, candidate)?, candidate)));
+    near.min().map(|found| found.1)
 }
 
 /// As [`nearest`], and also a candidate that differs only by its `domain/` prefix.
@@ -15,7 +17,9 @@ pub fn nearest_key<'a>(key: &str, candidates: impl IntoIterator<Item = &'a str> 
     })
 }
 
-fn slips(word: &str, candidate: &str) -> Option<usize> {
+/// `letters` are the word's alphabet.
+#[inline]
+fn slips(word: &str, letters: u32, candidate: &str) -> Option<usize> {
     // Labels and resource names are at most 317 characters; longer text is no misspelling of one.
     let allowed = match word.len().max(candidate.len()) {
         0..=3 | 318.. => 0,
@@ -26,9 +30,14 @@ fn slips(word: &str, candidate: &str) -> Option<usize> {
         return None;
     }
     // A slip changes at most two letters of the alphabet in use. This spares nearly every real comparison.
-    if (alphabet(word) ^ alphabet(candidate)).count_ones() as usize > 2 * allowed {
+    if (letters ^ alphabet(candidate)).count_ones() as usize > 2 * allowed {
         return None;
     }
+    count_slips(word, candidate, allowed)
+}
+
+#[cold]
+fn count_slips(word: &str, candidate: &str, allowed: usize) -> Option<usize> {
     if allowed == 0 {
         return word.eq_ignore_ascii_case(candidate).then_some(0);
     }

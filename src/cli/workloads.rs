@@ -108,7 +108,7 @@ fn template_pod(workload: &Workload, snapshot: &Snapshot) -> Pod {
     let metadata = Metadata {
         labels: template.metadata.labels.with(job_labels.into_iter().filter(|_| kind == "Job")),
         annotations: template.metadata.annotations.clone(),
-        owners: vec![Owner { kind, name: name.clone(), controller: true }],
+        owners: vec![Owner { kind, name: name.clone(), controller: true }].into(),
         // As young as a pod can be and still be planned for.
         created: snapshot.now.map(|now| now.plus(-i64::from(snapshot.options.new_pod_delay_seconds))),
         name,
@@ -136,9 +136,10 @@ fn add_stateful_pods(workload: &Workload, template: &Pod, names: &mut HashSet<St
             let volume = template.metadata.name.clone();
             let name = Text::from(format!("{volume}-{}", pod.metadata.name));
             let namespace = pod.metadata.namespace.clone();
-            pod.spec.volumes.retain(|other| other.name != volume);
             let source = Arc::new(ClaimSource { name: name.clone() });
-            pod.spec.volumes.push(Volume { name: volume, claim: Some(source), ..Volume::default() });
+            let others = pod.spec.volumes.iter().filter(|other| other.name != volume).cloned();
+            let own = Volume { name: volume.clone(), claim: Some(source), ..Volume::default() };
+            pod.spec.volumes = others.chain([own]).collect();
             let metadata = Metadata { name, namespace, created: None, ..template.metadata.clone() };
             let claim = PersistentVolumeClaim { metadata, spec: template.spec.clone(), ..Default::default() };
             if !claims.contains(&claim.key()) {

@@ -107,14 +107,19 @@ impl Amounts {
     }
 
     fn get_other(&self, name: &str) -> i64 {
-        self.other.iter().find(|entry| entry.0 == name).map_or(0, |entry| entry.1)
+        self.position(name).map_or(0, |index| self.other[index].1)
+    }
+
+    /// Where the name is among the others, or would be.
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.other.binary_search_by(|entry| entry.0.as_str().cmp(name))
     }
 
     fn entry(&mut self, name: &str) -> &mut i64 {
         if let Some(index) = BASIC.iter().position(|basic| *basic == name) {
             return &mut self.basic[index];
         }
-        let index = self.other.binary_search_by(|entry| entry.0.as_str().cmp(name)).unwrap_or_else(|index| {
+        let index = self.position(name).unwrap_or_else(|index| {
             self.other.insert(index, (name.into(), 0));
             index
         });

@@ -1,15 +1,17 @@
 //! The volumes that placed pods have taken for their unbound claims.
 
-use foldhash::{HashMap, HashSet};
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
 
 use super::filters::node_affinity;
-use super::shapes::{DelayedClaim, NodeTraits, Provisioning, Rules, VolumeId, VolumeNeeds};
+use super::shapes::{DelayedClaim, NodeShape, Provisioning, Rules, VolumeId, VolumeNeeds};
 use crate::model::Text;
 use crate::model::k8s::zone_of;
 
 #[derive(Clone, Debug, Default)]
 pub struct Bindings {
-    taken: HashSet<VolumeId>,
+    /// By volume.
+    taken: FixedBitSet,
     shared: HashMap<Text, SharedClaim>,
     exclusive_users: HashMap<Text, usize>,
 }
@@ -23,22 +25,25 @@ struct SharedClaim {
 
 impl Bindings {
     /// For each delayed claim, the volume that it gets on this node, or `None` for a new one.
-    pub fn choose(&self, rules: &Rules, node: &NodeTraits, needs: &VolumeNeeds) -> Option<Vec<Option<VolumeId>>> {
-        let reaches = |volume: VolumeId| {
-            rules.free_volumes[volume].as_ref().is_none_or(|it| node_affinity::matches(it, None, &node.labels))
-        };
+    pub fn choose(&self, rules: &Rules, node: &NodeShape, needs: &VolumeNeeds) -> Option<Vec<Option<VolumeId>>> {
+        let free = &rules.free_volumes;
         let mut chosen = Vec::new();
         for claim in &needs.delayed {
             let (volume, possible) = match self.decided(claim) {
-                Some(SharedClaim { volume: Some(volume), .. }) => (Some(*volume), reaches(*volume)),
-                Some(SharedClaim { zone, .. }) => (None, zone.as_ref() == zone_of(&node.labels)),
+                Some(SharedClaim { volume: Some(volume), .. }) => {
+                    (Some(*volume), free.is_at_one_of(*volume, &node.volume_sites))
+                }
+                Some(SharedClaim { zone, .. }) => (None, zone.as_ref() == zone_of(&node.traits.labels)),
                 None => {
-                    let is_free = |id: &VolumeId| !self.taken.contains(id) && !chosen.contains(&Some(*id));
-                    let volume = claim.candidates.iter().copied().filter(is_free).find(|id| reaches(*id));
+                    let is_free = |id: &VolumeId| !self.taken.contains(*id) && !chosen.contains(&Some(*id));
+                    let volume = claim.candidates.and_then(|candidates| {
+                        let sites = node.volume_sites.iter();
+                        sites.filter_map(|site| free.at(*site, candidates).iter().copied().find(is_free)).min()
+                    });
                     let can_provision = || match &claim.provisioning {
                         Provisioning::Never => false,
                         Provisioning::Anywhere => true,
-                        Provisioning::Within(allowed) => node_affinity::matches(allowed, None, &node.labels),
+                        Provisioning::Within(allowed) => node_affinity::matches(allowed, None, &node.traits.labels),
                     };
                     (volume, volume.is_some() || can_provision())
                 }
@@ -60,15 +65,15 @@ impl Bindings {
         self.shared.get(claim.shared_as.as_ref()?)
     }
 
-    pub fn bind(&mut self, rules: &Rules, node: &NodeTraits, needs: &VolumeNeeds) -> Vec<Option<VolumeId>> {
+    pub fn bind(&mut self, rules: &Rules, node: &NodeShape, needs: &VolumeNeeds) -> Vec<Option<VolumeId>> {
         for claim in &needs.exclusive {
             *self.exclusive_users.entry(claim.clone()).or_default() += 1;
         }
         let chosen = self.choose(rules, node, needs).unwrap_or_default();
         for (claim, &volume) in needs.delayed.iter().zip(&chosen) {
-            self.taken.extend(volume);
+            volume.into_iter().for_each(|volume| self.taken.grow_and_insert(volume));
             if let Some(name) = &claim.shared_as {
-                let first = SharedClaim { users: 0, volume, zone: zone_of(&node.labels).cloned() };
+                let first = SharedClaim { users: 0, volume, zone: zone_of(&node.traits.labels).cloned() };
                 self.shared.entry(name.clone()).or_insert(first).users += 1;
             }
         }
@@ -88,7 +93,7 @@ impl Bindings {
                 self.shared.remove(name);
             }
             if let Some(volume) = volume {
-                self.taken.remove(volume);
+                self.taken.remove(*volume);
             }
         }
     }

@@ -3,12 +3,15 @@
 use std::ops::ControlFlow;
 use std::rc::Rc;
 
+use fixedbitset::FixedBitSet;
+
 use super::Amounts;
 use super::bindings::Bindings;
 use super::filters::spread::Forecasts;
-use super::filters::{self, FirstMiss, Miss, MissSink, pod_affinity, ports, spread, volumes};
+use super::filters::{self, FirstMiss, MOST_OF_A_KIND, Miss, MissSink, pod_affinity, ports, spread, volumes};
 use super::shapes::{NodeShape, PodShape, PodTraits, Rules, ShapeId, VolumeId};
-use super::topology::{CounterId, Domain, Location, Topology};
+use super::topology::{CounterId, Domain, Location, Topology, affinity_depths};
+use crate::cancel;
 
 pub type NodeId = usize;
 
@@ -58,6 +61,8 @@ pub struct Cluster {
     vacant: Vec<NodeId>,
     topology: Topology,
     bindings: Bindings,
+    /// The nodes that have had an expendable pod.
+    with_victims: FixedBitSet,
 }
 
 impl Cluster {
@@ -68,6 +73,7 @@ impl Cluster {
             vacant: Vec::new(),
             topology: Topology::new(rules.clone()),
             bindings: Bindings::default(),
+            with_victims: FixedBitSet::new(),
         }
     }
 
@@ -77,11 +83,14 @@ impl Cluster {
     }
 
     pub fn add_node(&mut self, shape: &Rc<NodeShape>) -> NodeId {
+        cancel::check();
         let id = self.next_id();
         self.vacant.pop();
+        let mut free = shape.traits.allocatable.clone();
+        free.subtract(&shape.plain_daemon_requests);
         let node = NodeInfo {
             location: Location { shape: shape.clone(), own_domain: Domain::of_node(id) },
-            free: shape.traits.allocatable.clone(),
+            free,
             victims: None,
             port_and_volume_uses: Vec::new(),
         };
@@ -91,14 +100,14 @@ impl Cluster {
         } else {
             self.nodes[id] = node;
         }
-        shape.daemons.iter().for_each(|daemon| self.add_pod(id, *daemon));
+        shape.tracked_daemons.iter().for_each(|daemon| self.add_pod(id, *daemon));
         id
     }
 
     /// The node must hold nothing but its shape's daemons.
     pub fn remove_node(&mut self, node: NodeId) {
         let shape = self.nodes[node].location.shape.clone();
-        shape.daemons.iter().for_each(|daemon| self.remove_pod(node, *daemon));
+        shape.tracked_daemons.iter().for_each(|daemon| self.remove_pod(node, *daemon));
         self.topology.remove_node(&self.nodes[node].location);
         self.vacant.push(node);
     }
@@ -106,6 +115,9 @@ impl Cluster {
     /// Puts a pod on a node, whether or not it fits.
     pub fn add_pod(&mut self, node: NodeId, pod: ShapeId) {
         let traits = &self.rules.shape(pod).traits;
+        if traits.expendable {
+            self.with_victims.grow_and_insert(node);
+        }
         let node = &mut self.nodes[node];
         node.free.subtract(&traits.requests);
         if traits.expendable {
@@ -113,8 +125,8 @@ impl Cluster {
             victims.pods.push(pod);
             victims.requests.add(&traits.requests);
         }
-        if traits.volumes.is_some() || !traits.ports.is_empty() {
-            let bind = |needs| self.bindings.bind(&self.rules, &node.location.shape.traits, needs);
+        if traits.has_ports_or_volumes() {
+            let bind = |needs| self.bindings.bind(&self.rules, &node.location.shape, needs);
             let chosen_volumes = traits.volumes.as_deref().map(bind).unwrap_or_default();
             node.port_and_volume_uses.push(PortAndVolumeUse { pod, chosen_volumes });
         }
@@ -174,6 +186,11 @@ impl Cluster {
         pods.for_each(|pod| self.topology.add_pod(location, pod));
     }
 
+    /// It may hold others too.
+    pub(super) fn nodes_with_victims(&self) -> &FixedBitSet {
+        &self.with_victims
+    }
+
     pub fn topology(&self) -> &Topology {
         &self.topology
     }
@@ -214,15 +231,34 @@ impl Cluster {
         victims: &[ShapeId],
         misses: &mut impl MissSink,
     ) -> ControlFlow<()> {
-        let staying = node.port_and_volume_uses.iter().filter(|it| !victims.contains(&it.pod));
-        let present = staying.map(|it| &self.rules.shape(it.pod).traits);
-        ports::check(&pod.traits, present.clone(), misses)?;
+        self.check_ports_and_attachments(node, &pod.traits, victims, misses)?;
         if let Some(needs) = &pod.traits.volumes {
-            let traits = &node.location.shape.traits;
-            volumes::check_attachments(traits, needs, present.filter_map(|other| other.volumes.as_deref()), misses)?;
-            volumes::check_claims(&self.rules, &self.bindings, traits, needs, misses)?;
+            volumes::check_claims(&self.rules, &self.bindings, &node.location.shape, needs, misses)?;
         }
         pod_affinity::check_anti_affinity(&self.topology, &node.location, pod, victims, misses)
+    }
+
+    /// If this is false, it stays false until a pod is taken off this node.
+    pub fn could_have_ports_and_attachments(&self, node: NodeId, pod: &PodTraits) -> bool {
+        let node = &self.nodes[node];
+        self.check_ports_and_attachments(node, pod, node.victims.as_ref().map_or(&[], |it| &it.pods), &mut FirstMiss)
+            .is_continue()
+    }
+
+    #[inline]
+    fn check_ports_and_attachments(
+        &self,
+        node: &NodeInfo,
+        pod: &PodTraits,
+        victims: &[ShapeId],
+        misses: &mut impl MissSink,
+    ) -> ControlFlow<()> {
+        let staying = node.port_and_volume_uses.iter().filter(|it| !victims.contains(&it.pod));
+        let present = staying.map(|it| &self.rules.shape(it.pod).traits);
+        ports::check(pod, present.clone(), misses)?;
+        let Some(needs) = &pod.volumes else { return ControlFlow::Continue(()) };
+        let present = present.filter_map(|other| other.volumes.as_deref());
+        volumes::check_attachments(&node.location.shape.traits, needs, present, misses)
     }
 
     /// Spread and affinity: the filters whose answer depends on the order in which pods and nodes come.
@@ -240,13 +276,13 @@ impl Cluster {
 
     /// Every reason why the pod does not fit, from all filters.
     pub fn misses(&self, node: NodeId, pod: &PodShape) -> Vec<Miss> {
+        cancel::check();
         let mut misses = Vec::new();
         let _ = filters::node::check(&self.shape(node).traits, &pod.traits, &mut misses);
         if !self.has_room(node, &pod.traits) {
-            for (name, needs) in pod.traits.requests.iter() {
-                let free = self.free(node).get(name);
-                let _ = misses.require(needs <= free, || Miss::Resource { name: name.into(), needs, free });
-            }
+            let amounts = pod.traits.requests.iter().map(|(name, needs)| (name, needs, self.free(node).get(name)));
+            let short = amounts.filter(|(_, needs, free)| needs > free).take(MOST_OF_A_KIND);
+            misses.extend(short.map(|(name, needs, free)| Miss::Resource { name: name.into(), needs, free }));
         }
         let _ = self.check_neighbours(node, pod, &mut misses);
         let _ = self.check_order(node, pod, &Forecasts::default(), &mut misses);
@@ -264,9 +300,12 @@ impl Cluster {
             let ahead = self.rules.shape(pod).spread.iter().map(|it| self.topology.count_at(location, it.counter));
             waiting.push((ahead.sum::<u32>(), index));
         }
-        waiting.sort_unstable();
+        let shapes: Vec<_> = pods.iter().map(|(_, pod)| self.rules.shape(*pod)).collect();
+        let depths = affinity_depths(&self.topology, &shapes);
+        waiting.sort_unstable_by_key(|&(ahead, index)| (depths[index], ahead, index));
         let exact = Forecasts::default();
         loop {
+            cancel::check();
             let before = waiting.len();
             waiting.retain(|&(_, index)| {
                 let (node, pod) = pods[index];

@@ -4,8 +4,11 @@ mod amounts;
 mod bindings;
 mod cluster;
 pub mod filters;
+pub mod index;
+mod node_index;
 mod score;
 mod shapes;
+mod sieve;
 mod topology;
 
 pub use amounts::Amounts;
@@ -14,5 +17,8 @@ pub use filters::node::{suits, suits_apart_from_taints};
 pub use filters::spread::{Forecast, Forecasts};
 pub use filters::{FirstMiss, Miss, MissSink};
 pub use score::best_node;
-pub use shapes::{Catalog, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, requests};
-pub use topology::{CounterId, Domain};
+pub use shapes::{
+    Catalog, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, TooManyMatches, requests,
+};
+pub use sieve::Sieve;
+pub use topology::{CounterId, Domain, affinity_depths};

@@ -13,7 +13,7 @@ const CONTENT_TYPE: &str = "application/problem+json";
 const RETRY_AFTER_SECONDS: u16 = 1;
 
 /// An error, in the form of RFC 9457.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[schema(examples(json!({
     "type": "about:blank", "title": "Unprocessable Entity", "status": 422,
     "detail": "unknown field \"maxsize\"; did you mean \"maxSize\"?", "pointer": "/nodeGroups/0/maxsize",

@@ -1,12 +1,10 @@
 //! Drops what the slim types hold but no rule needs, so that it neither fills memory nor counts as a change.
 
-use thin_vec::ThinVec;
-
 use super::nomination;
 use crate::model::Text;
 use crate::model::k8s::{
-    Condition, CsiNode, DaemonSet, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim, Phase, Pod,
-    PodDisruptionBudget, PodSpec, StorageClass, Volume,
+    Condition, Container, CsiNode, DaemonSet, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim, Phase,
+    Pod, PodDisruptionBudget, PodSpec, StorageClass, Volume,
 };
 
 /// A kind that the actuator watches.
@@ -58,11 +56,6 @@ watchable! {
     PodDisruptionBudget: "policy" "poddisruptionbudgets", |_, _| {};
 }
 
-fn keep<T>(items: &mut ThinVec<T>, is_needed: impl FnMut(&T) -> bool) {
-    items.retain(is_needed);
-    items.shrink_to_fit();
-}
-
 fn prune_pod(pod: &mut Pod, version: &Text) {
     // It tells the order in which the scheduler will try the pods of one spread.
     if pod.is_pending() && pod.spec.hard_spread().next().is_some() {
@@ -73,17 +66,18 @@ fn prune_pod(pod: &mut Pod, version: &Text) {
     let status = &mut pod.status;
     let is_resizing = status.conditions.iter().any(|condition| condition.kind == "PodResizePending");
     let is_running = status.phase == Phase::Running;
-    keep(&mut status.conditions, |it| match it.kind.as_str() {
-        "PodScheduled" => !it.holds(),
-        "Ready" => is_running && !it.holds(),
-        kind => kind == "PodResizePending",
+    let conditions = status.conditions.iter().filter_map(|it| match it.kind.as_str() {
+        "PodScheduled" if !it.holds() => Some(it.clone()),
+        "Ready" if is_running && !it.holds() => {
+            Some(Condition { kind: it.kind.clone(), status: it.status.clone(), ..Condition::default() })
+        }
+        "PodResizePending" => Some(it.clone()),
+        _ => None,
     });
-    for ready in status.conditions.iter_mut().filter(|it| it.kind == "Ready") {
-        *ready = Condition { kind: ready.kind.clone(), status: ready.status.clone(), ..Condition::default() };
-    }
+    status.conditions = conditions.collect();
     for statuses in [&mut status.containers, &mut status.init_containers] {
         // A status matters only while it differs from the spec.
-        keep(statuses, |status| {
+        statuses.retain(|status| {
             let asked = spec.all_containers().find(|it| it.name == status.name).map(|it| &it.resources.requests);
             let differs = |held| Some(held) != asked;
             status.resources.as_ref().is_some_and(|now| {
@@ -94,11 +88,9 @@ fn prune_pod(pod: &mut Pod, version: &Text) {
 }
 
 fn prune_spec(spec: &mut PodSpec) {
-    keep(&mut spec.volumes, |volume| *volume != Volume { name: volume.name.clone(), ..Volume::default() });
-    for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
-        keep(&mut container.ports, |port| port.host_port > 0 || spec.host_network);
-        let resources = &mut container.resources;
-        resources.limits = resources.limits.entries().filter(|(name, _)| !resources.requests.contains(name)).collect();
+    spec.volumes.retain(|volume| *volume != Volume { name: volume.name.clone(), ..Volume::default() });
+    for containers in [&mut spec.containers, &mut spec.init_containers] {
+        *containers = containers.iter().map(|container| pruned_container(container, spec.host_network)).collect();
     }
     if spec.scheduler_name == "default-scheduler" {
         spec.scheduler_name = Text::default();
@@ -106,6 +98,14 @@ fn prune_spec(spec: &mut PodSpec) {
     if spec.preemption_policy == crate::model::k8s::PreemptionPolicy::PreemptLowerPriority {
         spec.preemption_policy = Default::default();
     }
+}
+
+fn pruned_container(container: &Container, is_on_host_network: bool) -> Container {
+    let mut container = container.clone();
+    container.ports.retain(|port| port.host_port > 0 || is_on_host_network);
+    let resources = &mut container.resources;
+    resources.limits = resources.limits.entries().filter(|(name, _)| !resources.requests.contains(name)).collect();
+    container
 }
 
 fn prune_node(node: &mut Node) {

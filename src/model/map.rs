@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::Hash;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
@@ -10,12 +11,12 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{ObjectBuilder, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::read::{Key, Read, Reader, Seed, Skipped, exact};
-use super::{DeclaredQuantity, Quantity, Text, Time};
+use super::read::{Key, Read, Reader, Repeated, Seed, Skipped};
+use super::{DeclaredQuantity, List, Quantity, Text, Time};
 
 /// A small map from text, with its entries sorted by key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Map<V>(Box<[(Text, V)]>);
+pub struct Map<V>(List<(Text, V)>);
 
 /// Keys and their values.
 pub type Labels = Map<Text>;
@@ -30,7 +31,7 @@ pub type Times = Map<Time>;
 
 impl<V> Default for Map<V> {
     fn default() -> Self {
-        Self(Box::default())
+        Self(List::default())
     }
 }
 
@@ -44,6 +45,10 @@ impl<V> Map<V> {
 
     pub fn contains(&self, key: &str) -> bool {
         self.get(key).is_some()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,7 +66,7 @@ impl<V> Map<V> {
     /// A copy in which `entries` are added or replaced.
     pub fn with(&self, entries: impl IntoIterator<Item = (Text, V)>) -> Self
     where
-        V: Clone,
+        V: Clone + Hash,
     {
         self.0.iter().cloned().chain(entries).collect()
     }
@@ -75,20 +80,20 @@ impl<V> Map<V> {
 }
 
 /// Of two entries with one key, the later stays.
-impl<K: Into<Text>, V> FromIterator<(K, V)> for Map<V> {
+impl<K: Into<Text>, V: Hash> FromIterator<(K, V)> for Map<V> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         Self::sorted(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 }
 
-impl<V> Map<V> {
+impl<V: Hash> Map<V> {
     fn sorted(mut entries: SmallVec<[(Text, V); 8]>) -> Self {
         if !entries.is_sorted_by(|a, b| a.0 < b.0) {
             entries.reverse();
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             entries.dedup_by(|a, b| a.0 == b.0);
         }
-        Self(exact(entries.into_iter()).into())
+        Self(List::new(entries))
     }
 }
 
@@ -98,7 +103,7 @@ impl<V: Serialize> Serialize for Map<V> {
     }
 }
 
-impl<'de, V: Read> Deserialize<'de> for Map<V> {
+impl<'de, V: Read + Clone + Hash + 'static> Deserialize<'de> for Map<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         super::read::deserialize(deserializer)
     }
@@ -109,7 +114,7 @@ struct Entries<'r, V> {
     keep: fn(&str) -> bool,
 }
 
-impl<'de, V: Read> Visitor<'de> for Entries<'_, V> {
+impl<'de, V: Read + Hash> Visitor<'de> for Entries<'_, V> {
     type Value = Map<V>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -124,6 +129,7 @@ impl<'de, V: Read> Visitor<'de> for Entries<'_, V> {
         let mut entries = SmallVec::new();
         while let Some(Key(key)) = map.next_key()? {
             if (self.keep)(&key) {
+                self.seed.0.charge::<(Text, V), _>()?;
                 entries.push((Text::new(&key), self.seed.0.value(&mut map, &key)?));
             } else {
                 map.next_value::<Skipped>()?;
@@ -141,15 +147,21 @@ impl<V> Map<V> {
         keep: fn(&str) -> bool,
     ) -> Result<Self, D::Error>
     where
-        V: Read,
+        V: Read + Hash,
     {
         deserializer.deserialize_any(Entries { seed: Seed::new(reader), keep })
     }
 }
 
-impl<V: Read> Read for Map<V> {
-    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
+impl<V: Read + Clone + Hash + 'static> Repeated for Map<V> {
+    fn read_anew<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         Self::read_some(deserializer, reader, |_| true)
+    }
+}
+
+impl<V: Read + Clone + Hash + 'static> Read for Map<V> {
+    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
+        Self::read_or_share(deserializer, reader)
     }
 }
 

@@ -8,11 +8,13 @@ pub(crate) mod read;
 pub mod api;
 pub(crate) mod go;
 pub mod k8s;
+mod list;
 mod map;
 mod quantity;
 mod text;
 mod time;
 
+pub use list::List;
 pub use map::{Counts, DeclaredResources, Labels, Map, ResourceList, Times};
 pub use quantity::{BadQuantity, DeclaredQuantity, Quantity};
 pub use read::ReadError;

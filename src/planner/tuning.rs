@@ -83,7 +83,15 @@ pub const SPARE_SHARE: f64 = 0.08;
 
 // Scale-down: `scale_down/simulation.rs`.
 
-/// How many nodes compete for a pod while the unneeded nodes are sought. Before a node goes, all do.
+/// How many nodes compete for a pod while the unneeded nodes are sought.
 pub const SCORED_NODES: usize = 16;
+/// The same for a pod that others must join. The scheduler itself stops at 100 nodes that fit, or more in a large cluster.
+pub const SCORED_NODES_FOR_LEADERS: usize = 100;
+
+/// The same before a node goes, and during its drain, for this many pods. Up to 1,000 pods on 5,000 nodes, that is all.
+pub fn scored_nodes_for_drain(pods: usize) -> usize {
+    (5_000_000 / pods.max(1)).max(SCORED_NODES)
+}
+
 /// The steps for all nodes together. The 5,000 nodes of `cargo bench --bench speed` need a small part of it.
 pub const SCALE_DOWN_STEPS: usize = 100_000_000;

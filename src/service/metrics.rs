@@ -16,6 +16,7 @@ pub struct Metrics {
     duration: Histogram,
     pods: Labelled<1, Counter>,
     refusals: Labelled<1, Counter>,
+    cancelled: Counter,
 }
 
 impl Metrics {
@@ -23,7 +24,14 @@ impl Metrics {
         let mut registry = Registry::with_prefix("scaleplan");
         let duration = Histogram::new(exponential_buckets(0.001, 2.5, 12));
         registry.register("plan_duration_seconds", "Time to read a snapshot and plan it", duration.clone());
+        let cancelled = Counter::default();
+        registry.register(
+            "cancelled_plans",
+            "Plans that were stopped because their client went away",
+            cancelled.clone(),
+        );
         Self {
+            cancelled,
             requests: register(&mut registry, "http_requests", "Requests by route and status"),
             pods: register(&mut registry, "planned_pods", "Pending pods in all plans, by outcome"),
             refusals: register(&mut registry, "planned_refusals", "Refused pods in all plans, by nearest reason"),
@@ -40,6 +48,10 @@ impl Metrics {
         for rejection in &plan.rejections {
             self.refusals.get_or_create(&[("reason", rejection.nearest_code())]).inc_by(rejection.pods.len() as u64);
         }
+    }
+
+    pub fn count_cancelled_plan(&self) {
+        self.cancelled.inc();
     }
 
     pub fn count_request(&self, route: String, status: StatusCode) {

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::admission::Admitted;
 use super::openapi;
 use super::state::Service;
+use crate::cancel::{self, Cancelled};
 use crate::http::Problem;
 use crate::http::telemetry;
 use crate::model::Time;
@@ -48,18 +49,23 @@ pub async fn plan(State(service): State<Arc<Service>>, headers: HeaderMap, body:
     let length = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     let Admitted { body, permits } = service.admission.admit(body, length).await?;
     let (reply, answer) = oneshot::channel();
+    // When the client hangs up, this handler is dropped, and its interest with it.
+    let (_interest, work) = cancel::pair();
     tokio::task::spawn_blocking(move || {
-        // Held here, so that a client which hangs up does not free the thread's place while it still works.
+        // Held here, since the thread's place is taken until the work has stopped.
         let _permits = permits;
         let _span = span.entered();
         let began = Instant::now();
-        let (json, snapshot) = match read(body) {
-            Ok(snapshot) => (decide(&service, &snapshot, began), Some(snapshot)),
-            Err(problem) => (Err(problem), None),
+        let Ok(snapshot) = work.run(|| read(body)) else { return service.metrics.count_cancelled_plan() };
+        let json = match &snapshot {
+            Ok(snapshot) => work.run(|| decide(&service, snapshot, began)),
+            Err(problem) => Ok(Err(problem.clone())),
         };
-        // Freeing a large snapshot takes a while, and the client need not wait for it.
-        let _ = reply.send(json);
-        drop(snapshot);
+        // Freeing a large snapshot takes a while, so the answer goes first.
+        match json {
+            Ok(json) => _ = reply.send(json),
+            Err(Cancelled) => service.metrics.count_cancelled_plan(),
+        }
     });
     let json = answer.await.map_err(|_| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the planner failed"))??;
     Ok(([(header::CONTENT_TYPE, "application/json")], json).into_response())

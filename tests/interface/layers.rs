@@ -10,7 +10,7 @@ use crate::in_project;
 
 /// A top-level module may use those of the rows above its own.
 const LAYERS: [&[&str]; 11] = [
-    &["words", "spelling"],
+    &["cancel", "words", "spelling"],
     &["model"],
     &["fit"],
     &["groups"],

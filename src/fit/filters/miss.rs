@@ -1,5 +1,6 @@
 //! Why a filter refuses a node. Facts only: the words are chosen later, for the few that are shown.
 
+use std::mem::discriminant;
 use std::ops::ControlFlow;
 
 use crate::fit::shapes::HostPort;
@@ -62,10 +63,14 @@ impl MissSink for FirstMiss {
     }
 }
 
+/// A pod can miss in thousands of ways of one kind, and nobody reads more than a few.
+pub const MOST_OF_A_KIND: usize = 10;
+
 impl MissSink for Vec<Miss> {
     fn miss(&mut self, miss: impl FnOnce() -> Miss) -> ControlFlow<()> {
         let miss = miss();
-        if !self.contains(&miss) {
+        let of_its_kind = self.iter().filter(|other| discriminant(*other) == discriminant(&miss));
+        if of_its_kind.count() < MOST_OF_A_KIND && !self.contains(&miss) {
             self.push(miss);
         }
         ControlFlow::Continue(())

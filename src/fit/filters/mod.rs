@@ -10,4 +10,4 @@ pub mod taints;
 mod volume_zone;
 pub(super) mod volumes;
 
-pub use miss::{FirstMiss, Miss, MissSink};
+pub use miss::{FirstMiss, MOST_OF_A_KIND, Miss, MissSink};

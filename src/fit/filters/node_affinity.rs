@@ -3,8 +3,13 @@
 use std::ops::ControlFlow;
 
 use super::{Miss, MissSink};
+use crate::fit::index::NeededLabel;
+use crate::model::k8s::well_known::NAME_FIELD;
 use crate::model::k8s::{NodeSelector, NodeSelectorTerm, Operator, PodSpec, Requirement};
 use crate::model::{Labels, Text};
+
+/// The node selector's pairs hold for every term. Any few narrow the choice, and all would multiply the two sizes.
+const PAIRS_PER_TERM: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeRules {
@@ -29,10 +34,26 @@ impl NodeRules {
         })
     }
 
+    /// A node must have all labels of one of these lists. Its name counts as the label [`NAME_FIELD`].
+    pub fn needed_labels(&self) -> Vec<Vec<NeededLabel<'_>>> {
+        let pairs = NeededLabel::of_pairs(&self.selector);
+        let Some(affinity) = &self.affinity else { return vec![pairs.collect()] };
+        let lists = usable_terms(affinity).map(|term| {
+            let own = NeededLabel::of_requirements(&term.expressions).chain(NeededLabel::of_requirements(&term.fields));
+            own.chain(pairs.clone().take(PAIRS_PER_TERM)).collect()
+        });
+        lists.collect()
+    }
+
     /// The labels and fields that these rules look at.
     pub fn keys(&self) -> impl Iterator<Item = &Text> {
         self.selector.iter().map(|(key, _)| key).chain(self.affinity.iter().flat_map(keys))
     }
+}
+
+/// For a volume's affinity: a node must have all labels of one of these lists.
+pub fn needed_labels(selector: &NodeSelector) -> Vec<Vec<NeededLabel<'_>>> {
+    usable_terms(selector).map(|term| NeededLabel::of_requirements(&term.expressions).collect()).collect()
 }
 
 pub fn keys(selector: &NodeSelector) -> impl Iterator<Item = &Text> {
@@ -69,9 +90,7 @@ fn failing<'a>(
     labels: &'a Labels,
 ) -> impl Iterator<Item = &'a Requirement> {
     let well_formed = |field: &Requirement| {
-        field.key == "metadata.name"
-            && field.values.len() == 1
-            && matches!(field.operator, Operator::In | Operator::NotIn)
+        field.key == NAME_FIELD && field.values.len() == 1 && matches!(field.operator, Operator::In | Operator::NotIn)
     };
     let fields = term.fields.iter().filter(move |field| name.is_some() && !(well_formed(field) && field.accepts(name)));
     term.expressions.iter().filter(|expression| !expression.matches(labels)).chain(fields)

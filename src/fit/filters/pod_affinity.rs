@@ -1,5 +1,6 @@
 //! InterPodAffinity, in both directions.
 
+use std::cell::LazyCell;
 use std::ops::ControlFlow::{self, Continue};
 
 use super::{Miss, MissSink};
@@ -12,18 +13,22 @@ pub fn check_affinity(
     pod: &PodShape,
     misses: &mut impl MissSink,
 ) -> ControlFlow<()> {
-    let is_first_of_a_series =
-        || pod.attracts_itself && pod.affinity.iter().all(|counter| topology.tally(*counter).occupied_domains() == 0);
+    let is_first = LazyCell::new(|| is_first_of_a_series(topology, pod));
     for &counter in &pod.affinity {
         match topology.domain_of(node, counter) {
             None => misses.miss(|| Miss::NoAffinityKey(topology.rules().key_of(counter).clone()))?,
             Some(domain) => {
-                let is_accompanied = topology.tally(counter).get(domain) > 0 || is_first_of_a_series();
+                let is_accompanied = topology.count_in(domain, counter) > 0 || *is_first;
                 misses.require(is_accompanied, || Miss::NoCompanion(counter))?;
             }
         }
     }
     Continue(())
+}
+
+/// Such a pod needs no companion.
+pub fn is_first_of_a_series(topology: &Topology, pod: &PodShape) -> bool {
+    pod.attracts_itself && pod.affinity.iter().all(|counter| topology.occupied_domains(*counter) == 0)
 }
 
 /// A pod cannot preempt the only pods that it must be beside. `victims` are on the node.
@@ -35,7 +40,7 @@ pub fn check_companions_stay(
     misses: &mut impl MissSink,
 ) -> ControlFlow<()> {
     for &counter in &pod.affinity {
-        let leaving = count_among(topology, victims, counter);
+        let leaving = topology.count_by(counter, |counter| tallied_among(topology, victims, counter));
         misses.require(leaving == 0 || topology.count_at(node, counter) > leaving, || Miss::NoCompanion(counter))?;
     }
     Continue(())
@@ -49,14 +54,28 @@ pub fn check_anti_affinity(
     victims: &[ShapeId],
     misses: &mut impl MissSink,
 ) -> ControlFlow<()> {
-    for &counter in pod.avoids.iter().chain(&topology.rules().matches_of(pod).repelled_by) {
-        let is_clear = topology.count_at(node, counter) <= count_among(topology, victims, counter);
+    let staying = |counter| {
+        let domain = topology.domain_of(node, counter);
+        domain.map_or(0, |domain| topology.tally(counter).get(domain) - tallied_among(topology, victims, counter))
+    };
+    for &counter in &pod.avoids {
+        misses.require(topology.count_by(counter, staying) == 0, || Miss::Repelled(counter))?;
+    }
+    for &counter in &topology.rules().matches_of(pod).repelled_by {
+        let holders = staying(counter);
+        let is_clear = holders == 0 || holders == sparing(topology, pod, counter).map(staying).sum::<u32>();
         misses.require(is_clear, || Miss::Repelled(counter))?;
     }
     Continue(())
 }
 
-fn count_among(topology: &Topology, pods: &[ShapeId], counter: CounterId) -> u32 {
+/// The counters of those holders of the repelling term whose own version of it excludes the pod.
+pub fn sparing(topology: &Topology, pod: &PodShape, repelling: CounterId) -> impl Iterator<Item = CounterId> {
     let rules = topology.rules();
-    pods.iter().filter(|pod| rules.counters_raised_by(rules.shape(**pod)).any(|it| it == counter)).count() as u32
+    rules.matches_of(pod).spared_by.iter().copied().filter(move |it| rules.counter(*it).broader == Some(repelling))
+}
+
+fn tallied_among(topology: &Topology, pods: &[ShapeId], counter: CounterId) -> u32 {
+    let rules = topology.rules();
+    pods.iter().flat_map(|pod| rules.counters_raised_by(rules.shape(*pod))).filter(|it| *it == counter).count() as u32
 }

@@ -12,7 +12,7 @@ pub fn check<'a>(
     misses: &mut impl MissSink,
 ) -> ControlFlow<()> {
     for port in &pod.ports {
-        let is_taken = present.clone().flat_map(|other| &other.ports).any(|other| port.clashes_with(other));
+        let is_taken = present.clone().any(|other| port.clashes_with_any(&other.ports));
         misses.require(!is_taken, || Miss::Port(port.clone()))?;
     }
     Continue(())

@@ -34,23 +34,28 @@ pub fn check(
             misses.miss(|| Miss::NoSpreadKey(topology.rules().key_of(counter).clone()))?;
             continue;
         };
-        let tally = topology.tally(counter);
-        let here = tally.get(domain);
+        let here = topology.tally(counter).get(domain);
         let after = here + u32::from(counts_itself);
-        let holds = match forecasts.get(&counter).filter(|_| counts_itself) {
-            None => after <= max_skew || after - max_skew <= topology.least(spread),
-            Some(&Forecast { level, surplus, .. }) => {
-                let above = || tally.counts().map(|count| count.saturating_sub(level)).sum::<u32>();
-                after <= level || (after - level <= max_skew && surplus.is_none_or(|surplus| above() < surplus))
-            }
-        };
-        misses.require(holds, || Miss::Skew {
+        misses.require(allows(topology, spread, forecasts, after), || Miss::Skew {
             counter,
             here,
             least: topology.least(spread),
             max_skew,
-            missing_domains: spread.min_domains.saturating_sub(topology.census(counter).domain_count() as u32),
+            missing_domains: spread.min_domains.saturating_sub(topology.census(counter).occupied_domains() as u32),
         })?;
     }
     Continue(())
+}
+
+/// Whether a domain may have this many pods, the incoming one included.
+#[inline]
+pub fn allows(topology: &Topology, spread: &Spread, forecasts: &Forecasts, pods: u32) -> bool {
+    match forecasts.get(&spread.counter).filter(|_| spread.counts_itself) {
+        None => pods <= spread.max_skew || pods - spread.max_skew <= topology.least(spread),
+        Some(&Forecast { level, surplus, .. }) => {
+            let above =
+                || topology.tally(spread.counter).entries().map(|(_, count)| count.saturating_sub(level)).sum::<u32>();
+            pods <= level || (pods - level <= spread.max_skew && surplus.is_none_or(|surplus| above() < surplus))
+        }
+    }
 }

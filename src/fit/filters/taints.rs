@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{Miss, MissSink};
+use crate::model::List;
 use crate::model::k8s::{Effect, PodSpec, Taint, Toleration, TolerationOperator};
 
 pub fn check(tolerations: &[Toleration], taints: &[Taint], misses: &mut impl MissSink) -> ControlFlow<()> {
@@ -31,7 +32,7 @@ fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
 }
 
 /// A daemon set's own tolerations, and those that its controller adds.
-pub fn of_daemon(spec: &PodSpec) -> Vec<Toleration> {
+pub fn of_daemon(spec: &PodSpec) -> List<Toleration> {
     let no_execute = ["not-ready", "unreachable"].map(|key| (key, Effect::NoExecute));
     let no_schedule = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
         .into_iter()

@@ -6,13 +6,13 @@ use foldhash::HashSet;
 
 use super::{Miss, MissSink};
 use crate::fit::bindings::Bindings;
-use crate::fit::shapes::{NodeTraits, Rules, VolumeNeeds};
+use crate::fit::shapes::{NodeShape, NodeTraits, Rules, VolumeNeeds};
 
 /// Whether the claims are free, and can get their volumes on the node.
 pub fn check_claims(
     rules: &Rules,
     bindings: &Bindings,
-    node: &NodeTraits,
+    node: &NodeShape,
     needs: &VolumeNeeds,
     misses: &mut impl MissSink,
 ) -> ControlFlow<()> {
@@ -30,11 +30,10 @@ pub fn check_attachments<'a>(
     misses: &mut impl MissSink,
 ) -> ControlFlow<()> {
     for disk in &needs.disks {
-        let mut others = present.clone().flat_map(|other| &other.disks);
-        let clashes = others.any(|other| other.id == disk.id && !(other.shareable && disk.shareable));
+        let clashes = present.clone().any(|other| disk.clashes_with_any(&other.disks));
         misses.require(!clashes, || Miss::DiskInUse(disk.id.clone()))?;
     }
-    for (driver, &limit) in node.volume_limits.iter() {
+    for (driver, &limit) in node.volume_limits.iter().filter(|(driver, _)| needs.attaches_with(driver)) {
         let own = |needs: &VolumeNeeds| needs.own.iter().filter(|it| *it == driver).count();
         let attached: HashSet<_> =
             present.clone().flat_map(|it| &it.shared).filter(|it| it.driver == *driver).collect();

@@ -5,11 +5,13 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::host_port::HostPort;
+use super::likeness::Likeness;
 use super::pod_matcher::{PodMatcher, merge_label_keys};
 use super::preferences::Preferences;
 use super::selected_labels::SelectedLabels;
 use super::volume_claims::Storage;
-use super::{PodTraits, Rules, ShapeId, requests};
+use super::{PodTraits, Rules, ShapeId, TooManyMatches, requests};
+use crate::cancel;
 use crate::fit::Amounts;
 use crate::fit::filters::node_affinity::NodeRules;
 use crate::model::api::Snapshot;
@@ -22,6 +24,7 @@ pub struct Catalog<'a> {
     storage: Storage<'a>,
     selected: SelectedLabels<'a>,
     shapes: IndexSet<PodTraits, RandomState>,
+    known_pods: HashMap<Likeness<'a>, ShapeId>,
 }
 
 impl<'a> Catalog<'a> {
@@ -42,10 +45,27 @@ impl<'a> Catalog<'a> {
                 selected.add(constraint.selector.as_ref(), constraint.match_label_keys.iter(), labels);
             }
         }
-        Self { snapshot, storage: Storage::new(snapshot), selected, shapes: IndexSet::default() }
+        Self {
+            snapshot,
+            storage: Storage::new(snapshot),
+            selected,
+            shapes: IndexSet::default(),
+            known_pods: HashMap::default(),
+        }
     }
 
-    pub fn add_pod(&mut self, pod: &Pod) -> ShapeId {
+    pub fn add_pod(&mut self, pod: &'a Pod) -> ShapeId {
+        cancel::check();
+        let likeness = Likeness { pod, labels: self.selected.among(&pod.metadata.labels) };
+        if let Some(shape) = self.known_pods.get(&likeness) {
+            return *shape;
+        }
+        let shape = self.add_unknown_pod(pod);
+        self.known_pods.insert(likeness, shape);
+        shape
+    }
+
+    fn add_unknown_pod(&mut self, pod: &Pod) -> ShapeId {
         let mut traits = self.traits(&pod.metadata, &pod.spec, requests::of_pod(pod));
         if pod.is_bound() && pod.is_daemon() {
             // Each names its own node there, and is never placed anywhere else.
@@ -57,7 +77,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// The shape of the pod that a controller would make in place of a bound one. It gets new ephemeral volumes.
-    pub fn add_successor(&mut self, pod: &Pod) -> ShapeId {
+    pub fn add_successor(&mut self, pod: &'a Pod) -> ShapeId {
         // Ephemeral claims are found by their pod's name, so a nameless pod has only their templates.
         let nameless = Metadata { name: Text::default(), ..pod.metadata.clone() };
         let traits = self.traits(&nameless, &pod.spec, requests::of_pod(pod));
@@ -65,7 +85,7 @@ impl<'a> Catalog<'a> {
         if traits.is_hopeless() { self.add_pod(pod) } else { self.add(traits) }
     }
 
-    pub fn traits(&self, metadata: &Metadata, spec: &PodSpec, requests: Amounts) -> PodTraits {
+    pub fn traits(&mut self, metadata: &Metadata, spec: &PodSpec, requests: Amounts) -> PodTraits {
         let namespace = if metadata.namespace.is_empty() { "default".into() } else { metadata.namespace.clone() };
         let labels = &metadata.labels;
         let terms = |terms: &[PodAffinityTerm]| {
@@ -114,7 +134,8 @@ impl<'a> Catalog<'a> {
         self.shapes.iter()
     }
 
-    pub fn finish(self) -> Rules {
+    /// `next_nodes` are the labels of the nodes that the groups could add.
+    pub fn finish(self, next_nodes: &[&Labels]) -> Result<Rules, TooManyMatches> {
         let mut namespaces: HashMap<Text, Labels> =
             self.shapes.iter().map(|traits| (traits.namespace.clone(), Labels::default())).collect();
         namespaces
@@ -122,7 +143,8 @@ impl<'a> Catalog<'a> {
         for (name, labels) in &mut namespaces {
             *labels = labels.with([(NAMESPACE_NAME.into(), name.clone())]);
         }
-        Rules::compile(self.shapes.into_iter(), &namespaces, self.storage.into_free_volumes())
+        let nodes = next_nodes.iter().copied().chain(self.snapshot.nodes.each().map(|node| &node.metadata.labels));
+        Rules::compile(self.shapes.into_iter(), &namespaces, nodes, self.storage.into_free_volumes())
     }
 }
 

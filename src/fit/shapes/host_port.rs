@@ -7,7 +7,7 @@ use crate::model::k8s::PodSpec;
 
 const ANY_ADDRESS: &str = "0.0.0.0";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostPort {
     number: i32,
     protocol: Text,
@@ -15,10 +15,11 @@ pub struct HostPort {
 }
 
 impl HostPort {
+    /// In order.
     pub fn all_of(spec: &PodSpec) -> Vec<Self> {
         let or = |text: &Text, default: &str| if text.is_empty() { default.into() } else { text.clone() };
         let ports = spec.lasting_containers().flat_map(|container| &container.ports);
-        ports
+        let mut all: Vec<_> = ports
             .filter_map(|port| {
                 // The API server fills this in for a pod on the host's network.
                 let number =
@@ -29,14 +30,18 @@ impl HostPort {
                     address: or(&port.host_ip, ANY_ADDRESS),
                 })
             })
-            .collect()
+            .collect();
+        all.sort_unstable();
+        all
     }
 
-    /// Addresses are compared as text, so `::` is no wildcard.
-    pub fn clashes_with(&self, other: &Self) -> bool {
-        self.number == other.number
-            && self.protocol == other.protocol
-            && (self.address == other.address || self.address == ANY_ADDRESS || other.address == ANY_ADDRESS)
+    /// `others` are in order. Addresses are compared as text, so `::` is no wildcard.
+    pub fn clashes_with_any(&self, others: &[Self]) -> bool {
+        let from = others.partition_point(|other| other.number < self.number);
+        others[from..].iter().take_while(|other| other.number == self.number).any(|other| {
+            self.protocol == other.protocol
+                && (self.address == other.address || self.address == ANY_ADDRESS || other.address == ANY_ADDRESS)
+        })
     }
 }
 

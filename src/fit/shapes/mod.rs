@@ -1,7 +1,13 @@
 //! Reduces pods and nodes to what the filters see of them.
 
 mod catalog;
+mod counters;
+mod exclusions;
+mod free_volumes;
 mod host_port;
+mod label_sets;
+mod likeness;
+mod node_needs;
 mod node_shape;
 mod node_traits;
 mod pod_matcher;
@@ -13,8 +19,10 @@ mod rules;
 mod selected_labels;
 mod volume_claims;
 mod volume_needs;
+mod volume_pools;
 
 pub use catalog::Catalog;
+pub use counters::TooManyMatches;
 pub use host_port::HostPort;
 pub use node_shape::{NodeDomain, NodeShape};
 pub use node_traits::{NEW_NODE, NodeTraits};
@@ -22,4 +30,4 @@ pub use pod_matcher::PodMatcher;
 pub use pod_shape::{PodShape, ShapeId, Spread};
 pub use pod_traits::PodTraits;
 pub use rules::Rules;
-pub use volume_needs::{DelayedClaim, Provisioning, VolumeId, VolumeNeeds, VolumePlace, ZONE_LABELS};
+pub use volume_needs::{DelayedClaim, Provisioning, SiteId, VolumeId, VolumeNeeds, VolumePlace, ZONE_LABELS};

@@ -10,7 +10,9 @@ pub struct PodShape {
     pub traits: PodTraits,
     /// Shapes with the same namespace and labels share this index.
     pub(super) label_set: usize,
-    /// One for each affinity term, counting the pods that match all of them.
+    /// Shapes that ask the same of a node's name, labels and taints share this index.
+    pub node_needs: usize,
+    /// One for each key of its affinity terms, counting the pods that match all terms.
     pub affinity: Vec<CounterId>,
     pub attracts_itself: bool,
     /// The pods that its anti-affinity terms match.

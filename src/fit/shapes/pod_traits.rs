@@ -7,9 +7,9 @@ use super::preferences::Preferences;
 use super::volume_needs::VolumeNeeds;
 use crate::fit::Amounts;
 use crate::fit::filters::node_affinity::NodeRules;
-use crate::model::k8s::well_known::HOSTNAME;
+use crate::model::k8s::well_known::{HOSTNAME, NAME_FIELD};
 use crate::model::k8s::{SpreadConstraint, Toleration};
-use crate::model::{Labels, Text};
+use crate::model::{Labels, List, Text};
 
 /// Pods with equal traits are one shape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -23,7 +23,8 @@ pub struct PodTraits {
     pub preempts: bool,
     pub terminating: bool,
     pub node_rules: NodeRules,
-    pub tolerations: Vec<Toleration>,
+    pub tolerations: List<Toleration>,
+    /// In order.
     pub ports: Vec<HostPort>,
     pub affinity: Vec<(PodMatcher, Text)>,
     pub anti_affinity: Vec<(PodMatcher, Text)>,
@@ -48,7 +49,7 @@ impl PodTraits {
 
     /// Whether it could want one node in particular, which a copy of a template cannot stand for.
     pub fn may_name_a_node(&self) -> bool {
-        let is_name = |key: &Text| key == HOSTNAME || key == "metadata.name";
+        let is_name = |key: &Text| key == HOSTNAME || key == NAME_FIELD;
         self.node_rules.keys().any(is_name)
             || self.volumes.as_ref().is_some_and(|needs| !needs.delayed.is_empty() || needs.label_keys().any(is_name))
     }
@@ -57,6 +58,12 @@ impl PodTraits {
     #[inline]
     pub fn preference_for(&self, node: &NodeTraits) -> i64 {
         self.preferences.as_ref().map_or(0, |preferences| preferences.weight_of(node))
+    }
+
+    /// Other pods on its node must heed it for more than its requests and labels.
+    #[inline]
+    pub fn has_ports_or_volumes(&self) -> bool {
+        self.volumes.is_some() || !self.ports.is_empty()
     }
 
     /// No node at all would help.

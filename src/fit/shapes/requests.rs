@@ -1,6 +1,8 @@
 //! What a pod asks of a node: containers, sidecars, init containers, pod-level requests and overhead.
 
-use smallvec::SmallVec;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use crate::fit::Amounts;
 use crate::model::k8s::well_known::{CPU, MEMORY, PODS};
@@ -9,10 +11,7 @@ use crate::model::{Quantity, ResourceList};
 
 /// A bound pod holds the most of what it asks for and what a resize in place has given it.
 pub fn of_pod(pod: &Pod) -> Amounts {
-    let resize = pod.is_bound().then(|| Resize {
-        status: &pod.status,
-        infeasible: pod.condition("PodResizePending").is_some_and(|condition| condition.reason == "Infeasible"),
-    });
+    let resize = pod.is_bound().then(|| Resize { status: &pod.status, infeasible: pod.has_infeasible_resize() });
     effective(&pod.spec, resize)
 }
 
@@ -26,80 +25,93 @@ struct Resize<'a> {
     infeasible: bool,
 }
 
-impl Resize<'_> {
-    fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
-        self.status.containers.iter().chain(&self.status.init_containers)
-    }
+/// By resource. A name that nothing mentions is absent, which is not the same as zero.
+type Requests<'a> = BTreeMap<&'a str, Quantity>;
 
-    fn held(self, name: &str, asked: Option<Quantity>, now: &Resources, allocated: &ResourceList) -> Option<Quantity> {
-        asked.filter(|_| !self.infeasible).max(now.requests.get(name).copied()).max(allocated.get(name).copied())
+impl<'a> Resize<'a> {
+    /// The most of what is asked for, what is in force and what is allocated.
+    fn held(self, asked: Requests<'a>, now: &'a Resources, allocated: &'a ResourceList) -> Requests<'a> {
+        let mut held = if self.infeasible { Requests::new() } else { asked };
+        raise(&mut held, entries(&now.requests).chain(entries(allocated)));
+        held
+    }
+}
+
+fn entries(list: &ResourceList) -> impl Iterator<Item = (&str, Quantity)> {
+    list.iter().map(|(name, amount)| (name.as_str(), *amount))
+}
+
+fn add<'a>(total: &mut Requests<'a>, more: impl IntoIterator<Item = (&'a str, Quantity)>) {
+    for (name, amount) in more {
+        total.entry(name).and_modify(|sum| *sum = *sum + amount).or_insert(amount);
+    }
+}
+
+fn raise<'a>(most: &mut Requests<'a>, other: impl IntoIterator<Item = (&'a str, Quantity)>) {
+    for (name, amount) in other {
+        most.entry(name).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
     }
 }
 
 fn effective(spec: &PodSpec, resize: Option<Resize>) -> Amounts {
-    let mut names = SmallVec::<[&str; 8]>::new();
-    let asked = spec.all_containers().map(|container| &container.resources).chain(spec.resources.as_deref());
-    let held = resize.iter().flat_map(Resize::statuses).filter_map(|status| status.resources.as_ref());
-    for resources in asked.chain(held) {
-        names.extend(resources.requests.keys().chain(resources.limits.keys()));
-    }
-    names.extend(spec.overhead.keys());
-    names.sort_unstable();
-    names.dedup();
+    let mut requests = of_containers(spec, resize);
+    let own = pod_level(spec, resize, &requests);
+    requests.extend(own);
+    add(&mut requests, entries(&spec.overhead));
 
     let mut amounts = Amounts::default();
-    for name in names.into_iter().filter(|name| Amounts::counts(name)) {
-        let containers = of_containers(spec, resize, name);
-        let request = pod_level(spec, resize, name, containers).or(containers).unwrap_or_default();
-        amounts.set_quantity(name, request + spec.overhead.get(name).copied().unwrap_or_default());
+    for (name, request) in requests.into_iter().filter(|(name, _)| Amounts::counts(name)) {
+        amounts.set_quantity(name, request);
     }
     amounts.set_quantity(PODS, Quantity::from_units(1));
     amounts
 }
 
-/// `None` when no container names the resource.
-fn of_containers(spec: &PodSpec, resize: Option<Resize>, name: &str) -> Option<Quantity> {
-    // The API server gives a container with only a limit that much as its request.
-    let asked = |container: &Container| {
-        container.resources.requests.get(name).or_else(|| container.resources.limits.get(name)).copied()
-    };
-    let lasting = |container: &Container| {
-        let Some(resize) = resize else { return asked(container) };
-        match resize.statuses().find(|status| status.name == container.name) {
-            Some(ContainerStatus { resources: Some(now), allocated, .. }) => {
-                resize.held(name, asked(container), now, allocated)
-            }
-            _ => asked(container),
-        }
-    };
-    let sum = |a: Option<Quantity>, b: Option<Quantity>| a.zip(b).map(|(a, b)| a + b).or(a).or(b);
-
-    let mut sidecars = None;
-    let mut peak = None;
-    for container in &spec.init_containers {
-        if container.is_sidecar() {
-            sidecars = sum(sidecars, lasting(container));
-        } else {
-            peak = peak.max(sum(sidecars, asked(container)));
-        }
-    }
-    spec.containers.iter().map(lasting).fold(sidecars, sum).max(peak)
+/// The API server gives a container with only a limit that much as its request.
+fn asked(container: &Container) -> impl Iterator<Item = (&str, Quantity)> {
+    let Resources { requests, limits } = &container.resources;
+    entries(requests).chain(entries(limits).filter(|(name, _)| !requests.contains(name)))
 }
 
-fn pod_level(spec: &PodSpec, resize: Option<Resize>, name: &str, containers: Option<Quantity>) -> Option<Quantity> {
-    let resources = spec.resources.as_ref()?;
-    let huge_pages = name.starts_with("hugepages-");
-    if !huge_pages && name != CPU && name != MEMORY {
-        return None;
-    }
-    let from_limit = || resources.limits.get(name).filter(|_| huge_pages || containers.is_none());
-    let asked = *resources.requests.get(name).or_else(from_limit)?;
-    match resize {
-        Some(resize @ Resize { status: PodStatus { resources: Some(now), allocated, .. }, .. }) => {
-            resize.held(name, Some(asked), now, allocated)
+fn of_containers<'a>(spec: &'a PodSpec, resize: Option<Resize<'a>>) -> Requests<'a> {
+    let statuses = resize.iter().flat_map(|it| it.status.containers.iter().chain(&it.status.init_containers));
+    let statuses: HashMap<_, _> = statuses.rev().map(|status| (&status.name, status)).collect();
+    let add_lasting =
+        |total: &mut Requests<'a>, container: &'a Container| match resize.zip(statuses.get(&container.name)) {
+            Some((resize, ContainerStatus { resources: Some(now), allocated, .. })) => {
+                add(total, resize.held(asked(container).collect(), now, allocated))
+            }
+            _ => add(total, asked(container)),
+        };
+
+    let mut lasting = Requests::new();
+    let mut peak = Requests::new();
+    for container in &spec.init_containers {
+        if container.is_sidecar() {
+            add_lasting(&mut lasting, container);
+        } else {
+            let sidecars = |name| lasting.get(name).copied().unwrap_or_default();
+            raise(&mut peak, asked(container).map(|(name, amount)| (name, amount + sidecars(name))));
         }
-        _ => Some(asked),
     }
+    spec.containers.iter().for_each(|container| add_lasting(&mut lasting, container));
+    raise(&mut lasting, peak);
+    lasting
+}
+
+/// These replace what the containers ask for.
+fn pod_level<'a>(spec: &'a PodSpec, resize: Option<Resize<'a>>, containers: &Requests) -> Requests<'a> {
+    let Some(resources) = &spec.resources else { return Requests::new() };
+    let is_huge_pages = |name: &str| name.starts_with("hugepages-");
+    let limits = entries(&resources.limits).filter(|(name, _)| is_huge_pages(name) || !containers.contains_key(name));
+    let mut asked: Requests = limits.chain(entries(&resources.requests)).collect();
+    asked.retain(|name, _| is_huge_pages(name) || [CPU, MEMORY].contains(name));
+    let Some(resize @ Resize { status: PodStatus { resources: Some(now), allocated, .. }, .. }) = resize else {
+        return asked;
+    };
+    let mut held = resize.held(asked.clone(), now, allocated);
+    held.retain(|name, _| asked.contains_key(name));
+    held
 }
 
 #[cfg(test)]

@@ -1,139 +1,77 @@
-//! Shapes, compiled: each selector is matched once against each kind of pod, never again while planning.
+//! Shapes, compiled: each selector is matched against the pods once, and never again while planning.
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::{NEW_NODE, NodeDomain, NodeShape, NodeTraits, PodMatcher, PodShape, PodTraits, ShapeId, Spread};
-use crate::fit::filters::node_affinity::NodeRules;
+use super::counters::{Counters, Matches, TooManyMatches};
+use super::free_volumes::FreeVolumes;
+use super::label_sets::LabelSets;
+use super::node_needs::NodeNeeds;
+use super::{NEW_NODE, NodeDomain, NodeShape, NodeTraits, PodMatcher, PodShape, PodTraits, ShapeId};
+use crate::cancel;
+use crate::fit::Amounts;
+use crate::fit::index::SelectorIndex;
 use crate::fit::topology::{Counter, CounterId, Domain, SpreadScope};
-use crate::model::k8s::well_known::HOSTNAME;
-use crate::model::k8s::{InclusionPolicy, NodeSelector, Operator, SpreadConstraint, Taint};
+use crate::model::k8s::Taint;
+use crate::model::k8s::well_known::{HOSTNAME, NAME_FIELD};
 use crate::model::{Labels, Text};
 
-/// The counters whose selectors match one namespace and set of labels.
-#[derive(Debug, Default)]
-pub struct Matches {
-    pub counted_by: Vec<CounterId>,
-    /// Each counts the pods whose anti-affinity is against such a pod.
-    pub repelled_by: Vec<CounterId>,
-}
-
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Rules {
     shapes: Vec<PodShape>,
     /// By label set.
     matches: Vec<Matches>,
-    pub(in crate::fit) counters: IndexSet<Counter, RandomState>,
+    pub(in crate::fit) counters: Vec<Counter>,
+    /// The counters that are another's broader one.
+    broader: HashSet<CounterId>,
+    selections: IndexSet<Vec<PodMatcher>, RandomState>,
     pub(in crate::fit) scopes: IndexSet<SpreadScope, RandomState>,
-    keys: IndexSet<Text, RandomState>,
+    scope_index: SelectorIndex,
+    pub(in crate::fit) keys: IndexSet<Text, RandomState>,
+    /// By topology key, and then by its value.
     domains: Vec<HashMap<Text, Domain>>,
-    /// The node affinity of each volume that a claim could still bind to.
-    pub(in crate::fit) free_volumes: Vec<Option<NodeSelector>>,
+    pub(in crate::fit) free_volumes: FreeVolumes,
+    /// How many different ones the shapes have.
+    pub(in crate::fit) node_needs: usize,
 }
 
-/// Each namespace and set of labels that some pod has.
-type LabelSets = IndexSet<(Text, Labels), RandomState>;
-
 impl Rules {
-    pub(super) fn compile(
+    /// `nodes` are the labels of all nodes that are or could be.
+    pub(super) fn compile<'l>(
         shapes: impl Iterator<Item = PodTraits>,
         namespaces: &HashMap<Text, Labels>,
-        free_volumes: Vec<Option<NodeSelector>>,
-    ) -> Self {
-        let mut rules = Self { free_volumes, ..Self::default() };
-        let mut label_sets = LabelSets::default();
-        for traits in shapes {
-            let label_set = label_sets.insert_full((traits.namespace.clone(), traits.labels.clone())).0;
-            let shape = rules.shape_of(traits, label_set, namespaces);
-            rules.shapes.push(shape);
+        nodes: impl Iterator<Item = &'l Labels>,
+        free_volumes: FreeVolumes,
+    ) -> Result<Self, TooManyMatches> {
+        let mut counters = Counters::default();
+        let mut label_sets = LabelSets::new(namespaces);
+        let mut shapes: Vec<_> = shapes.map(|traits| counters.shape_of(traits, &mut label_sets)).collect();
+        let is_on_a_node = keys_on_nodes(&counters.keys, nodes);
+        let (finished, matches) = counters.match_all(&label_sets, &is_on_a_node)?;
+        for owners in shapes.iter_mut().map(|shape| &mut shape.anti_affinity_owners) {
+            let broader: Vec<_> = owners.iter().filter_map(|counter| finished[*counter as usize].broader).collect();
+            owners.extend(broader);
         }
-        rules.domains.resize_with(rules.keys.len(), HashMap::default);
-        rules.match_label_sets(&label_sets, namespaces);
-        rules
-    }
-
-    fn shape_of(&mut self, traits: PodTraits, label_set: usize, namespaces: &HashMap<Text, Labels>) -> PodShape {
-        let companions: Vec<_> = traits.affinity.iter().map(|(matcher, _)| matcher.as_incoming()).collect();
-        let is_self = |it: &PodMatcher| it.matches(&traits.namespace, &namespaces[&traits.namespace], &traits.labels);
-        let anti = &traits.anti_affinity;
-        PodShape {
-            label_set,
-            attracts_itself: companions.iter().all(is_self),
-            affinity: traits.affinity.iter().map(|(_, key)| self.count(companions.clone(), key, None, false)).collect(),
-            avoids: anti
-                .iter()
-                .map(|(matcher, key)| self.count(vec![matcher.as_incoming()], key, None, false))
-                .collect(),
-            anti_affinity_owners: anti
-                .iter()
-                .map(|(matcher, key)| self.count(vec![matcher.clone()], key, None, true))
-                .collect(),
-            spread: traits.spread.iter().map(|constraint| self.spread_of(&traits, constraint)).collect(),
-            preferred: (traits.preferences.iter().flat_map(|preferences| &preferences.pods))
-                .map(|it| (self.count(vec![it.matcher.as_incoming()], &it.topology_key, None, false), it.weight))
-                .collect(),
-            traits,
-        }
-    }
-
-    fn spread_of(&mut self, traits: &PodTraits, constraint: &SpreadConstraint) -> Spread {
-        let honours_affinity = constraint.node_affinity_policy != InclusionPolicy::Ignore;
-        let scope = SpreadScope {
-            key: self.keys.insert_full(constraint.topology_key.clone()).0,
-            needed_keys: traits.spread.iter().map(|other| other.topology_key.clone()).collect(),
-            node_rules: if honours_affinity { traits.node_rules.clone() } else { NodeRules::default() },
-            tolerations: (constraint.node_taints_policy == InclusionPolicy::Honor).then(|| traits.tolerations.clone()),
-        };
-        let scope = self.scopes.insert_full(scope).0;
-        // Unlike in affinity, an empty selector counts no pods.
-        let selector = constraint.selector.clone().filter(|selector| !selector.is_empty());
-        let matcher = PodMatcher { selector, namespaces: vec![traits.namespace.clone()], namespace_selector: None };
-        Spread {
-            counter: self.count(vec![matcher], &constraint.topology_key, Some(scope), false),
-            max_skew: constraint.max_skew.max(1).unsigned_abs(),
-            min_domains: constraint.min_domains.unwrap_or(1).max(1).unsigned_abs(),
-            counts_itself: constraint.selector.as_ref().is_some_and(|selector| selector.matches(&traits.labels)),
-        }
-    }
-
-    fn count(&mut self, matchers: Vec<PodMatcher>, key: &Text, scope: Option<usize>, of_holders: bool) -> CounterId {
-        let key = self.keys.insert_full(key.clone()).0;
-        self.counters.insert_full(Counter { matchers, key, scope, of_holders }).0 as CounterId
-    }
-
-    fn match_label_sets(&mut self, label_sets: &LabelSets, namespaces: &HashMap<Text, Labels>) {
-        let mut with_label = HashMap::<(&Text, &Text), Vec<usize>>::default();
-        for (label_set, (_, labels)) in label_sets.iter().enumerate() {
-            labels.iter().for_each(|label| with_label.entry(label).or_default().push(label_set));
-        }
-        self.matches.resize_with(label_sets.len(), Matches::default);
-        for (id, counter) in (0..).zip(&self.counters) {
-            let Some(selector) = &counter.matchers[0].selector else { continue };
-            let pairs = selector.labels.iter().map(|(key, value)| (key, std::slice::from_ref(value)));
-            let sets = selector.expressions.iter().filter(|it| it.operator == Operator::In);
-            let narrowest = pairs
-                .chain(sets.map(|it| (&it.key, &it.values[..])))
-                .map(|(key, values)| {
-                    values.iter().filter_map(|value| with_label.get(&(key, value))).collect::<Vec<_>>()
-                })
-                .min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
-            let candidates: Vec<usize> = match narrowest {
-                Some(lists) => lists.into_iter().flatten().copied().collect(),
-                None => (0..label_sets.len()).collect(),
-            };
-            for index in candidates {
-                let (namespace, labels) = &label_sets[index];
-                let found = &mut self.matches[index];
-                let list = if counter.of_holders { &mut found.repelled_by } else { &mut found.counted_by };
-                let matches = |it: &PodMatcher| it.matches(namespace, &namespaces[namespace], labels);
-                if list.last() != Some(&id) && counter.matchers.iter().all(matches) {
-                    list.push(id);
-                }
-            }
-        }
+        let Counters { selections, scopes, keys, .. } = counters;
+        let possible = scopes.iter().enumerate().filter(|(_, scope)| is_on_a_node[scope.key]);
+        let needs =
+            possible.flat_map(|(id, it)| it.node_rules.needed_labels().into_iter().map(move |labels| (id, labels)));
+        Ok(Self {
+            node_needs: number_node_needs(&mut shapes),
+            shapes,
+            matches,
+            broader: finished.iter().filter_map(|counter| counter.broader).collect(),
+            counters: finished,
+            selections,
+            scope_index: SelectorIndex::new(needs),
+            scopes,
+            domains: vec![HashMap::default(); keys.len()],
+            keys,
+            free_volumes,
+        })
     }
 
     #[inline]
@@ -146,13 +84,29 @@ impl Rules {
         &self.matches[shape.label_set]
     }
 
-    /// The counters that the filters read for a pod of this shape.
-    pub fn counters_read_by<'r>(&'r self, shape: &'r PodShape) -> impl Iterator<Item = CounterId> + 'r {
-        let own = shape.affinity.iter().chain(&shape.avoids).chain(shape.spread.iter().map(|spread| &spread.counter));
-        own.chain(&self.matches_of(shape).repelled_by).copied()
+    /// Whether the counter of an affinity, an anti-affinity or a spread selects such a pod.
+    pub fn counts(&self, counter: CounterId, shape: &PodShape) -> bool {
+        let raises = |counter| self.matches_of(shape).counted_by.binary_search(&counter).is_ok();
+        self.counter(counter).broader.map_or(raises(counter), |broader| raises(broader) && !raises(counter))
     }
 
-    /// The counters that such a pod raises where it is placed.
+    /// Whether it stands for several terms, each with exclusions of its own.
+    pub fn is_broader(&self, counter: CounterId) -> bool {
+        self.broader.contains(&counter)
+    }
+
+    /// The counter whose tally each pod raises that this one counts.
+    pub fn broadest(&self, counter: CounterId) -> CounterId {
+        self.counter(counter).broader.unwrap_or(counter)
+    }
+
+    /// A pod can change what the filters say of this shape only by raising one of these tallies.
+    pub fn counters_read_by<'r>(&'r self, shape: &'r PodShape) -> impl Iterator<Item = CounterId> + 'r {
+        let own = shape.affinity.iter().chain(&shape.avoids).chain(shape.spread.iter().map(|spread| &spread.counter));
+        own.chain(&self.matches_of(shape).repelled_by).map(|counter| self.broadest(*counter))
+    }
+
+    /// The tallies that such a pod raises where it is placed.
     pub fn counters_raised_by<'r>(&'r self, shape: &'r PodShape) -> impl Iterator<Item = CounterId> + 'r {
         self.matches_of(shape).counted_by.iter().chain(&shape.anti_affinity_owners).copied()
     }
@@ -160,6 +114,11 @@ impl Rules {
     #[inline]
     pub fn counter(&self, counter: CounterId) -> &Counter {
         &self.counters[counter as usize]
+    }
+
+    /// A pod is counted if all of them match.
+    pub fn matchers_of(&self, counter: CounterId) -> &[PodMatcher] {
+        &self.selections[self.counter(counter).selection]
     }
 
     pub fn key_of(&self, counter: CounterId) -> &Text {
@@ -172,20 +131,47 @@ impl Rules {
     }
 
     pub fn node_shape(&mut self, traits: NodeTraits, daemons: Vec<ShapeId>) -> Rc<NodeShape> {
-        let domains = self.keys.iter().zip(&mut self.domains).map(|(key, known)| match traits.labels.get(key) {
-            None => NodeDomain::None,
-            Some(value) if value == NEW_NODE => NodeDomain::Own,
-            Some(value) => {
-                let next = Domain::shared(known.len());
-                NodeDomain::Shared(*known.entry(value.clone()).or_insert(next))
-            }
+        cancel::check();
+        let domains = traits.labels.iter().filter_map(|(key, value)| {
+            let key = self.keys.get_index_of(key)?;
+            let known = &mut self.domains[key];
+            let next = Domain::shared(known.len());
+            let shared = || NodeDomain::Shared(*known.entry(value.clone()).or_insert(next));
+            Some((key as u32, (value != NEW_NODE).then(shared).unwrap_or(NodeDomain::Own)))
         });
         let domains = domains.collect();
-        let scopes = (0..).zip(&self.scopes).filter(|(_, scope)| scope.includes(&traits)).map(|(id, _)| id).collect();
+        let name = Text::new(NAME_FIELD);
+        let scopes = self.scope_index.might_match(traits.labels.iter().chain([(&name, &traits.name)]));
+        let scopes = scopes.into_iter().filter(|id| self.scopes[*id].includes(&traits)).map(|id| id as u32).collect();
+
         let mut room = traits.allocatable.clone();
-        let lasting = daemons.iter().map(|daemon| &self.shape(*daemon).traits).filter(|daemon| !daemon.expendable);
-        lasting.for_each(|daemon| room.subtract(&daemon.requests));
-        Rc::new(NodeShape { traits, daemons, room, domains, scopes })
+        let mut plain_daemon_requests = Amounts::default();
+        let mut tracked_daemons = Vec::new();
+        for &id in &daemons {
+            let daemon = self.shape(id);
+            if !daemon.traits.expendable {
+                room.subtract(&daemon.traits.requests);
+            }
+            if daemon.traits.expendable
+                || daemon.traits.has_ports_or_volumes()
+                || self.counters_raised_by(daemon).next().is_some()
+            {
+                tracked_daemons.push(id);
+            } else {
+                plain_daemon_requests.add(&daemon.traits.requests);
+            }
+        }
+        let volume_sites = self.free_volumes.sites_reached_from(&traits.labels);
+        Rc::new(NodeShape {
+            traits,
+            daemons,
+            room,
+            plain_daemon_requests,
+            tracked_daemons,
+            domains,
+            scopes,
+            volume_sites,
+        })
     }
 
     /// The node's shape once it has the taint, if that takes it out of some spread's scope.
@@ -198,4 +184,25 @@ impl Rules {
             Rc::new(tainted)
         })
     }
+}
+
+/// By key: whether some node has it. No pod is ever counted by the others.
+fn keys_on_nodes<'l>(keys: &IndexSet<Text, RandomState>, mut nodes: impl Iterator<Item = &'l Labels>) -> Vec<bool> {
+    let mut is_on_a_node = vec![false; keys.len()];
+    let mut unseen = keys.len();
+    while let Some(labels) = nodes.next().filter(|_| unseen > 0) {
+        for key in labels.iter().filter_map(|(key, _)| keys.get_index_of(key)) {
+            unseen -= usize::from(!std::mem::replace(&mut is_on_a_node[key], true));
+        }
+    }
+    is_on_a_node
+}
+
+/// Returns how many different ones there are.
+fn number_node_needs(shapes: &mut [PodShape]) -> usize {
+    let mut all = IndexSet::<_, RandomState>::default();
+    let numbers: Vec<_> = shapes.iter().map(|shape| all.insert_full(NodeNeeds::of(&shape.traits)).0).collect();
+    let count = all.len();
+    shapes.iter_mut().zip(numbers).for_each(|(shape, number)| shape.node_needs = number);
+    count
 }

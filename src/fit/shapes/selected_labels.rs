@@ -1,6 +1,6 @@
 //! The pod labels that some selector can tell from their absence. Pods that differ only in others are one shape.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::k8s::{LabelSelector, Operator};
 use crate::model::{Labels, Text};
@@ -10,6 +10,8 @@ pub struct SelectedLabels<'a> {
     /// Those of which any value can matter.
     keys: HashSet<&'a Text>,
     pairs: HashSet<(&'a Text, &'a Text)>,
+    /// The answers of [`Self::among`].
+    known: HashMap<Labels, Labels>,
 }
 
 impl<'a> SelectedLabels<'a> {
@@ -33,8 +35,14 @@ impl<'a> SelectedLabels<'a> {
         }
     }
 
-    pub fn among(&self, labels: &Labels) -> Labels {
+    /// Call it only once all selectors are added.
+    pub fn among(&mut self, labels: &Labels) -> Labels {
+        if let Some(known) = self.known.get(labels) {
+            return known.clone();
+        }
         let selected = labels.iter().filter(|label| self.pairs.contains(label) || self.keys.contains(label.0));
-        selected.map(|(key, value)| (key.clone(), value.clone())).collect()
+        let selected: Labels = selected.map(|(key, value)| (key.clone(), value.clone())).collect();
+        self.known.insert(labels.clone(), selected.clone());
+        selected
     }
 }

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::free_volumes::FreeVolumes;
 use super::volume_needs::{
-    Attachment, DelayedClaim, InlineDisk, Provisioning, Unavailable, VolumeId, VolumeNeeds, VolumePlace, ZONE_LABELS,
+    Attachment, DelayedClaim, InlineDisk, Provisioning, Unavailable, VolumeNeeds, VolumePlace, ZONE_LABELS,
 };
+use super::volume_pools::{VolumePools, size};
+use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::{BIND_COMPLETED, DEFAULT_STORAGE_CLASS, SELECTED_NODE};
 use crate::model::k8s::{
     BindingMode, DiskSource, Metadata, NodeSelector, NodeSelectorTerm, Operator, PersistentVolume,
     PersistentVolumeClaim, PodSpec, Requirement, StorageClass, Volume,
 };
-use crate::model::{Quantity, ResourceList, Text};
 
 const EBS: &str = "ebs.csi.aws.com";
 const GCE: &str = "pd.csi.storage.gke.io";
@@ -24,8 +26,7 @@ pub struct Storage<'a> {
     volumes: HashMap<&'a str, &'a PersistentVolume>,
     classes: HashMap<&'a str, &'a StorageClass>,
     default_class: Option<&'a StorageClass>,
-    /// Volumes that are not bound yet, smallest first.
-    free: Vec<&'a PersistentVolume>,
+    pools: VolumePools<'a>,
     claim_users: HashMap<(&'a str, &'a str), usize>,
     attachment_users: HashMap<Attachment, usize>,
 }
@@ -42,9 +43,6 @@ struct ClaimLookup<'v> {
 
 impl<'a> Storage<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut free: Vec<_> = snapshot.volumes.each().filter(|it| it.metadata.deleted.is_none()).collect();
-        free.retain(|volume| volume.status.phase != "Bound");
-        free.sort_by_key(|volume| (size(&volume.spec.capacity), &volume.metadata.name));
         let classes = snapshot.storage_classes.each();
         let mut storage = Self {
             claims: snapshot
@@ -57,7 +55,7 @@ impl<'a> Storage<'a> {
             default_class: classes
                 .filter(|class| class.metadata.annotations.is(DEFAULT_STORAGE_CLASS, "true"))
                 .max_by_key(|class| (class.metadata.created, std::cmp::Reverse(&class.metadata.name))),
-            free,
+            pools: VolumePools::new(snapshot),
             claim_users: HashMap::default(),
             attachment_users: HashMap::default(),
         };
@@ -78,11 +76,11 @@ impl<'a> Storage<'a> {
         storage
     }
 
-    pub fn into_free_volumes(self) -> Vec<Option<NodeSelector>> {
-        self.free.iter().map(|volume| volume.spec.node_affinity.required.clone()).collect()
+    pub fn into_free_volumes(self) -> FreeVolumes {
+        self.pools.finish()
     }
 
-    pub fn needs(&self, pod: &Metadata, spec: &PodSpec) -> Option<Box<VolumeNeeds>> {
+    pub fn needs(&mut self, pod: &Metadata, spec: &PodSpec) -> Option<Box<VolumeNeeds>> {
         if spec.volumes.is_empty() {
             return None;
         }
@@ -103,13 +101,17 @@ impl<'a> Storage<'a> {
                 needs.unavailable.get_or_insert(Unavailable { claim: name, problem: problem.into(), remedy });
             }
         }
+        needs.disks.sort();
         needs.own.sort();
         needs.shared.sort();
         needs.shared.dedup();
         (needs != VolumeNeeds::default()).then(|| Box::new(needs))
     }
 
-    fn claim_of<'v>(&'v self, pod: &Metadata, volume: &'v Volume) -> Option<ClaimLookup<'v>> {
+    fn claim_of<'v>(&self, pod: &Metadata, volume: &'v Volume) -> Option<ClaimLookup<'v>>
+    where
+        'a: 'v,
+    {
         let find = |name: &str| self.claims.get(&(pod.namespace(), name)).copied();
         if let Some(source) = &volume.claim {
             let missing =
@@ -128,7 +130,7 @@ impl<'a> Storage<'a> {
     }
 
     fn add_claim(
-        &self,
+        &mut self,
         namespace: &str,
         claim: &PersistentVolumeClaim,
         is_ephemeral: bool,
@@ -176,7 +178,7 @@ impl<'a> Storage<'a> {
     }
 
     fn add_unbound(
-        &self,
+        &mut self,
         namespace: &str,
         claim: &PersistentVolumeClaim,
         shared_as: Option<Text>,
@@ -197,9 +199,9 @@ impl<'a> Storage<'a> {
         let selected_node = claim.metadata.annotations.get(SELECTED_NODE);
         needs.places.extend(selected_node.map(VolumePlace::node));
         let candidates =
-            if selected_node.is_some() { Vec::new() } else { self.candidates(namespace, claim, class_name) };
+            if selected_node.is_some() { None } else { self.pools.candidates(namespace, claim, class_name) };
         let provisioning = provisioning(class);
-        if candidates.is_empty() {
+        if candidates.is_none() {
             match &provisioning {
                 Provisioning::Never => {
                     let problem =
@@ -216,37 +218,6 @@ impl<'a> Storage<'a> {
         }
         needs.delayed.push(DelayedClaim { shared_as, candidates, provisioning });
         Ok(())
-    }
-
-    /// The free volumes that suit a claim. One that is reserved for it shuts out the others.
-    fn candidates(&self, namespace: &str, claim: &PersistentVolumeClaim, class: &Text) -> Vec<VolumeId> {
-        let is_block = |mode: &Text| mode == "Block";
-        let mut found = Vec::new();
-        for (id, volume) in self.free.iter().enumerate() {
-            let spec = &volume.spec;
-            let is_like = volume.class_name() == class
-                && size(&spec.capacity) >= size(&claim.spec.resources.requests)
-                && is_block(&spec.volume_mode) == is_block(&claim.spec.volume_mode)
-                && spec.attributes_class == claim.spec.attributes_class;
-            match &spec.claim_ref {
-                _ if !is_like => {}
-                Some(holder) => {
-                    let same_uid = holder.uid.is_empty() || holder.uid == claim.metadata.uid;
-                    if holder.name == claim.metadata.name && holder.namespace == namespace && same_uid {
-                        return vec![id];
-                    }
-                }
-                None => {
-                    if matches!(volume.status.phase.as_str(), "Available" | "")
-                        && claim.spec.selector.as_ref().is_none_or(|it| it.matches(&volume.metadata.labels))
-                        && claim.spec.access_modes.iter().all(|mode| spec.access_modes.contains(mode))
-                    {
-                        found.push(id);
-                    }
-                }
-            }
-        }
-        found
     }
 
     fn class_of(&self, claim: &PersistentVolumeClaim) -> Option<&'a StorageClass> {
@@ -276,10 +247,6 @@ impl<'a> Storage<'a> {
             None => {}
         }
     }
-}
-
-fn size(resources: &ResourceList) -> Quantity {
-    resources.get("storage").copied().unwrap_or_default()
 }
 
 fn provisioning(class: &StorageClass) -> Provisioning {

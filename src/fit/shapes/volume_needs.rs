@@ -2,11 +2,13 @@
 
 use crate::fit::filters::node_affinity;
 use crate::model::Text;
-use crate::model::k8s::well_known::{BETA_REGION, BETA_ZONE, REGION, ZONE};
+use crate::model::k8s::well_known::{BETA_REGION, BETA_ZONE, NAME_FIELD, REGION, ZONE};
 use crate::model::k8s::{NodeSelector, Operator, Requirement};
 
-/// An index into the volumes that are not bound yet.
+/// An index into the volumes that are not bound yet, which are smallest first.
 pub type VolumeId = usize;
+/// Those with the same node affinity share a site.
+pub type SiteId = usize;
 
 pub const ZONE_LABELS: [&str; 4] = [ZONE, REGION, BETA_ZONE, BETA_REGION];
 
@@ -17,6 +19,7 @@ pub struct VolumeNeeds {
     /// The driver of each attachment that only this pod uses.
     pub own: Vec<Text>,
     pub shared: Vec<Attachment>,
+    /// In order.
     pub disks: Vec<InlineDisk>,
     /// `ReadWriteOncePod` claims that another pod wants too.
     pub exclusive: Vec<Text>,
@@ -28,6 +31,10 @@ impl VolumeNeeds {
     /// Whether a pod on another node can take a volume away from it.
     pub fn is_contested(&self) -> bool {
         !self.exclusive.is_empty() || !self.delayed.is_empty()
+    }
+
+    pub fn attaches_with(&self, driver: &Text) -> bool {
+        self.own.contains(driver) || self.shared.iter().any(|attachment| attachment.driver == *driver)
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = &Text> {
@@ -61,7 +68,7 @@ pub enum VolumePlace {
 
 impl VolumePlace {
     pub(super) fn node(name: &Text) -> Self {
-        Self::Node(Requirement::new(&"metadata.name".into(), Operator::In, std::slice::from_ref(name)))
+        Self::Node(Requirement::new(&NAME_FIELD.into(), Operator::In, std::slice::from_ref(name)))
     }
 }
 
@@ -73,19 +80,33 @@ pub struct Attachment {
 }
 
 /// A disk named in the pod itself.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct InlineDisk {
     pub id: Text,
     pub shareable: bool,
+}
+
+impl InlineDisk {
+    /// `others` are in order, so of those with one ID any that cannot be shared is first.
+    pub fn clashes_with_any(&self, others: &[Self]) -> bool {
+        let first = others.get(others.partition_point(|other| other.id < self.id));
+        first.is_some_and(|other| other.id == self.id && !(other.shareable && self.shareable))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct DelayedClaim {
     /// Set when another pod uses the claim too: whichever is placed first decides for both.
     pub shared_as: Option<Text>,
-    /// Existing volumes that it could bind to, smallest first.
-    pub candidates: Vec<VolumeId>,
+    pub candidates: Option<Candidates>,
     pub provisioning: Provisioning,
+}
+
+/// The existing volumes that a claim could bind to: those of a pool that are large enough.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Candidates {
+    pub pool: usize,
+    pub smallest: VolumeId,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Census, CounterId, Domain, Tally};
+use super::{CounterId, Domain, Tally};
 use crate::fit::shapes::{NodeDomain, NodeShape, Rules, ShapeId, Spread};
 
 /// Where one node of a cluster is.
@@ -15,11 +15,10 @@ pub struct Location {
 impl Location {
     #[inline]
     fn domain(&self, key: usize) -> Option<Domain> {
-        match self.shape.domains[key] {
-            NodeDomain::None => None,
-            NodeDomain::Own => Some(self.own_domain),
-            NodeDomain::Shared(domain) => Some(domain),
-        }
+        self.shape.domain(key).map(|domain| match domain {
+            NodeDomain::Own => self.own_domain,
+            NodeDomain::Shared(domain) => domain,
+        })
     }
 }
 
@@ -28,15 +27,15 @@ pub struct Topology {
     rules: Rc<Rules>,
     /// By counter.
     tallies: Vec<Tally>,
-    /// By spread scope.
-    censuses: Vec<Census>,
+    /// By spread scope: its nodes.
+    censuses: Vec<Tally>,
 }
 
 impl Topology {
     pub fn new(rules: Rc<Rules>) -> Self {
         let tallies =
             rules.counters.iter().map(|it| if it.is_of_spread() { Tally::with_smallest() } else { Tally::default() });
-        Self { tallies: tallies.collect(), censuses: vec![Census::default(); rules.scopes.len()], rules }
+        Self { tallies: tallies.collect(), censuses: vec![Tally::default(); rules.scopes.len()], rules }
     }
 
     #[inline]
@@ -45,14 +44,14 @@ impl Topology {
     }
 
     pub fn add_node(&mut self, node: &Location) {
-        self.update_censuses(node, Census::add);
+        self.update_censuses(node, Tally::add);
     }
 
     pub fn remove_node(&mut self, node: &Location) {
-        self.update_censuses(node, Census::remove);
+        self.update_censuses(node, Tally::remove);
     }
 
-    fn update_censuses(&mut self, node: &Location, update: fn(&mut Census, Domain)) {
+    fn update_censuses(&mut self, node: &Location, update: fn(&mut Tally, Domain)) {
         for scope in node.shape.scopes.iter().map(|scope| *scope as usize) {
             if let Some(domain) = node.domain(self.rules.scopes[scope].key) {
                 update(&mut self.censuses[scope], domain);
@@ -88,23 +87,48 @@ impl Topology {
     /// The pods that the counter counts in the node's domain.
     #[inline]
     pub fn count_at(&self, node: &Location, counter: CounterId) -> u32 {
-        self.domain_of(node, counter).map_or(0, |domain| self.tally(counter).get(domain))
+        self.domain_of(node, counter).map_or(0, |domain| self.count_in(domain, counter))
     }
 
+    #[inline]
+    pub fn count_in(&self, domain: Domain, counter: CounterId) -> u32 {
+        self.count_by(counter, |counter| self.tally(counter).get(domain))
+    }
+
+    /// The pods that the counter counts, given those in each tally.
+    #[inline]
+    pub fn count_by(&self, counter: CounterId, tallied: impl Fn(CounterId) -> u32) -> u32 {
+        match self.rules.counter(counter).broader {
+            None => tallied(counter),
+            Some(broader) => tallied(broader) - tallied(counter),
+        }
+    }
+
+    /// How many domains have a pod that the counter counts.
+    pub fn occupied_domains(&self, counter: CounterId) -> usize {
+        let own = self.tally(counter);
+        let Some(broader) = self.rules.counter(counter).broader.map(|it| self.tally(it)) else {
+            return own.occupied_domains();
+        };
+        broader.occupied_domains()
+            - own.entries().filter(|(domain, excluded)| broader.get(*domain) == *excluded).count()
+    }
+
+    /// These are the counter's counts only if it has no broader one, as a spread's never has.
     #[inline]
     pub fn tally(&self, counter: CounterId) -> &Tally {
         &self.tallies[counter as usize]
     }
 
-    /// For the counter of a spread constraint.
-    pub fn census(&self, counter: CounterId) -> &Census {
+    /// The nodes that count for a spread constraint.
+    pub fn census(&self, counter: CounterId) -> &Tally {
         &self.censuses[self.rules.counter(counter).scope.unwrap_or_default()]
     }
 
     /// The count that the constraint's skew is measured from.
     pub fn least(&self, spread: &Spread) -> u32 {
         let tally = self.tally(spread.counter);
-        let domains = self.census(spread.counter).domain_count();
+        let domains = self.census(spread.counter).occupied_domains();
         if domains < spread.min_domains as usize || tally.occupied_domains() < domains { 0 } else { tally.smallest() }
     }
 }

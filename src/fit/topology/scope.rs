@@ -3,18 +3,18 @@
 use crate::fit::filters::node_affinity::NodeRules;
 use crate::fit::filters::{FirstMiss, taints};
 use crate::fit::shapes::NodeTraits;
-use crate::model::Text;
 use crate::model::k8s::{Taint, Toleration};
+use crate::model::{List, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SpreadScope {
     /// An index into the topology keys.
     pub key: usize,
     /// The keys of all the pod's hard constraints.
-    pub needed_keys: Vec<Text>,
+    pub needed_keys: List<Text>,
     pub node_rules: NodeRules,
     /// `None` when taints are ignored.
-    pub tolerations: Option<Vec<Toleration>>,
+    pub tolerations: Option<List<Toleration>>,
 }
 
 impl SpreadScope {

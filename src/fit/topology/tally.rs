@@ -17,9 +17,13 @@ impl Domain {
     pub fn of_node(node: usize) -> Self {
         Self(2 * node as u32 + 1)
     }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
 }
 
-/// Pods in each domain, with the smallest count at hand.
+/// Pods or nodes in each domain, with the smallest count at hand.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     /// Holds no zeros.
@@ -43,8 +47,9 @@ impl Tally {
         self.counts.len()
     }
 
-    pub fn counts(&self) -> impl Iterator<Item = u32> {
-        self.counts.values().copied()
+    /// The occupied domains with their counts, in no order.
+    pub fn entries(&self) -> impl Iterator<Item = (Domain, u32)> {
+        self.counts.iter().map(|(domain, count)| (*domain, *count))
     }
 
     /// Among the occupied domains.
@@ -84,36 +89,5 @@ impl Tally {
         }
         let start = if to > 0 { self.smallest.min(to) } else { self.smallest };
         self.smallest = (start..self.domains_at.len()).find(|count| self.domains_at[*count] > 0).unwrap_or(0);
-    }
-}
-
-/// The nodes that feed a spread constraint, by domain.
-#[derive(Clone, Debug, Default)]
-pub struct Census {
-    nodes_in: Vec<u32>,
-    domains: usize,
-}
-
-impl Census {
-    pub fn domain_count(&self) -> usize {
-        self.domains
-    }
-
-    pub fn domains(&self) -> impl Iterator<Item = Domain> {
-        (0..).zip(&self.nodes_in).filter(|(_, nodes)| **nodes > 0).map(|(number, _)| Domain(number))
-    }
-
-    pub fn add(&mut self, domain: Domain) {
-        let index = domain.0 as usize;
-        if index >= self.nodes_in.len() {
-            self.nodes_in.resize(index + 1, 0);
-        }
-        self.domains += usize::from(self.nodes_in[index] == 0);
-        self.nodes_in[index] += 1;
-    }
-
-    pub fn remove(&mut self, domain: Domain) {
-        self.nodes_in[domain.0 as usize] -= 1;
-        self.domains -= usize::from(self.nodes_in[domain.0 as usize] == 0);
     }
 }

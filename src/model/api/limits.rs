@@ -12,5 +12,15 @@ pub const ARRAY_LENGTH: usize = 500_000;
 pub const PENDING_SHAPES: usize = 50_000;
 /// Nodes that exist only in the plan: new and upcoming ones, and `fullNodes`.
 pub const PLANNED_NODES: usize = 20_000;
+/// Pairs of a pod and an affinity term or spread constraint that counts it. Equal rules count once.
+pub const RULE_MATCHES: usize = 25_000_000;
 /// Pods in `explain`.
 pub const EXPLAINED_PODS: usize = 20;
+/// Bytes of names in a plan: for each pod, with `replicas` expanded, its own and twice the longest of a node or group.
+pub const NAME_BYTES: usize = 128 << 20;
+
+/// The bytes that the objects of a JSON text may take once they are read. Real ones take at most twice the text.
+#[inline]
+pub fn memory(text_length: usize) -> usize {
+    text_length.saturating_mul(2).max(256 << 20)
+}

@@ -102,14 +102,11 @@ impl Snapshot {
     /// Checks the limits, and that names are unique.
     pub fn validate(&self) -> Result<(), InvalidSnapshot> {
         let groups = self.node_groups.len();
-        let pods = self.pods.each().map(|pod| pod.copies()).sum::<usize>();
         if groups > limits::GROUPS {
             let message = format!("{groups} node groups; the limit is {}", limits::GROUPS);
             return Err(InvalidSnapshot::new("/nodeGroups", message));
         }
-        if pods > limits::PODS {
-            return Err(InvalidSnapshot::new("/pods", format!("{pods} pods; the limit is {}", limits::PODS)));
-        }
+        let has_copies = self.check_pod_limits()?;
         let mut names = HashSet::new();
         for (index, group) in self.node_groups.iter().enumerate() {
             let problem = match group.name.as_str() {
@@ -120,7 +117,9 @@ impl Snapshot {
             return Err(InvalidSnapshot::new(format!("/nodeGroups/{index}/name"), problem));
         }
         unique("pods", &self.pods)?;
-        self.unique_copies()?;
+        if has_copies {
+            self.unique_copies()?;
+        }
         unique("nodes", &self.nodes)?;
         unique("daemonSets", &self.daemon_sets)?;
         unique("namespaces", &self.namespaces)?;
@@ -131,12 +130,36 @@ impl Snapshot {
         unique("podDisruptionBudgets", &self.budgets)
     }
 
+    /// Returns whether any pod has `replicas`.
+    fn check_pod_limits(&self) -> Result<bool, InvalidSnapshot> {
+        let places = self.node_groups.iter().map(|group| &group.name).chain(self.nodes.each().map(|node| node.name()));
+        let longest_place = places.map(|name| name.len()).max().unwrap_or(0);
+        let mut pods = 0_usize;
+        let mut name_bytes = 0_usize;
+        let mut has_copies = false;
+        for pod in self.pods.each() {
+            let each = pod.metadata.namespace().len() + pod.metadata.name.len() + 2 * longest_place;
+            pods = pods.saturating_add(pod.copies());
+            name_bytes = name_bytes.saturating_add(each.saturating_mul(pod.copies()));
+            has_copies |= pod.replicas.is_some();
+        }
+        if pods > limits::PODS {
+            return Err(InvalidSnapshot::new("/pods", format!("{pods} pods; the limit is {}", limits::PODS)));
+        }
+        if name_bytes > limits::NAME_BYTES {
+            let message = format!(
+                "the names of {pods} pods, each with its node and group, would take {} MiB; the limit is {} MiB",
+                name_bytes >> 20,
+                limits::NAME_BYTES >> 20
+            );
+            return Err(InvalidSnapshot::new("/pods", message));
+        }
+        Ok(has_copies)
+    }
+
     fn unique_copies(&self) -> Result<(), InvalidSnapshot> {
         let copies: HashSet<_> =
             self.pods.each().filter(|pod| pod.replicas.is_some()).flat_map(|pod| pod.keys()).collect();
-        if copies.is_empty() {
-            return Ok(());
-        }
         match self.pods.each().position(|pod| pod.replicas.is_none() && copies.contains(&pod.key())) {
             Some(index) => Err(InvalidSnapshot::new(
                 format!("/pods{}/metadata/name", self.pods.pointer(index)),

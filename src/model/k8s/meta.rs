@@ -1,7 +1,7 @@
 //! What all Kubernetes objects share.
 
 use super::Annotations;
-use crate::model::{Labels, Text, Time};
+use crate::model::{Labels, List, Text, Time};
 
 kubernetes! {
     struct Metadata misplaced ["nodeSelector", "spec"] {
@@ -13,7 +13,8 @@ kubernetes! {
         version "resourceVersion": Text,
         labels "labels": Labels,
         annotations "annotations": Annotations,
-        owners "ownerReferences": Vec<Owner>,
+        #[schema(value_type = Vec<Owner>)]
+        owners "ownerReferences": List<Owner>,
         /// When absent, the object is old.
         created "creationTimestamp": Option<Time>,
         deleted "deletionTimestamp": Option<Time>,

@@ -11,7 +11,7 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Ref, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
-use crate::model::read::{Key, Read, Reader, Seed, Skipped};
+use crate::model::read::{Items, Key, Read, Reader, Seed, Skipped};
 
 /// A top-level Kubernetes object.
 pub trait Object: Read + Clone + PartialEq + Serialize {
@@ -145,7 +145,7 @@ impl<'de, T: Object> Visitor<'de> for Seed<'_, Objects<T>> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Objects<T>, A::Error> {
-        Ok(Seed::<Vec<Checked<T>>>::new(self.0).visit_seq(items)?.into_iter().map(|item| item.0).collect())
+        Ok(Seed::<Items<Checked<T>>>::new(self.0).visit_seq(items)?.into_iter().map(|item| item.0).collect())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Objects<T>, A::Error> {

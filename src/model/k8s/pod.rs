@@ -1,14 +1,12 @@
-//! Pods. They fill most of the memory, so a list that is mostly empty is a `ThinVec`, a third the size of a `Vec`.
+//! Pods.
 
 use std::sync::Arc;
-
-use thin_vec::ThinVec;
 
 use super::well_known::{DAEMON_SET_POD, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT};
 use super::{
     Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, Present, Resources, Toleration, Volume,
 };
-use crate::model::{Labels, ResourceList, Text, Time};
+use crate::model::{Labels, List, ResourceList, Text, Time};
 
 keywords! {
     enum Phase { Pending, Running, Succeeded, Failed, Unknown }
@@ -39,23 +37,25 @@ kubernetes! {
         preemption_policy "preemptionPolicy": PreemptionPolicy,
         node_selector "nodeSelector": Labels,
         affinity "affinity": Option<Arc<Affinity>>,
-        tolerations "tolerations": Vec<Toleration>,
+        #[schema(value_type = Vec<Toleration>)]
+        tolerations "tolerations": List<Toleration>,
         #[schema(value_type = Vec<SpreadConstraint>)]
-        spread "topologySpreadConstraints": ThinVec<SpreadConstraint>,
-        containers "containers": Vec<Container>,
+        spread "topologySpreadConstraints": List<SpreadConstraint>,
         #[schema(value_type = Vec<Container>)]
-        init_containers "initContainers": ThinVec<Container>,
+        containers "containers": List<Container>,
+        #[schema(value_type = Vec<Container>)]
+        init_containers "initContainers": List<Container>,
         overhead "overhead": ResourceList,
         resources "resources": Option<Arc<Resources>>,
         #[schema(value_type = Vec<Volume>)]
-        volumes "volumes": ThinVec<Volume>,
+        volumes "volumes": List<Volume>,
         termination_seconds "terminationGracePeriodSeconds": Option<i64>,
         host_network "hostNetwork": bool,
         host_users "hostUsers": Option<bool>,
         #[schema(value_type = Vec<Present>)]
-        scheduling_gates "schedulingGates": ThinVec<Present>,
+        scheduling_gates "schedulingGates": List<Present>,
         #[schema(value_type = Vec<Present>)]
-        resource_claims "resourceClaims": ThinVec<Present>,
+        resource_claims "resourceClaims": List<Present>,
         workload_ref "workloadRef": Option<Present>,
         scheduling_group "schedulingGroup": Option<Present>,
     }
@@ -64,10 +64,10 @@ kubernetes! {
         name "name": Text,
         resources "resources": Resources,
         #[schema(value_type = Vec<Port>)]
-        ports "ports": ThinVec<Port>,
+        ports "ports": List<Port>,
         restart_policy "restartPolicy": Text,
         #[schema(value_type = Vec<RestartRule>)]
-        restart_rules "restartPolicyRules": ThinVec<RestartRule>,
+        restart_rules "restartPolicyRules": List<RestartRule>,
     }
 
     struct RestartRule {
@@ -131,11 +131,11 @@ kubernetes! {
         phase "phase": Phase,
         nominated_node "nominatedNodeName": Text,
         #[schema(value_type = Vec<Condition>)]
-        conditions "conditions": ThinVec<Condition>,
+        conditions "conditions": List<Condition>,
         #[schema(value_type = Vec<ContainerStatus>)]
-        containers "containerStatuses": ThinVec<ContainerStatus>,
+        containers "containerStatuses": List<ContainerStatus>,
         #[schema(value_type = Vec<ContainerStatus>)]
-        init_containers "initContainerStatuses": ThinVec<ContainerStatus>,
+        init_containers "initContainerStatuses": List<ContainerStatus>,
         resources "resources": Option<Arc<Resources>>,
         allocated "allocatedResources": ResourceList,
     }
@@ -234,6 +234,10 @@ impl Pod {
     /// Its grace period ended a while ago: a lost kubelet or a finalizer holds the object, but nothing runs.
     pub fn is_long_terminating(&self, now: Time) -> bool {
         self.metadata.deleted.is_some_and(|deadline| now > deadline.plus(30))
+    }
+
+    pub(crate) fn has_infeasible_resize(&self) -> bool {
+        self.condition("PodResizePending").is_some_and(|condition| condition.reason == "Infeasible")
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

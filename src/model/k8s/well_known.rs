@@ -1,6 +1,8 @@
 //! Names that Kubernetes and Cluster Autoscaler give a meaning.
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The only field that a node selector's `matchFields` can name.
+pub const NAME_FIELD: &str = "metadata.name";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";

@@ -5,11 +5,16 @@
 
 #[macro_use]
 mod object;
+mod containers;
 mod reader;
+mod recent;
+mod repeated;
 mod scalar;
+mod skipped;
 
+pub use containers::{Items, read_items};
 pub use object::{Unknown, is_default};
-pub use reader::{
-    Key, NearMiss, Read, ReadError, Reader, Seed, Skipped, deserialize, exact, from_json, from_json_lossy,
-};
+pub use reader::{Key, NearMiss, Read, ReadError, Reader, Seed, deserialize, from_json, from_json_lossy};
+pub use repeated::Repeated;
 pub use scalar::{Scalar, Token};
+pub use skipped::Skipped;

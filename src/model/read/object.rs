@@ -2,7 +2,8 @@
 
 use serde::de::{Error, MapAccess};
 
-use super::reader::{Reader, Skipped};
+use super::reader::Reader;
+use super::skipped::Skipped;
 use crate::spelling::nearest;
 
 /// What to do about a field that an object does not declare.

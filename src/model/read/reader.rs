@@ -1,14 +1,13 @@
-//! The state of one read, and the reading of options and arrays.
+//! The state of one read.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use smallvec::SmallVec;
-use thin_vec::ThinVec;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess};
 
+use super::recent::RecentValues;
+use crate::cancel;
 use crate::model::api::limits;
 
 /// Why a text is not a snapshot.
@@ -34,7 +33,15 @@ pub struct NearMiss {
     pub problem: String,
 }
 
+/// A shorter text holds only a few objects, which gain nothing from sharing their values.
+const SHORTEST_SHARING_TEXT: usize = 64 << 10;
+
 pub fn from_json<T: Read>(json: &str) -> Result<(T, Vec<NearMiss>), ReadError> {
+    if json.len() >= SHORTEST_SHARING_TEXT
+        && let Ok(found) = read_json(json, Reader { recent: Some(RecentValues::new()), ..Reader::default() })
+    {
+        return Ok(found);
+    }
     read_json(json, Reader::default())
 }
 
@@ -44,6 +51,7 @@ pub fn from_json_lossy<T: Read>(json: &str) -> Result<T, ReadError> {
 }
 
 fn read_json<T: Read>(json: &str, mut reader: Reader) -> Result<(T, Vec<NearMiss>), ReadError> {
+    reader.text_length = json.len();
     let mut deserializer = serde_json::Deserializer::from_str(json);
     match T::read(&mut deserializer, &mut reader).and_then(|value| deserializer.end().map(|()| value)) {
         Ok(value) => Ok((value, reader.near_misses)),
@@ -78,8 +86,15 @@ pub struct Reader {
     pub(super) is_lossy: bool,
     error_pointer: String,
     pub near_misses: Vec<NearMiss>,
+    /// Only for a read of JSON text.
+    pub(super) recent: Option<RecentValues>,
+    text_length: usize,
+    /// The bytes that all values so far would take if none were shared.
+    pub(super) charged: usize,
 }
 
+/// For an allocation's header, or a short text that the value points to.
+const OVERHEAD_BYTES: usize = 24;
 const MOST_NEAR_MISSES: usize = 10_000;
 
 impl Reader {
@@ -109,6 +124,19 @@ impl Reader {
         }
     }
 
+    /// Accounts for the memory of one more `T`. A few bytes of JSON, such as `{},`, can stand for a large one.
+    #[inline]
+    pub fn charge<T, E: de::Error>(&mut self) -> Result<(), E> {
+        self.charge_bytes(size_of::<T>() + OVERHEAD_BYTES)
+    }
+
+    #[inline]
+    pub(super) fn charge_bytes<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
+        cancel::check();
+        self.charged += bytes;
+        if self.charged > limits::memory(self.text_length) { Err(too_large(self.text_length)) } else { Ok(()) }
+    }
+
     pub fn note(&mut self, problem: String) {
         if self.near_misses.len() < MOST_NEAR_MISSES {
             self.near_misses.push(NearMiss { object: String::new(), pointer: String::new(), problem });
@@ -119,6 +147,12 @@ impl Reader {
     pub fn value<'de, T: Read, A: MapAccess<'de>>(&mut self, map: &mut A, key: &str) -> Result<T, A::Error> {
         self.within(key, |reader| map.next_value_seed(Seed::new(reader)))
     }
+}
+
+#[cold]
+fn too_large<E: de::Error>(text_length: usize) -> E {
+    let mebibytes = limits::memory(text_length) >> 20;
+    E::custom(format!("the objects up to here would take more than the limit of {mebibytes} MiB of memory"))
 }
 
 pub struct Seed<'r, T>(pub &'r mut Reader, PhantomData<T>);
@@ -140,111 +174,3 @@ impl<'de, T: Read> DeserializeSeed<'de> for Seed<'_, T> {
 #[derive(serde::Deserialize)]
 #[serde(transparent)]
 pub struct Key<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-/// Skips a value. Unlike `IgnoredAny`, it stays subject to the limit on nesting.
-pub struct Skipped;
-
-impl<'de> de::Deserialize<'de> for Skipped {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Skipped)
-    }
-}
-
-macro_rules! skip {
-    ($($method:ident($($value:ty)?)),*) => {
-        $(fn $method<E>(self $(, _: $value)?) -> Result<Self, E> { Ok(self) })*
-    };
-}
-
-impl<'de> Visitor<'de> for Skipped {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("anything")
-    }
-
-    skip!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while items.next_element::<Self>()?.is_some() {}
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
-        while entries.next_entry::<Self, Self>()?.is_some() {}
-        Ok(self)
-    }
-}
-
-impl<T: Read> Read for Option<T> {
-    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
-        deserializer.deserialize_option(Seed::<Self>::new(reader))
-    }
-}
-
-impl<'de, T: Read> Visitor<'de> for Seed<'_, Option<T>> {
-    type Value = Option<T>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a value or null")
-    }
-
-    fn visit_none<E>(self) -> Result<Option<T>, E> {
-        Ok(None)
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Option<T>, D::Error> {
-        T::read(deserializer, self.0).map(Some)
-    }
-}
-
-impl<T: Read> Read for Arc<T> {
-    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
-        T::read(deserializer, reader).map(Arc::new)
-    }
-}
-
-impl<T: Read> Read for Vec<T> {
-    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Seed::<Self>::new(reader))
-    }
-}
-
-impl<T: Read> Read for ThinVec<T> {
-    fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
-        let items = Vec::read(deserializer, reader)?;
-        let mut thin = Self::with_capacity(items.len());
-        thin.extend(items);
-        Ok(thin)
-    }
-}
-
-impl<'de, T: Read> Visitor<'de> for Seed<'_, Vec<T>> {
-    type Value = Vec<T>;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an array")
-    }
-
-    fn visit_unit<E>(self) -> Result<Vec<T>, E> {
-        Ok(Vec::new())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<T>, A::Error> {
-        // Most arrays have one or two entries, for which a growing `Vec` would reserve four.
-        let mut found = SmallVec::<[T; 2]>::new();
-        while let Some(item) = self.0.within(found.len(), |reader| items.next_element_seed(Seed::new(reader)))? {
-            if found.len() == limits::ARRAY_LENGTH {
-                return Err(de::Error::custom(format!("more than {} entries", limits::ARRAY_LENGTH)));
-            }
-            found.push(item);
-        }
-        Ok(if found.spilled() { found.into_boxed_slice().into() } else { exact(found.into_iter()) })
-    }
-}
-
-pub fn exact<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
-    let mut all = Vec::with_capacity(items.len());
-    all.extend(items);
-    all
-}

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::existing::{self, ExistingNode, Sources};
+use super::existing::{self, Availability, ExistingNode, Sources};
 use super::offerings::{self, GroupId, Offering, OfferingId, Offerings};
 use super::pending::{self, Displaced, PendingPod};
 use super::steering;
-use crate::fit::{self, Catalog, NodeId, PodTraits, Rules, ShapeId};
+use crate::fit::{self, Catalog, NodeId, PodTraits, Rules, ShapeId, Sieve, TooManyMatches};
 use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
 use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
 use crate::model::k8s::{Node, Object, Pod, Taint};
@@ -22,6 +22,7 @@ pub struct Inventory<'a> {
     pub offerings: Offerings,
     /// In the order of their names. A node's index here is its ID in the cluster.
     pub nodes: Vec<ExistingNode<'a>>,
+    pub sieve: Sieve,
     /// The pods to plan for, oldest first.
     pub pending: Vec<PendingPod<'a>>,
     pub ignored: Vec<Ignored>,
@@ -61,13 +62,22 @@ impl<'a> Inventory<'a> {
         let daemons = Daemons::new(snapshot, &bound_pods, &mut catalog);
         let next_nodes = offerings::next_nodes(&groups, &daemons, &mut catalog);
 
-        let mut rules = catalog.finish();
+        let labels: Vec<_> = next_nodes.iter().map(|node| &node.traits.labels).collect();
+        let mut rules = catalog.finish(&labels).map_err(|TooManyMatches| too_many_matches())?;
+        let shapes = bound_pods.iter().map(|(_, shape)| *shape).chain(pending.iter().map(|it| it.shape));
+        if shapes.map(|shape| rules.matches_of(rules.shape(shape)).counted_by.len()).sum::<usize>()
+            > limits::RULE_MATCHES
+        {
+            return Err(too_many_matches());
+        }
         let offerings = Offerings::new(next_nodes, groups.len(), &mut rules);
         let sources =
             Sources { snapshot, groups: &groups, offerings: &offerings, bound_pods: &bound_pods, names_matter };
         let (nodes, unknown_nodes) = existing::gather(&sources, &mut rules);
         steering::set_targets(&mut pending, &groups, &offerings, &nodes);
+        let is_ready = |node: &ExistingNode| node.availability == Availability::Ready;
         Ok(Self {
+            sieve: Sieve::new(&rules, nodes.iter().map(|node| (node.shape.clone(), is_ready(node)))),
             snapshot,
             now,
             rules: Rc::new(rules),
@@ -118,8 +128,16 @@ impl<'a> Inventory<'a> {
     }
 }
 
+fn too_many_matches() -> InvalidSnapshot {
+    let most = limits::RULE_MATCHES;
+    InvalidSnapshot::new(
+        "/pods",
+        format!("the affinity terms and spread constraints select more than {most} pods in all"),
+    )
+}
+
 /// Once for each copy. Displaced pods are planned for as pending ones, and so are left out.
-fn bound_pods<'a>(snapshot: &'a Snapshot, catalog: &mut Catalog) -> Vec<(&'a Pod, ShapeId)> {
+fn bound_pods<'a>(snapshot: &'a Snapshot, catalog: &mut Catalog<'a>) -> Vec<(&'a Pod, ShapeId)> {
     let displaced = Displaced::new(snapshot);
     let mut bound = Vec::new();
     for pod in snapshot.pods.each().filter(|pod| pod.is_bound() && !pod.is_finished() && !displaced.includes(pod)) {

@@ -30,7 +30,7 @@ pub(super) struct NextNode {
     group: GroupId,
     zone: usize,
     zone_name: Option<Text>,
-    traits: NodeTraits,
+    pub traits: NodeTraits,
     daemons: Vec<Daemon>,
 }
 

@@ -71,7 +71,7 @@ impl<'a> Displaced<'a> {
 }
 
 /// The pods to plan for, oldest first, and the rest.
-pub fn triage<'a>(snapshot: &'a Snapshot, now: Time, catalog: &mut Catalog) -> (Vec<PendingPod<'a>>, Vec<Ignored>) {
+pub fn triage<'a>(snapshot: &'a Snapshot, now: Time, catalog: &mut Catalog<'a>) -> (Vec<PendingPod<'a>>, Vec<Ignored>) {
     let displaced = Displaced::new(snapshot);
     let mut pending = Vec::new();
     let mut ignored = Vec::new();

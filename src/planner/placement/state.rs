@@ -9,6 +9,7 @@ use foldhash::HashSet;
 
 use super::changes::{Change, Changes, Checkpoint, Role};
 use super::sizes::{Counted, GroupSizes};
+use crate::cancel;
 use crate::fit::{self, Cluster, FirstMiss, Forecasts, NodeId, ShapeId, Spread};
 use crate::planner::inventory::{Availability, GroupId, OfferingId, SteeringTarget};
 use crate::planner::problem::{DemandId, Eligibility, Problem, Rank};
@@ -190,6 +191,7 @@ impl Placement<'_, '_> {
         let pod = &self.problem.demands[demand].shape.traits;
         self.has_room(node, demand)
             && (self.role(node) != Role::Ready || fit::suits(&self.cluster.shape(node).traits, pod))
+            && self.cluster.could_have_ports_and_attachments(node, pod)
     }
 
     #[inline]
@@ -380,6 +382,7 @@ impl Placement<'_, '_> {
 // Trying things.
 impl<'a> Placement<'_, 'a> {
     pub fn checkpoint(&self) -> Checkpoint {
+        cancel::check();
         Checkpoint(self.log.len())
     }
 

@@ -65,12 +65,17 @@ fn followers(inventory: &Inventory, demands: &[Demand]) -> Vec<Vec<DemandId>> {
     let mut by_counter = HashMap::<_, Vec<_>>::default();
     for (id, demand) in demands.iter().enumerate() {
         for &counter in demand.shape.affinity.iter().filter(|counter| rules.is_per_node(**counter)) {
-            by_counter.entry(counter).or_default().push(id);
+            by_counter.entry(rules.broadest(counter)).or_default().push((counter, id));
         }
     }
     let of_demand = |demand: &Demand| {
         let counters = rules.matches_of(demand.shape).counted_by.iter();
-        counters.filter_map(|counter| by_counter.get(counter)).flatten().copied().take(tuning::FOLLOWERS).collect()
+        let waiting = counters.filter_map(|counter| by_counter.get(counter)).flatten();
+        waiting
+            .filter(|(counter, _)| rules.counts(*counter, demand.shape))
+            .map(|(_, id)| *id)
+            .take(tuning::FOLLOWERS)
+            .collect()
     };
     demands.iter().map(of_demand).collect()
 }

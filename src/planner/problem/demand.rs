@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::eligibility::{Eligibility, EligibilityCache};
 use super::{Rank, Size, Supply};
+use crate::cancel;
 use crate::fit::{Amounts, PodShape, ShapeId};
 use crate::model::{Text, Time};
 use crate::planner::inventory::{GroupId, OfferingId, PodId};
@@ -94,6 +95,7 @@ impl<'a> Demand<'a> {
 
     /// Sets what follows from its eligibility and the groups' prices.
     pub fn priced(self, supply: &Supply) -> Self {
+        cancel::check();
         let requests = &self.shape.traits.requests;
         let mut choices = 0;
         let mut best: Option<(Rank, f64)> = None;

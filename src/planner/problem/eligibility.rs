@@ -5,10 +5,11 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use crate::fit::{self, Amounts, PodShape, PodTraits};
+use crate::cancel;
+use crate::fit::{self, PodShape, PodTraits};
 use crate::groups::{Contradiction, Trust};
 use crate::model::api::ZoneChoice;
-use crate::model::{Labels, Text, Time};
+use crate::model::{Text, Time};
 use crate::planner::inventory::{GroupId, Inventory, Offering, OfferingId};
 
 /// Of one offering for one demand.
@@ -36,9 +37,17 @@ impl Eligibility {
 /// Works out the eligibility of all offerings, once for all pods with the same node rules.
 pub struct EligibilityCache<'a> {
     inventory: &'a Inventory<'a>,
-    by_node_rules: HashMap<PodTraits, ByTemplate>,
+    by_needs: HashMap<Needs, ByTemplate>,
     /// For each zone that the cloud passed over: when a member last joined a zone with two more members.
     skipped_zones: OnceCell<Vec<(OfferingId, Time)>>,
+}
+
+/// All that [`by_template`] looks at, so that many shapes share one answer.
+#[derive(PartialEq, Eq, Hash)]
+struct Needs {
+    of_node: usize,
+    devices: Vec<(Text, i64)>,
+    is_hopeless: bool,
 }
 
 /// The part that does not depend on how long the pod has waited.
@@ -49,14 +58,18 @@ struct ByTemplate {
 
 impl<'a> EligibilityCache<'a> {
     pub fn new(inventory: &'a Inventory<'a>) -> Self {
-        Self { inventory, by_node_rules: HashMap::default(), skipped_zones: OnceCell::new() }
+        Self { inventory, by_needs: HashMap::default(), skipped_zones: OnceCell::new() }
     }
 
     /// By offering, for pods of which the oldest was created at `since`.
     pub fn of(&mut self, pod: &PodShape, since: Time) -> Rc<[Eligibility]> {
         let inventory = self.inventory;
-        let by_template =
-            self.by_node_rules.entry(node_rules_only(&pod.traits)).or_insert_with_key(|it| by_template(inventory, it));
+        let needs = Needs {
+            of_node: pod.node_needs,
+            devices: pod.traits.requests.extended().cloned().collect(),
+            is_hopeless: pod.traits.is_hopeless(),
+        };
+        let by_template = self.by_needs.entry(needs).or_insert_with(|| by_template(inventory, &pod.traits));
         let mut eligibility = by_template.eligibility.clone();
         for &(offering, contradiction) in &by_template.contradictions {
             match contradiction.trust(since, inventory.now) {
@@ -82,7 +95,8 @@ fn by_template(inventory: &Inventory, pod: &PodTraits) -> ByTemplate {
     let mut contradictions = Vec::new();
     let eligibility = inventory.offerings.all().iter().enumerate().map(|(id, offering)| {
         let node = &offering.shape.traits;
-        if pod.is_hopeless() || !pod.requests.fits_in(&node.allocatable) {
+        cancel::check();
+        if pod.is_hopeless() || pod.requests.extended().any(|(name, needs)| *needs > node.allocatable.get(name)) {
             return Eligibility::Refused;
         }
         if fit::suits(node, pod) {
@@ -98,35 +112,6 @@ fn by_template(inventory: &Inventory, pod: &PodTraits) -> ByTemplate {
         }
     });
     ByTemplate { eligibility: eligibility.collect(), contradictions }
-}
-
-/// Drops what [`by_template`] does not look at, so that many shapes share one answer.
-fn node_rules_only(traits: &PodTraits) -> PodTraits {
-    let mut requests = Amounts::default();
-    for (name, amount) in traits.requests.extended() {
-        requests.set_quantity(name, Amounts::quantity(name, *amount));
-    }
-    let mut spread = traits.spread.clone();
-    spread.iter_mut().for_each(|constraint| constraint.selector = None);
-    PodTraits {
-        requests,
-        spread,
-        node_rules: traits.node_rules.clone(),
-        tolerations: traits.tolerations.clone(),
-        affinity: traits.affinity.clone(),
-        volumes: traits.volumes.clone(),
-        unsupported: traits.unsupported,
-        // Listed one by one, so that a new trait cannot be dropped here unnoticed.
-        namespace: Text::default(),
-        labels: Labels::default(),
-        priority: 0,
-        expendable: false,
-        preempts: false,
-        terminating: false,
-        ports: Vec::new(),
-        anti_affinity: Vec::new(),
-        preferences: None,
-    }
 }
 
 /// Whether one of the pod's topology rules has the group's zones in different domains.

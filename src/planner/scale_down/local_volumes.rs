@@ -6,12 +6,9 @@ use crate::fit::filters::node_affinity;
 use crate::groups::ResolvedGroup;
 use crate::model::Text;
 use crate::model::api::Snapshot;
-use crate::model::k8s::well_known::HOSTNAME;
+use crate::model::k8s::well_known::{HOSTNAME, NAME_FIELD};
 use crate::model::k8s::{Node, NodeSelector, Object, PersistentVolume};
 use crate::planner::inventory::ExistingNode;
-
-/// Stands for `matchFields`, which can only name the node.
-const NAME_FIELD: &str = "metadata.name";
 
 type Label<'a> = (&'a str, &'a Text);
 

@@ -15,6 +15,8 @@ mod unreadable;
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
+
 pub use instances::end_instances;
 
 use super::inventory::Inventory;
@@ -66,7 +68,10 @@ fn simulate<'a>(
     let together = Simulation::new(placement, successors, &all, tuning::SCORED_NODES).remove_all(candidates);
     let mut pace = Pace::new(inventory, placement.sizes(), budgets);
     let due = pace.clone().choose(&together);
-    let mut simulation = Simulation::new(placement, successors, &due, usize::MAX);
+    let is_due: HashSet<_> = due.iter().collect();
+    let moving = candidates.iter().filter(|it| is_due.contains(&it.node)).map(|it| it.pods.len());
+    let moving = moving.chain(successors.leaving.iter().map(|(_, pods)| pods.len())).sum();
+    let mut simulation = Simulation::new(placement, successors, &due, tuning::scored_nodes_for_drain(moving));
     for (candidate, departure) in together {
         let departure = departure.and_then(|departure| {
             result.unneeded.push(Unneeded {

@@ -1,5 +1,9 @@
 //! Takes nodes away one after another, and has the solver place their pods as the scheduler would.
 
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
 use super::candidates::Candidate;
 use super::minimums::Minimums;
 use super::stay::Stay;
@@ -95,6 +99,10 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
         Stay::when(has_received, KeptCode::ReceivesPods, "it takes the pods of nodes that go before it")?;
         self.minimums.check(candidate)?;
         Stay::when(self.steps > tuning::SCALE_DOWN_STEPS, KeptCode::NotJudged, "the search had used all its steps")?;
+        // Where many nodes stay for want of a place for the same pod, only the first pays for finding that out.
+        for demand in candidate.pods.iter().filter_map(|(pod, shape)| self.successors.demand_of(pod, *shape)) {
+            self.steps += self.destinations.look_ahead(self.placement, demand);
+        }
         let before = self.placement.checkpoint();
         let list_before = self.destinations.checkpoint();
         match self.move_pods(candidate) {
@@ -144,15 +152,15 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
     }
 
     fn places_since(&self, since: Checkpoint, candidate: &Candidate) -> Result<Vec<NodeId>, Stay> {
-        let mut places: Vec<_> = self.placement.pods_put_since(since).collect();
+        let mut places = HashMap::<_, VecDeque<_>>::default();
+        self.placement
+            .pods_put_since(since)
+            .for_each(|(node, demand)| places.entry(demand).or_default().push_back(node));
         let nodes = candidate.pods.iter().map(|&(pod, shape)| {
-            let demand = self.successors.demand_of(pod, shape);
-            match places.iter().position(|(_, put)| Some(*put) == demand) {
-                Some(index) => Ok(places.remove(index).0),
-                None => {
-                    Err(Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key())))
-                }
-            }
+            let place = self.successors.demand_of(pod, shape).and_then(|demand| places.get_mut(&demand)?.pop_front());
+            place.ok_or_else(|| {
+                Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key()))
+            })
         });
         nodes.collect()
     }
@@ -160,6 +168,9 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
 
 impl Drop for Simulation<'_, '_, '_> {
     fn drop(&mut self) {
-        self.placement.rollback(self.start);
+        // A plan that is cancelled may have been left halfway through a change, and its placement is dropped too.
+        if !std::thread::panicking() {
+            self.placement.rollback(self.start);
+        }
     }
 }

@@ -13,6 +13,7 @@ use crate::planner::inventory::{Availability, ExistingNode, Inventory, PendingPo
 use crate::planner::placement::Placement;
 use crate::planner::problem::{Demand, DemandId, ExistingRoom, Problem, Supply, least_request};
 use crate::planner::solver::{self, GapChoice, NodeList, Strategy, Task};
+use crate::planner::tuning;
 
 /// No node boots faster, so room that is freed within this many seconds comes sooner than a new node would.
 const QUICKEST_BOOT: i64 = MINUTE;
@@ -189,7 +190,8 @@ fn place_by_priority<'a>(
 ) -> Vec<(NodeId, DemandId)> {
     let problem = placement.problem();
     let packing = Strategy::default();
-    let scoring = Strategy { gap_choice: GapChoice::Scored { among: usize::MAX }, ..Strategy::default() };
+    let among = tuning::scored_nodes_for_drain(problem.inventory.pending.iter().filter(|it| it.is_displaced()).count());
+    let scoring = Strategy { gap_choice: GapChoice::Scored { among }, ..Strategy::default() };
     // A drain was begun on the scheduler's choices for its pods, and is reviewed on the same.
     let is_displaced =
         |id: &DemandId| problem.demands[*id].pods().iter().all(|pod| problem.inventory.pending[*pod].is_displaced());

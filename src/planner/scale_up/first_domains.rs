@@ -34,6 +34,9 @@ pub fn try_first_domains(placement: &mut Placement, start: Checkpoint, best: &mu
     let mut trials_left = (tuning::FIRST_DOMAIN_STEPS / steps.max(1)).max(tuning::FIRST_DOMAIN_TRIALS);
     for (&counter, followers) in sets.iter().chain(&sets) {
         for &domain in &followers.domains {
+            if trials_left == 0 || followers.are_placed(placement) {
+                break;
+            }
             // Moving one set can push another into the domain that it left, so first all that can go there are moved.
             let could_follow = |(other, followers): &(&CounterId, &Followers)| {
                 rules.key_of(**other) == rules.key_of(counter) && followers.domains.contains(&domain)
@@ -70,7 +73,12 @@ fn followers_by_counter(problem: &Problem) -> BTreeMap<CounterId, Followers> {
     let counted: HashSet<_> = problem.demands.iter().flat_map(|it| &rules.matches_of(it.shape).counted_by).collect();
     let mut sets = BTreeMap::<_, Followers>::new();
     for (id, demand) in problem.demands.iter().enumerate() {
-        for &counter in demand.shape.affinity.iter().filter(|it| !rules.is_per_node(**it) && counted.contains(it)) {
+        for &counter in demand
+            .shape
+            .affinity
+            .iter()
+            .filter(|it| !rules.is_per_node(**it) && counted.contains(&rules.broadest(**it)))
+        {
             let offerings = problem.inventory.offerings.all().iter().zip(demand.eligibility.iter());
             let usable = offerings.filter(|(_, eligibility)| eligibility.is_usable());
             let followers = sets.entry(counter).or_default();

@@ -41,7 +41,7 @@ pub fn forecast(placement: &Placement, assumed: Domains) -> Forecasts {
                 continue;
             }
             let prospect = prospects.entry(spread.counter).or_insert_with(|| Prospect {
-                domains: topology.census(spread.counter).domains().map(|domain| (domain, false)).collect(),
+                domains: topology.census(spread.counter).entries().map(|(domain, _)| (domain, false)).collect(),
                 ..Prospect::default()
             });
             prospect.pods += placement.unplaced(id) as u32;

@@ -136,9 +136,17 @@ fn links(problem: &Problem) -> DisjointSets {
         }
     }
     // A new node is a domain of a spread even if the spread's pods cannot run on it.
+    let mut joined_by_scope = HashMap::default();
     for (counter, reader) in readers.iter().map(|(id, reader)| (rules.counter(*id), *reader)) {
-        let domains = offerings.iter().filter(|offering| counter.is_of_spread() && offering.shape.has_domain(counter));
-        domains.for_each(|offering| sets.join(reader, offering.group));
+        let Some(scope) = counter.scope else { continue };
+        let joined = *joined_by_scope.entry(scope).or_insert_with(|| {
+            let domains = offerings.iter().filter(|offering| offering.shape.has_domain(counter));
+            domains.map(|offering| offering.group).reduce(|first, other| {
+                sets.join(first, other);
+                first
+            })
+        });
+        joined.into_iter().for_each(|group| sets.join(reader, group));
     }
     sets
 }

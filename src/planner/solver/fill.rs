@@ -170,9 +170,8 @@ pub fn fill_in_order(placement: &mut Placement, waiting: &mut Waiting, node: Nod
 fn is_one_per_node(problem: &Problem, demand: DemandId, forecasts: &Forecasts) -> bool {
     let rules = &problem.inventory.rules;
     let pod = problem.demands[demand].shape;
-    let counted_by = &rules.matches_of(pod).counted_by;
     let mut counters = pod.avoids.iter().chain(pod.spread.iter().map(|spread| &spread.counter));
     pod.spread.iter().any(|spread| forecasts.get(&spread.counter).is_some_and(|forecast| forecast.keeps_apart))
         || !pod.traits.ports.is_empty()
-        || counters.any(|counter| rules.is_per_node(*counter) && counted_by.contains(counter))
+        || counters.any(|counter| rules.is_per_node(*counter) && rules.counts(*counter, pod))
 }

@@ -62,13 +62,12 @@ impl<'t, 'a> FirstFit<'t, 'a> {
                 first
             }
         };
-        for &node in &self.nodes.in_use()[first..] {
-            while waiting.can_put(placement, node, demand) {
-                waiting.put(placement, node, demand);
-            }
-            if placement.unplaced(demand) == 0 {
-                break;
-            }
+        let mut nodes = &self.nodes.in_use()[first..];
+        while placement.unplaced(demand) > 0
+            && let Some(position) = waiting.first_to_take(placement, nodes, demand)
+        {
+            waiting.put(placement, nodes[position], demand);
+            nodes = &nodes[position..];
         }
         self.last = Some((scan, count));
         placement.unplaced(demand) < before
@@ -82,7 +81,7 @@ impl Scan {
         let exact_spreads =
             pod.spread.iter().filter(|spread| !waiting.strategy.forecasts.contains_key(&spread.counter));
         let least_counts = exact_spreads.map(|spread| topology.least(spread) as usize);
-        let companion_domains = pod.affinity.iter().map(|counter| topology.tally(*counter).occupied_domains());
+        let companion_domains = pod.affinity.iter().map(|counter| topology.occupied_domains(*counter));
         Self {
             demand,
             accepted_rank: waiting.accepted_rank(placement, demand),

@@ -8,6 +8,7 @@ mod first_fit;
 mod merit;
 mod node_list;
 mod pack;
+mod scan;
 mod scored;
 mod strategy;
 mod waiting;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::scan;
 use crate::fit::{Amounts, NodeId, ShapeId};
 use crate::planner::inventory::OfferingId;
 use crate::planner::placement::{Placement, Role};
@@ -28,7 +29,8 @@ pub struct NodeList<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Need<'a> {
     Room(&'a Amounts),
-    RoomAndLabels(ShapeId),
+    /// Room, labels, taints, ports and attachments.
+    Shape(ShapeId),
 }
 
 #[derive(Clone, Copy)]
@@ -98,23 +100,44 @@ impl<'a> NodeList<'a> {
         self.in_use.push(node);
     }
 
-    /// The position of the first node in use that might admit the pod. The nodes that were asked are added to `steps`.
-    pub(super) fn first_possible(&mut self, placement: &Placement<'_, 'a>, id: DemandId, steps: &mut usize) -> usize {
-        let demand = &placement.problem().demands[id];
-        let requests = &demand.shape.traits.requests;
-        let has_room = |node| placement.role(node) != Role::Closed && placement.cluster().could_hold(node, requests);
-        let with_room = self.pass(Need::Room(requests), 0, has_room, steps);
-        self.pass(Need::RoomAndLabels(demand.shape_id), with_room, |node| placement.might_admit(node, id), steps)
+    /// Learns now how far the pod can skip, so that a rollback to a later checkpoint does not forget it.
+    pub fn look_ahead(&mut self, placement: &Placement<'_, 'a>, id: DemandId) -> usize {
+        let mut steps = 0;
+        self.first_possible(placement, id, &mut steps);
+        steps
     }
 
-    fn pass(&mut self, need: Need<'a>, from: usize, meets: impl Fn(NodeId) -> bool, steps: &mut usize) -> usize {
+    /// The position of the first node in use that might admit the pod. The nodes that were asked are added to `steps`.
+    pub(super) fn first_possible(&mut self, placement: &Placement<'_, 'a>, id: DemandId, steps: &mut usize) -> usize {
+        let problem = placement.problem();
+        let demand = &problem.demands[id];
+        let requests = &demand.shape.traits.requests;
+        let with_room = self.pass(Need::Room(requests), 0, |nodes| {
+            let has_room = |node: &NodeId| {
+                placement.role(*node) != Role::Closed && placement.cluster().could_hold(*node, requests)
+            };
+            let found = nodes.iter().position(has_room);
+            *steps += found.unwrap_or(nodes.len());
+            found
+        });
+        self.pass(Need::Shape(demand.shape_id), with_room, |nodes| {
+            let sift = || problem.inventory.sieve.suitable(demand.shape);
+            scan::find(placement, nodes, sift, |node| {
+                let might_admit = placement.might_admit(node, id);
+                *steps += usize::from(!might_admit);
+                might_admit
+            })
+        })
+    }
+
+    /// `find` returns the position of the first of its nodes that meets the need.
+    fn pass(&mut self, need: Need<'a>, from: usize, find: impl FnOnce(&[NodeId]) -> Option<usize>) -> usize {
         let passed = self.passed.entry(need).or_default();
         let from = from.max(*passed);
-        let further = self.in_use[from..].iter().take_while(|node| !meets(**node)).count();
-        *steps += further;
-        if from + further > *passed {
-            self.undo.push((need, std::mem::replace(passed, from + further)));
+        let first = find(&self.in_use[from..]).map_or(self.in_use.len(), |position| from + position);
+        if first > *passed {
+            self.undo.push((need, std::mem::replace(passed, first)));
         }
-        from + further
+        first
     }
 }

@@ -277,7 +277,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
         placement.problem().demands[demand].shape.spread.iter().any(|spread| {
             spread.min_domains > 1
                 && !self.waiting.strategy.forecasts.contains_key(&spread.counter)
-                && topology.census(spread.counter).domain_count() <= spread.min_domains as usize
+                && topology.census(spread.counter).occupied_domains() <= spread.min_domains as usize
         })
     }
 

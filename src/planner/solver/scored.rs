@@ -5,6 +5,7 @@ use super::waiting::Waiting;
 use crate::fit;
 use crate::planner::placement::Placement;
 use crate::planner::problem::DemandId;
+use crate::planner::tuning;
 
 /// Places one of the demand's pods, and returns whether it could. `among` is how many nodes compete for it.
 pub fn place_one<'a>(
@@ -18,11 +19,15 @@ pub fn place_one<'a>(
     let from = list.first_possible(placement, demand, &mut steps);
     waiting.count_steps(steps);
     let nodes = list.in_use();
-    let Some(first) = (from..nodes.len()).find(|index| waiting.can_put(placement, nodes[*index], demand)) else {
+    let Some(first) = waiting.first_to_take(placement, &nodes[from..], demand).map(|position| from + position) else {
         return false;
     };
     // Where such a pod goes decides the fate of those that must join it.
-    let among = if placement.problem().followers(demand).is_empty() { among } else { usize::MAX };
+    let among = if placement.problem().followers(demand).is_empty() {
+        among
+    } else {
+        among.max(tuning::SCORED_NODES_FOR_LEADERS)
+    };
     let end = first.saturating_add(among).min(list.last_resorts_from()).max(first + 1);
     let mut feasible = vec![nodes[first]];
     feasible.extend(nodes[first + 1..end].iter().filter(|node| waiting.can_put(placement, **node, demand)));

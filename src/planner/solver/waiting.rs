@@ -2,8 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::Strategy;
-use crate::fit::NodeId;
+use super::{Strategy, scan};
+use crate::cancel;
+use crate::fit::{NodeId, affinity_depths};
 use crate::planner::placement::Placement;
 use crate::planner::problem::{DemandId, Rank};
 
@@ -57,13 +58,22 @@ impl<'t> Waiting<'t> {
             && self.keeps_first_domains(placement, node, demand)
     }
 
+    /// The position of the first node of which [`Self::can_put`] holds.
+    pub fn first_to_take(&mut self, placement: &Placement, nodes: &[NodeId], demand: DemandId) -> Option<usize> {
+        cancel::check();
+        let problem = placement.problem();
+        let forecasts = &self.strategy.forecasts;
+        let sift = || problem.inventory.sieve.possible(placement.cluster(), problem.demands[demand].shape, forecasts);
+        scan::find(placement, nodes, sift, |node| self.can_put(placement, node, demand))
+    }
+
     #[inline]
     fn keeps_first_domains(&self, placement: &Placement, node: NodeId, demand: DemandId) -> bool {
         let cluster = placement.cluster();
         self.strategy.first_domains.iter().all(|&(counter, domain)| {
             let problem = placement.problem();
-            !problem.inventory.rules.matches_of(problem.demands[demand].shape).counted_by.contains(&counter)
-                || cluster.topology().tally(counter).get(domain) > 0
+            !problem.inventory.rules.counts(counter, problem.demands[demand].shape)
+                || cluster.topology().count_in(domain, counter) > 0
                 || cluster.domain_of(node, counter) == Some(domain)
         })
     }
@@ -95,7 +105,7 @@ impl<'t> Waiting<'t> {
 }
 
 /// Calls `place_some` for each demand until that places nothing. A pod that is refused for its spread or affinity may
-/// pass once others are placed, so such demands get further rounds.
+/// pass once others are placed, so such demands get further rounds, each after those that it must join.
 pub fn in_rounds<'c, 'a>(
     placement: &mut Placement<'c, 'a>,
     order: &[DemandId],
@@ -105,11 +115,17 @@ pub fn in_rounds<'c, 'a>(
     while !round.is_empty() {
         let mut has_progressed = false;
         for &demand in &round {
+            cancel::check();
             while placement.unplaced(demand) > 0 && place_some(placement, demand) {
                 has_progressed = true;
             }
         }
         let demands = &placement.problem().demands;
         round.retain(|id| has_progressed && placement.unplaced(*id) > 0 && demands[*id].shape.depends_on_order());
+        let shapes: Vec<_> = round.iter().map(|id| demands[*id].shape).collect();
+        let mut by_depth: Vec<_> =
+            affinity_depths(placement.cluster().topology(), &shapes).into_iter().zip(round).collect();
+        by_depth.sort_by_key(|(depth, _)| *depth);
+        round = by_depth.into_iter().map(|(_, id)| id).collect();
     }
 }

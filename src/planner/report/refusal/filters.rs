@@ -5,7 +5,7 @@ use super::near_miss;
 use crate::fit::{Amounts, CounterId, Miss, NEW_NODE};
 use crate::groups::{Source, Template};
 use crate::model::api::{Reason, ReasonCode};
-use crate::model::k8s::well_known::{MEMORY, PODS, STORAGE};
+use crate::model::k8s::well_known::{MEMORY, NAME_FIELD, PODS, STORAGE};
 use crate::model::k8s::{Operator, Requirement, Taint};
 use crate::model::{Labels, Text};
 use crate::planner::inventory::{Offering, OfferingId};
@@ -46,9 +46,10 @@ pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, mis
         Miss::NoAffinityKey(key) => no_key(ReasonCode::PodAffinity, "pod affinity", key),
         Miss::NoSpreadKey(key) => no_key(ReasonCode::TopologySpread, "topology spread", key),
         Miss::Port(port) => {
-            let holds = |ports: &[_]| ports.iter().any(|other| port.clashes_with(other));
-            let holders =
-                offering.daemons.iter().filter(|it| holds(&case.inventory.rules.shape(it.shape).traits.ports));
+            let holders = offering
+                .daemons
+                .iter()
+                .filter(|it| port.clashes_with_any(&case.inventory.rules.shape(it.shape).traits.ports));
             let holders = listed(holders.map(|daemon| &daemon.name));
             let message = format!("needs host port {port}; on group {name:?} the daemon {holders} holds it");
             reason(ReasonCode::HostPortConflict, message, "Use another port, or keep the daemon off this group.")
@@ -65,8 +66,10 @@ pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, mis
         Miss::Repelled(counter) => {
             let pods = pods_of(case, *counter);
             let domain = domain(case, labels, *counter);
-            let message = if case.inventory.rules.counter(*counter).of_holders {
-                format!("a pod {domain} has an anti-affinity against pods with {pods}")
+            let rules = &case.inventory.rules;
+            let message = if rules.counter(*counter).of_holders {
+                let others = if rules.is_broader(*counter) { ", with exceptions that leave this one in" } else { "" };
+                format!("a pod {domain} has an anti-affinity against pods with {pods}{others}")
             } else {
                 format!("must avoid pods with {pods}; there is one {domain}")
             };
@@ -182,7 +185,7 @@ fn has(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement])
     let mut keys: Vec<_> = unmet.iter().map(|requirement| &requirement.key).collect();
     keys.dedup();
     listed(keys.into_iter().map(|key| match (labels.get(key), template.labels.get(key)) {
-        (None, _) if *key == "metadata.name" => "a new name for each node".into(),
+        (None, _) if *key == NAME_FIELD => "a new name for each node".into(),
         (Some(value), _) if *value == NEW_NODE => format!("a new {key} for each node"),
         (Some(value), Some((_, source))) => format!("{key}={value} ({source})"),
         (Some(_), None) => {
@@ -210,7 +213,7 @@ fn label_hint(case: &Case, template: &Template, labels: &Labels, unmet: &[Requir
             return format!("Did you mean its {near:?}?");
         }
         match (labels.get(key), near_miss::label_value(requirement, labels)) {
-            _ if *key == "metadata.name" => return "It is tied to a node by name, so no new node can help.".into(),
+            _ if *key == NAME_FIELD => return "It is tied to a node by name, so no new node can help.".into(),
             (Some(value), _) if *value == NEW_NODE => return "It is tied to one node, so no new node can help.".into(),
             (Some(value), Some(near)) => return format!("The pod says {near:?}. Did you mean {value:?}?"),
             _ => {}
@@ -256,8 +259,12 @@ fn volume(case: &Case) -> String {
 }
 
 fn pods_of(case: &Case, counter: CounterId) -> String {
-    let matchers = &case.inventory.rules.counter(counter).matchers;
-    matchers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
+    let matchers = case.inventory.rules.matchers_of(counter);
+    let first = matchers.iter().take(3).map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+    match matchers.len().saturating_sub(3) {
+        0 => first,
+        more => format!("{first} and {}", counted(more, "more term")),
+    }
 }
 
 fn domain(case: &Case, labels: &Labels, counter: CounterId) -> String {
