@@ -9,11 +9,12 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// As [`nearest`], and also a candidate that differs only by its `domain/` prefix.
 pub fn nearest_key<'a>(key: &str, candidates: impl IntoIterator<Item = &'a str> + Clone) -> Option<&'a str> {
-    fn base(key: &str) -> &str {
-        key.rsplit('/').next().unwrap_or(key)
+    fn base(key: &str) -> &[u8] {
+        key.as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()
     }
+    let own = base(key);
     nearest(key, candidates.clone()).or_else(|| {
-        candidates.into_iter().find(|candidate| *candidate != key && base(candidate).eq_ignore_ascii_case(base(key)))
+        candidates.into_iter().find(|candidate| *candidate != key && base(candidate).eq_ignore_ascii_case(own))
     })
 }
 

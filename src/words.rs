@@ -10,8 +10,13 @@ pub fn counted(count: impl TryInto<u64> + Copy + fmt::Display, noun: &str) -> St
 
 /// `a, b, c and 4 more`.
 pub fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    listed_as(items, |item| item)
+}
+
+/// As [`listed`], with `name` called only for the items that are named.
+pub fn listed_as<T, Name: fmt::Display>(items: impl IntoIterator<Item = T>, mut name: impl FnMut(T) -> Name) -> String {
     let mut items = items.into_iter();
-    let first = items.by_ref().take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let first = items.by_ref().take(3).map(|item| name(item).to_string()).collect::<Vec<_>>().join(", ");
     match items.count() {
         0 => first,
         more => format!("{first} and {more} more"),

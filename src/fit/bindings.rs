@@ -1,10 +1,10 @@
 //! The volumes that placed pods have taken for their unbound claims.
 
 use fixedbitset::FixedBitSet;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::filters::node_affinity;
-use super::shapes::{DelayedClaim, NodeShape, Provisioning, Rules, VolumeId, VolumeNeeds};
+use super::shapes::{Candidates, DelayedClaim, NodeShape, Provisioning, Rules, VolumeId, VolumeNeeds};
 use crate::model::Text;
 use crate::model::k8s::zone_of;
 
@@ -23,10 +23,19 @@ struct SharedClaim {
     zone: Option<Text>,
 }
 
+/// What a pod's earlier claims have chosen.
+#[derive(Default)]
+struct OwnChoices {
+    volumes: HashSet<VolumeId>,
+    /// Where the last search ended.
+    last: Option<Candidates>,
+}
+
 impl Bindings {
     /// For each delayed claim, the volume that it gets on this node, or `None` for a new one.
     pub fn choose(&self, rules: &Rules, node: &NodeShape, needs: &VolumeNeeds) -> Option<Vec<Option<VolumeId>>> {
         let free = &rules.free_volumes;
+        let mut own = OwnChoices::default();
         let mut chosen = Vec::new();
         for claim in &needs.delayed {
             let (volume, possible) = match self.decided(claim) {
@@ -35,11 +44,7 @@ impl Bindings {
                 }
                 Some(SharedClaim { zone, .. }) => (None, zone.as_ref() == zone_of(&node.traits.labels)),
                 None => {
-                    let is_free = |id: &VolumeId| !self.taken.contains(*id) && !chosen.contains(&Some(*id));
-                    let volume = claim.candidates.and_then(|candidates| {
-                        let sites = node.volume_sites.iter();
-                        sites.filter_map(|site| free.at(*site, candidates).iter().copied().find(is_free)).min()
-                    });
+                    let volume = claim.candidates.and_then(|it| self.smallest_free(rules, node, it, &mut own));
                     let can_provision = || match &claim.provisioning {
                         Provisioning::Never => false,
                         Provisioning::Anywhere => true,
@@ -52,8 +57,35 @@ impl Bindings {
                 return None;
             }
             chosen.push(volume);
+            if chosen.len() < needs.delayed.len() {
+                own.volumes.extend(volume);
+            }
         }
         Some(chosen)
+    }
+
+    fn smallest_free(
+        &self,
+        rules: &Rules,
+        node: &NodeShape,
+        mut candidates: Candidates,
+        own: &mut OwnChoices,
+    ) -> Option<VolumeId> {
+        // Claims come smallest first, so what the last one passed over in this pool is of no use to this one.
+        if let Some(last) = own.last.filter(|last| last.pool == candidates.pool) {
+            candidates.smallest = candidates.smallest.max(last.smallest);
+        }
+        let is_free = |id: &VolumeId| !self.taken.contains(*id) && !own.volumes.contains(id);
+        let by_site = node.volume_sites.iter().map(|site| rules.free_volumes.at(*site, candidates));
+        let volume = by_site.filter_map(|volumes| volumes.iter().copied().find(is_free)).min();
+        own.last = Some(Candidates { smallest: volume.unwrap_or(VolumeId::MAX), ..candidates });
+        volume
+    }
+
+    /// The sites that have a volume left for the claim. `None` if it can do without one.
+    pub fn sites_for(&self, rules: &Rules, claim: &DelayedClaim) -> Option<FixedBitSet> {
+        let needs_one = claim.provisioning == Provisioning::Never && self.decided(claim).is_none();
+        claim.candidates.filter(|_| needs_one).map(|candidates| rules.free_volumes.sites_of(candidates, &self.taken))
     }
 
     /// Whether a pod has the `ReadWriteOncePod` claim.

@@ -9,7 +9,7 @@ use super::Amounts;
 use super::bindings::Bindings;
 use super::filters::spread::Forecasts;
 use super::filters::{self, FirstMiss, MOST_OF_A_KIND, Miss, MissSink, pod_affinity, ports, spread, volumes};
-use super::shapes::{NodeShape, PodShape, PodTraits, Rules, ShapeId, VolumeId};
+use super::shapes::{NodeShape, PodShape, PodTraits, Rules, ShapeId, VolumeId, VolumeNeeds};
 use super::topology::{CounterId, Domain, Location, Topology, affinity_depths};
 use crate::cancel;
 
@@ -89,7 +89,7 @@ impl Cluster {
         let mut free = shape.traits.allocatable.clone();
         free.subtract(&shape.plain_daemon_requests);
         let node = NodeInfo {
-            location: Location { shape: shape.clone(), own_domain: Domain::of_node(id) },
+            location: Location { shape: shape.clone(), node: id },
             free,
             victims: None,
             port_and_volume_uses: Vec::new(),
@@ -107,7 +107,7 @@ impl Cluster {
     /// The node must hold nothing but its shape's daemons.
     pub fn remove_node(&mut self, node: NodeId) {
         let shape = self.nodes[node].location.shape.clone();
-        shape.tracked_daemons.iter().for_each(|daemon| self.remove_pod(node, *daemon));
+        shape.tracked_daemons.iter().rev().for_each(|daemon| self.remove_pod(node, *daemon));
         self.topology.remove_node(&self.nodes[node].location);
         self.vacant.push(node);
     }
@@ -184,6 +184,11 @@ impl Cluster {
         location.shape = shape.clone();
         self.topology.add_node(location);
         pods.for_each(|pod| self.topology.add_pod(location, pod));
+    }
+
+    /// For each claim that needs an existing volume, the sites that have one left for it.
+    pub(super) fn sites_for_claims(&self, needs: &VolumeNeeds) -> impl Iterator<Item = FixedBitSet> {
+        needs.delayed.iter().filter_map(|claim| self.bindings.sites_for(&self.rules, claim))
     }
 
     /// It may hold others too.

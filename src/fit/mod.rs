@@ -16,9 +16,11 @@ pub use cluster::{Cluster, NodeId};
 pub use filters::node::{suits, suits_apart_from_taints};
 pub use filters::spread::{Forecast, Forecasts};
 pub use filters::{FirstMiss, Miss, MissSink};
+pub use node_index::NodeIndex;
 pub use score::best_node;
 pub use shapes::{
-    Catalog, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, TooManyMatches, requests,
+    Catalog, HostPort, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, TooManyMatches,
+    VolumeNeeds, requests,
 };
-pub use sieve::Sieve;
+pub use sieve::{SIFTED_PER_STEP, Sieve};
 pub use topology::{CounterId, Domain, affinity_depths};

@@ -1,13 +1,11 @@
 //! From a pod's node rules and tolerations to the few nodes that might suit it.
 
-use std::rc::Rc;
-
 use foldhash::HashMap;
 
 use super::NodeId;
 use super::filters::node_affinity;
 use super::index::{Holders, LabelIndex, NeededLabel};
-use super::shapes::{NodeShape, PodTraits, VolumePlace};
+use super::shapes::{NodeTraits, PodTraits, VolumePlace};
 use crate::model::Text;
 use crate::model::k8s::TolerationOperator;
 use crate::model::k8s::well_known::NAME_FIELD;
@@ -22,15 +20,14 @@ pub struct NodeIndex {
 }
 
 impl NodeIndex {
-    pub fn new(nodes: &[Rc<NodeShape>]) -> Self {
-        let taints =
-            |node: NodeId| nodes[node].traits.taints.iter().filter(|it| it.repels()).map(|it| (&it.key, &it.value));
+    pub fn new(nodes: &[&NodeTraits]) -> Self {
+        let taints = |node: NodeId| nodes[node].taints.iter().filter(|it| it.repels()).map(|it| (&it.key, &it.value));
         let mut holders = HashMap::<_, usize>::default();
         (0..nodes.len()).flat_map(taints).for_each(|taint| *holders.entry(taint).or_default() += 1);
         let name = Text::new(NAME_FIELD);
         let mut index = Self::default();
         for (id, node) in nodes.iter().enumerate() {
-            index.by_label.insert(id, node.traits.labels.iter().chain([(&name, &node.traits.name)]));
+            index.by_label.insert(id, node.labels.iter().chain([(&name, &node.name)]));
             match taints(id).min_by_key(|taint| holders[taint]) {
                 Some(rarest) => index.by_taint.insert(id, [rarest]),
                 None => index.untainted.push(id),

@@ -1,11 +1,12 @@
 //! Whether a group's current nodes bear out what its template promises a pod.
 
+use std::cell::OnceCell;
 use std::ops::ControlFlow;
 
 use foldhash::HashSet;
 
 use super::{ResolvedGroup, Template, Zone, transient};
-use crate::fit::{Amounts, FirstMiss, Miss, MissSink, NodeTraits, PodTraits, filters};
+use crate::fit::{Amounts, FirstMiss, Miss, MissSink, NodeIndex, NodeTraits, PodTraits, filters};
 use crate::model::api::Options;
 use crate::model::{HOUR, Time};
 
@@ -22,6 +23,7 @@ pub enum Trust {
 pub struct Evidence {
     /// Newest first. Of those that look alike, only the newest.
     nodes: Vec<SeenNode>,
+    index: OnceCell<NodeIndex>,
 }
 
 struct SeenNode {
@@ -73,16 +75,19 @@ impl Evidence {
                 nodes.push(SeenNode { created: node.created(), traits });
             }
         }
-        Self { nodes }
+        Self { nodes, index: OnceCell::new() }
     }
 
     pub fn contradiction(&self, pod: &PodTraits) -> Option<Contradiction> {
         let accepts = |node: &&SeenNode| check(&node.traits, pod, &mut FirstMiss).is_continue();
-        let (newest, older) = self.nodes.split_first().filter(|(newest, _)| !accepts(newest))?;
-        Some(Contradiction {
-            newest: newest.created,
-            newest_accepting: older.iter().find(accepts).map(|it| it.created),
-        })
+        let newest = self.nodes.first().filter(|newest| !accepts(newest))?;
+        let index =
+            self.index.get_or_init(|| NodeIndex::new(&self.nodes.iter().map(|it| &it.traits).collect::<Vec<_>>()));
+        let accepting = match index.narrow(pod).filter(|few| few.size() < self.nodes.len()) {
+            Some(few) => few.into_objects().into_iter().map(|position| &self.nodes[position]).find(accepts),
+            None => self.nodes.iter().find(accepts),
+        };
+        Some(Contradiction { newest: newest.created, newest_accepting: accepting.map(|it| it.created) })
     }
 
     /// Why the newest node refuses the pod.

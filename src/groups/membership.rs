@@ -1,10 +1,12 @@
 //! Which Nodes and instances belong to each group.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::Member;
+use crate::cancel;
 use crate::model::api::{InstanceState, NodeGroup, Snapshot, Warning, WarningCode};
 use crate::model::k8s::Node;
 use crate::model::{Text, Time};
@@ -27,13 +29,12 @@ pub(super) fn find<'a>(
         .collect();
 
     let mut owners = HashMap::<&Text, &Text>::default();
+    let mut shared = BTreeMap::<&Text, SharedNodes>::new();
     let mut claim = |spec: &'a NodeGroup, node: &'a Node| match owners.get(node.name()) {
         None => owners.insert(node.name(), &spec.name).is_none(),
         Some(owner) => {
             if **owner != spec.name {
-                let message =
-                    format!("Node {:?} is counted in group {owner:?}, but also matches {:?}.", node.name(), spec.name);
-                warnings.push(Warning::of_group(WarningCode::SharedNode, &spec.name, message));
+                shared.entry(&spec.name).or_insert(SharedNodes { first: node.name(), owner, count: 0 }).count += 1;
             }
             false
         }
@@ -51,6 +52,7 @@ pub(super) fn find<'a>(
         }
     }
     for (spec, members) in specs.iter().zip(&mut all) {
+        cancel::check();
         let selects =
             |node: &&&Node| spec.selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value));
         if !spec.selector.is_empty() {
@@ -59,5 +61,25 @@ pub(super) fn find<'a>(
         }
         members.sort_by_key(|member| (Reverse(member.created), member.name()));
     }
+    warnings.extend(shared.into_iter().map(|(group, nodes)| nodes.warning(group)));
     all
+}
+
+/// The Nodes that match a group, but are counted in others.
+struct SharedNodes<'a> {
+    first: &'a Text,
+    /// The first one's group.
+    owner: &'a Text,
+    count: usize,
+}
+
+impl SharedNodes<'_> {
+    fn warning(&self, group: &Text) -> Warning {
+        let Self { first, owner, count } = self;
+        let mut message = format!("Node {first:?} is counted in group {owner:?}, but also matches {group:?}.");
+        if *count > 1 {
+            message += &format!(" In all, {count} of the Nodes that match it are counted in other groups.");
+        }
+        Warning::of_group(WarningCode::SharedNode, group, message)
+    }
 }

@@ -9,6 +9,7 @@ use super::declaration::Declaration;
 use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
 use super::{Member, price, transient};
+use crate::cancel;
 use crate::fit::{Amounts, NEW_NODE, NodeTraits};
 use crate::model::k8s::well_known::{
     ACCELERATOR_LABELS, CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE, is_accelerator,
@@ -39,6 +40,7 @@ pub struct Template {
 
 impl Template {
     pub(super) fn derive(declaration: &Declaration, members: &[Member], context: &Context) -> Self {
+        cancel::check();
         let spec = declaration.spec;
         let sample = Sample::of(members);
         let declared_type = spec.template.labels.get(INSTANCE_TYPE);
@@ -164,6 +166,7 @@ fn allocatable(declaration: &Declaration, sample: &Sample) -> BTreeMap<Text, (Qu
     let mut all = BTreeMap::from([(PODS.into(), (Quantity::from_units(DEFAULT_PODS), Source::Default))]);
     all.extend(declaration.allocatable.entries().map(|(name, amount)| (name, (amount, Source::Declared))));
     for (name, amount) in seen {
+        cancel::check();
         if !declaration.spec.template.mixed || holds_for_all_types(declaration, name, amount) {
             let source = sample.those(|node| node.allocatable().get(name) == Some(&amount)).source();
             all.insert(name.clone(), (amount, source));

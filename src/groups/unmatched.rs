@@ -1,12 +1,13 @@
 //! Signs that an instance without a Node has joined after all, under a provider ID that does not match.
 
+use std::cell::LazyCell;
+
 use foldhash::HashSet;
 
-use crate::model::api::NodeGroup;
-
 use super::{Member, ResolvedGroup};
+use crate::cancel;
 use crate::model::MINUTE;
-use crate::model::api::Snapshot;
+use crate::model::api::{NodeGroup, Snapshot};
 use crate::model::k8s::Node;
 use crate::model::k8s::well_known::{INSTANCE_TYPE, PLACEHOLDER_SCHEME};
 
@@ -30,17 +31,28 @@ pub fn find_possible_nodes<'a>(snapshot: &'a Snapshot, groups: &mut [ResolvedGro
     }
     let unmatched = UnmatchedNodes::new(snapshot, groups);
     for group in groups {
+        let spec = group.spec;
+        let lookalikes =
+            LazyCell::new(|| unmatched.nodes.iter().map(|it| looks_like_a_member(it.node, spec)).collect::<Vec<_>>());
         for member in group.members.iter_mut().filter(|member| could_be_ended(member)) {
-            member.possible_node = unmatched.possible_node(group.spec, member);
+            cancel::check();
+            member.possible_node = unmatched.possible_node(&lookalikes, member);
         }
     }
 }
 
 /// The Nodes that are in no group, though they could be.
 struct UnmatchedNodes<'a> {
-    nodes: Vec<&'a Node>,
+    nodes: Vec<Unmatched<'a>>,
     /// Some instance does match its Node.
     matching_works: bool,
+}
+
+struct Unmatched<'a> {
+    node: &'a Node,
+    /// Its name without the domain.
+    host_name: &'a str,
+    scheme: Option<&'a str>,
 }
 
 impl<'a> UnmatchedNodes<'a> {
@@ -55,31 +67,38 @@ impl<'a> UnmatchedNodes<'a> {
         let mut nodes: Vec<_> =
             snapshot.nodes.each().filter(|node| !matched.contains(node.name()) && !is_foreign(node)).collect();
         nodes.sort_unstable_by_key(|node| node.name());
-        Self { nodes, matching_works: !matched.is_empty() }
+        let nodes = nodes.into_iter().map(|node| Unmatched {
+            node,
+            host_name: node.name().split('.').next().unwrap_or_default(),
+            scheme: scheme(&node.spec.provider_id),
+        });
+        Self { nodes: nodes.collect(), matching_works: !matched.is_empty() }
     }
 
-    /// A Node that could be this member's.
-    fn possible_node(&self, group: &NodeGroup, member: &Member) -> Option<&'a Node> {
+    /// A Node that could be this member's. `lookalikes` tells for each whether it looks like one of the member's group.
+    fn possible_node(&self, lookalikes: &[bool], member: &Member) -> Option<&'a Node> {
         let id = member.name();
         let machine_name = id.rsplit('/').next().unwrap_or(id);
-        self.nodes.iter().copied().find(|node| {
+        let members_scheme = scheme(id);
+        let found = self.nodes.iter().zip(lookalikes).find(|(Unmatched { node, host_name, scheme }, is_lookalike)| {
             let own_id = &node.spec.provider_id;
             let joined_since = node.created() >= member.created.plus(-LAUNCH_TIME_ERROR);
             // The declaration does not describe an outdated member.
-            let looks_like_it = looks_like_a_member(node, group) || (member.outdated && joined_since);
-            if node.name().split('.').next() == Some(machine_name) {
+            let looks_like_it = **is_lookalike || (member.outdated && joined_since);
+            if *host_name == machine_name {
                 true
-            } else if scheme(id) == Some(PLACEHOLDER_SCHEME) {
+            } else if members_scheme == Some(PLACEHOLDER_SCHEME) {
                 joined_since && looks_like_it
             } else if own_id.is_empty() {
                 looks_like_it
-            } else if scheme(own_id) != scheme(id) {
+            } else if *scheme != members_scheme {
                 // Whatever wrote such an ID also wrote the labels, so they tell nothing.
                 true
             } else {
                 (joined_since || !self.matching_works) && looks_like_it
             }
-        })
+        });
+        found.map(|(unmatched, _)| unmatched.node)
     }
 }
 

@@ -13,6 +13,7 @@ mod map;
 mod quantity;
 mod text;
 mod time;
+mod values;
 
 pub use list::List;
 pub use map::{Counts, DeclaredResources, Labels, Map, ResourceList, Times};
@@ -21,3 +22,4 @@ pub use read::ReadError;
 pub use text::Text;
 pub use time::Time;
 pub(crate) use time::{HOUR, MINUTE};
+pub use values::Values;

@@ -20,7 +20,15 @@ const LONGEST_SHARED: usize = 128;
 
 thread_local! {
     // A fixed table in which a collision evicts: it shares what repeats, and never needs clearing.
-    static RECENT: RefCell<Vec<Text>> = RefCell::new(vec![Text::default(); RECENT_SLOTS]);
+    static RECENT: RefCell<Vec<Slot>> = RefCell::new(vec![Slot::default(); RECENT_SLOTS]);
+}
+
+/// A text is kept only once it comes again. Most names never do, and each would evict something that does.
+#[derive(Clone, Default)]
+struct Slot {
+    kept: Text,
+    kept_hash: u32,
+    last_hash: u32,
 }
 
 impl Text {
@@ -31,12 +39,19 @@ impl Text {
         if text.len() > LONGEST_SHARED {
             return Self(Some(text.into()));
         }
-        let slot = foldhash::fast::FixedState::default().hash_one(text) as usize % RECENT_SLOTS;
+        let hash = foldhash::fast::FixedState::default().hash_one(text);
         RECENT.with_borrow_mut(|recent| {
-            if recent[slot] != text {
-                recent[slot] = Self(Some(text.into()));
+            let slot = &mut recent[(hash >> 32) as usize % RECENT_SLOTS];
+            let hash = hash as u32;
+            if slot.kept_hash == hash && slot.kept == text {
+                return slot.kept.clone();
             }
-            recent[slot].clone()
+            let new = Self(Some(text.into()));
+            if std::mem::replace(&mut slot.last_hash, hash) == hash {
+                slot.kept = new.clone();
+                slot.kept_hash = hash;
+            }
+            new
         })
     }
 

@@ -42,6 +42,8 @@ pub const VALUE_STEPS: usize = 600_000;
 /// The steps of the local search. With none, "small" costs 0.4% more. With ten times as many, it costs 0.5% less and
 /// takes 5.5 times as long.
 pub const IMPROVE_STEPS: usize = 15_000;
+/// The same for a few pods, whose packings are soon used up.
+pub const IMPROVE_STEPS_PER_POD: usize = 200;
 /// The most nodes that one of its rounds empties. With 1, "small" costs 0.4% more, and with 20, 0.3% more.
 pub const IMPROVE_NODES: usize = 5;
 /// The most pods for which every packing is tried. With none, the test `a_few_pods_get_the_cheapest_fleet` fails.

@@ -47,11 +47,17 @@ pub fn check(
     Continue(())
 }
 
+/// By the scheduler's own test, with the incoming pod.
+#[inline]
+pub fn most_in_a_domain(topology: &Topology, spread: &Spread) -> u32 {
+    topology.least(spread) + spread.max_skew
+}
+
 /// Whether a domain may have this many pods, the incoming one included.
 #[inline]
-pub fn allows(topology: &Topology, spread: &Spread, forecasts: &Forecasts, pods: u32) -> bool {
+fn allows(topology: &Topology, spread: &Spread, forecasts: &Forecasts, pods: u32) -> bool {
     match forecasts.get(&spread.counter).filter(|_| spread.counts_itself) {
-        None => pods <= spread.max_skew || pods - spread.max_skew <= topology.least(spread),
+        None => pods <= spread.max_skew || pods <= most_in_a_domain(topology, spread),
         Some(&Forecast { level, surplus, .. }) => {
             let above =
                 || topology.tally(spread.counter).entries().map(|(_, count)| count.saturating_sub(level)).sum::<u32>();

@@ -20,7 +20,7 @@ struct Needing {
 }
 
 impl SelectorIndex {
-    /// A selector with alternatives comes once for each.
+    /// They must be in order. A selector with alternatives comes once for each.
     pub fn new<'l>(selectors: impl IntoIterator<Item = (usize, Vec<NeededLabel<'l>>)>) -> Self {
         let selectors: Vec<_> = selectors.into_iter().collect();
         let mut uses = HashMap::<_, usize>::default();
@@ -46,17 +46,22 @@ impl SelectorIndex {
     }
 
     /// Each selector once, in order.
-    pub fn might_match<'l>(&self, labels: impl IntoIterator<Item = (&'l Text, &'l Text)>) -> SmallVec<[usize; 4]> {
-        let mut found = SmallVec::from_slice(&self.needing_none);
+    pub fn might_match<'l>(
+        &self,
+        labels: impl IntoIterator<Item = (&'l Text, &'l Text)>,
+    ) -> impl Iterator<Item = usize> {
+        let mut lists = SmallVec::<[&[usize]; 4]>::from_slice(&[&self.needing_none]);
         for (key, value) in labels {
             if let Some(needing) = self.by_key.get(key) {
-                found.extend_from_slice(&needing.any_value);
-                found.extend_from_slice(needing.by_value.get(value).map_or(&[], Vec::as_slice));
+                lists.extend([&needing.any_value].into_iter().chain(needing.by_value.get(value)).map(Vec::as_slice));
             }
         }
-        found.sort_unstable();
-        found.dedup();
-        found
+        // The lists are merged as they are read, since a caller may want only the first few of thousands.
+        std::iter::from_fn(move || {
+            let next = *lists.iter().filter_map(|list| list.first()).min()?;
+            lists.iter_mut().for_each(|list| *list = &list[list.iter().take_while(|it| **it == next).count()..]);
+            Some(next)
+        })
     }
 }
 

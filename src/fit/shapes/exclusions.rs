@@ -62,7 +62,6 @@ impl Exclusions {
             }
             own.extend(taken);
             requirement.values = common.into_iter().filter_map(|exclusion| exclusion.value).collect();
-            requirement.values.sort_unstable();
             !requirement.values.is_empty()
         });
     }

@@ -30,4 +30,6 @@ pub use pod_matcher::PodMatcher;
 pub use pod_shape::{PodShape, ShapeId, Spread};
 pub use pod_traits::PodTraits;
 pub use rules::Rules;
-pub use volume_needs::{DelayedClaim, Provisioning, SiteId, VolumeId, VolumeNeeds, VolumePlace, ZONE_LABELS};
+pub use volume_needs::{
+    Candidates, DelayedClaim, Provisioning, SiteId, VolumeId, VolumeNeeds, VolumePlace, ZONE_LABELS,
+};

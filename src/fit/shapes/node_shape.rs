@@ -33,6 +33,17 @@ pub enum NodeDomain {
     Shared(Domain),
 }
 
+impl NodeDomain {
+    /// For the copy with this ID.
+    #[inline]
+    pub fn of_node(self, node: usize) -> Domain {
+        match self {
+            Self::Own => Domain::of_node(node),
+            Self::Shared(domain) => domain,
+        }
+    }
+}
+
 impl NodeShape {
     /// `None` if it lacks the label.
     #[inline]

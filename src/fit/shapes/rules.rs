@@ -142,7 +142,7 @@ impl Rules {
         let domains = domains.collect();
         let name = Text::new(NAME_FIELD);
         let scopes = self.scope_index.might_match(traits.labels.iter().chain([(&name, &traits.name)]));
-        let scopes = scopes.into_iter().filter(|id| self.scopes[*id].includes(&traits)).map(|id| id as u32).collect();
+        let scopes = scopes.filter(|id| self.scopes[*id].includes(&traits)).map(|id| id as u32).collect();
 
         let mut room = traits.allocatable.clone();
         let mut plain_daemon_requests = Amounts::default();

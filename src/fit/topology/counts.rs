@@ -3,22 +3,19 @@
 use std::rc::Rc;
 
 use super::{CounterId, Domain, Tally};
-use crate::fit::shapes::{NodeDomain, NodeShape, Rules, ShapeId, Spread};
+use crate::fit::shapes::{NodeShape, Rules, ShapeId, Spread};
 
 /// Where one node of a cluster is.
 #[derive(Debug)]
 pub struct Location {
     pub shape: Rc<NodeShape>,
-    pub own_domain: Domain,
+    pub node: usize,
 }
 
 impl Location {
     #[inline]
     fn domain(&self, key: usize) -> Option<Domain> {
-        self.shape.domain(key).map(|domain| match domain {
-            NodeDomain::Own => self.own_domain,
-            NodeDomain::Shared(domain) => domain,
-        })
+        self.shape.domain(key).map(|domain| domain.of_node(self.node))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Node groups, as a provider or a person declares them.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -138,18 +140,38 @@ impl NodeGroup {
         self.instances.iter().filter(|instance| instance.state != InstanceState::Terminating)
     }
 
-    /// Whether the cloud might answer the instance's loss by ending another one, to even out the zones. `is_staying`
-    /// leaves out the members that are about to go.
-    pub(crate) fn would_upset_zones(&self, instance: &Instance, is_staying: impl Fn(&Instance) -> bool) -> bool {
-        let zone_of = |instance: &Instance| instance.zone_among(self.zones.iter());
-        let size = |zone: &Text| self.alive().filter(|it| zone_of(it) == Some(zone) && is_staying(it)).count();
-        self.scale_down.rebalances_zones
-            && zone_of(instance).map(size).is_some_and(|own| self.zones.iter().any(|other| size(other) > own))
+    /// `is_staying` leaves out the members that are about to go.
+    pub(crate) fn zone_balance(&self, is_staying: impl Fn(&Instance) -> bool) -> ZoneBalance<'_> {
+        let mut sizes: BTreeMap<_, _> = self.zones.iter().map(|zone| (zone, 0)).collect();
+        for zone in self.alive().filter(|it| is_staying(it)).filter_map(|it| it.zone_among(self.zones.iter())) {
+            *sizes.entry(zone).or_default() += 1;
+        }
+        ZoneBalance { group: self, sizes }
     }
 
     /// The part of the target that no instance fills.
     pub(crate) fn unfilled(&self) -> i64 {
         (self.target_size.unwrap_or_default() - self.alive().count() as i64).max(0)
+    }
+}
+
+/// How many of a group's instances are in each of its zones.
+pub(crate) struct ZoneBalance<'g> {
+    group: &'g NodeGroup,
+    sizes: BTreeMap<&'g Text, usize>,
+}
+
+impl ZoneBalance<'_> {
+    /// Whether the cloud might answer the instance's loss by ending another one, to even out the zones.
+    pub fn is_upset_without(&self, instance: &Instance) -> bool {
+        let own = instance.zone_among(self.group.zones.iter()).and_then(|zone| self.sizes.get(zone));
+        self.group.scale_down.rebalances_zones && own.is_some() && own < self.sizes.values().max()
+    }
+
+    pub fn remove(&mut self, instance: &Instance) {
+        if let Some(size) = instance.zone_among(self.group.zones.iter()).and_then(|zone| self.sizes.get_mut(zone)) {
+            *size = size.saturating_sub(1);
+        }
     }
 }
 

@@ -23,3 +23,5 @@ pub use plan::{
 pub use scale_down::{DisplacedPod, Kept, Move, Removal, ScaleDown, Unneeded};
 pub use scale_down_options::{GroupScaleDown, ScaleDownOptions};
 pub use snapshot::{InvalidSnapshot, Snapshot};
+
+pub(crate) use group::ZoneBalance;

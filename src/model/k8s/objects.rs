@@ -11,6 +11,7 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Ref, Schema};
 use utoipa::{PartialSchema, ToSchema};
 
+use crate::model::api::limits;
 use crate::model::read::{Items, Key, Read, Reader, Seed, Skipped};
 
 /// A top-level Kubernetes object.
@@ -23,6 +24,11 @@ pub trait Object: Read + Clone + PartialEq + Serialize {
     /// The namespace, empty if the kind has none, and the name.
     fn id(&self) -> (&str, &str);
 
+    /// How many objects it stands for.
+    fn copies(&self) -> usize {
+        1
+    }
+
     /// `namespace/name`, or just the name.
     fn key(&self) -> String {
         match self.id() {
@@ -34,7 +40,7 @@ pub trait Object: Read + Clone + PartialEq + Serialize {
 
 /// Implements [`Object`] for a type, and names a list of it.
 macro_rules! top_level {
-    ($type:ident, $list:ident, kind: $kind:literal, namespaced: $namespaced:literal) => {
+    ($type:ident, $list:ident, kind: $kind:literal, namespaced: $namespaced:literal $(, copies: $copies:expr)?) => {
         impl $crate::model::k8s::Object for $type {
             const KIND: &str = $kind;
 
@@ -47,6 +53,10 @@ macro_rules! top_level {
                 let namespace = if namespace.is_empty() { "default" } else { namespace };
                 (if $namespaced { namespace } else { "" }, &self.metadata.name)
             }
+
+            $(fn copies(&self) -> usize {
+                $copies(self)
+            })?
         }
 
         #[doc = concat!($kind, " objects.")]
@@ -104,6 +114,9 @@ impl<T: Serialize> Serialize for Objects<T> {
     }
 }
 
+/// Copies share their memory, but the work on each grows with its size. This many are charged like one whole object.
+const COPIES_PER_WHOLE: usize = 16;
+
 /// One object, checked for its kind and name, and named in the near misses found inside it.
 #[derive(Default)]
 pub struct Checked<T>(pub Arc<T>);
@@ -111,7 +124,13 @@ pub struct Checked<T>(pub Arc<T>);
 impl<T: Object> Read for Checked<T> {
     fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         let before = reader.near_misses.len();
+        let charged_before = reader.charged();
         let object = Arc::<T>::read(deserializer, reader)?;
+        // Too many copies get an error of their own.
+        if (2..=limits::PODS).contains(&object.copies()) {
+            let each = (reader.charged() - charged_before) / COPIES_PER_WHOLE;
+            reader.within("replicas", |reader| reader.charge_bytes(each.saturating_mul(object.copies())))?;
+        }
         let kind = object.stated_kind();
         if !kind.is_empty() && kind != T::KIND {
             return reader.within("kind", |_| Err(D::Error::custom(format!("expected a {}, not {kind:?}", T::KIND))));

@@ -147,7 +147,7 @@ kubernetes! {
     }
 }
 
-top_level!(Pod, Pods, kind: "Pod", namespaced: true);
+top_level!(Pod, Pods, kind: "Pod", namespaced: true, copies: Pod::copies);
 
 impl Pod {
     pub fn is_finished(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Labels, Text};
+use crate::model::{Labels, Text, Values};
 use crate::words::listed;
 
 keywords! {
@@ -16,7 +16,8 @@ kubernetes! {
     struct Requirement {
         key "key": Text,
         operator "operator": Operator,
-        values "values": Vec<Text>,
+        #[schema(value_type = Vec<Text>)]
+        values "values": Values,
     }
 
     #[derive(PartialOrd, Ord)]
@@ -51,14 +52,14 @@ kubernetes! {
 
 impl Requirement {
     pub fn new(key: &Text, operator: Operator, values: &[Text]) -> Self {
-        Self { key: key.clone(), operator, values: values.to_vec() }
+        Self { key: key.clone(), operator, values: values.iter().cloned().collect() }
     }
 
     /// Whether it holds for a label with this value, or none. A malformed requirement never holds.
     pub fn accepts(&self, value: Option<&Text>) -> bool {
-        match (&self.operator, self.values.as_slice()) {
-            (Operator::In, values) => value.is_some_and(|value| values.contains(value)),
-            (Operator::NotIn, values @ [_, ..]) => value.is_none_or(|value| !values.contains(value)),
+        match (&self.operator, &self.values[..]) {
+            (Operator::In, _) => value.is_some_and(|value| self.values.contains(value)),
+            (Operator::NotIn, [_, ..]) => value.is_none_or(|value| !self.values.contains(value)),
             (Operator::Exists, []) => value.is_some(),
             (Operator::DoesNotExist, []) => value.is_none(),
             // A bound must be a legal label value, so it has no sign.
@@ -81,7 +82,7 @@ impl Requirement {
 impl fmt::Display for Requirement {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let key = &self.key;
-        let values = listed(&self.values);
+        let values = listed(self.values.iter());
         match (&self.operator, self.values.len()) {
             (Operator::In, 1) => write!(formatter, "{key}={values}"),
             (Operator::NotIn, 1) => write!(formatter, "{key}!={values}"),

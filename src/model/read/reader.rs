@@ -37,12 +37,8 @@ pub struct NearMiss {
 const SHORTEST_SHARING_TEXT: usize = 64 << 10;
 
 pub fn from_json<T: Read>(json: &str) -> Result<(T, Vec<NearMiss>), ReadError> {
-    if json.len() >= SHORTEST_SHARING_TEXT
-        && let Ok(found) = read_json(json, Reader { recent: Some(RecentValues::new()), ..Reader::default() })
-    {
-        return Ok(found);
-    }
-    read_json(json, Reader::default())
+    let recent = (json.len() >= SHORTEST_SHARING_TEXT).then(RecentValues::new);
+    read_json(json, Reader { recent, ..Reader::default() })
 }
 
 /// Reads a value that makes no sense, such as a negative quantity, as empty.
@@ -56,20 +52,22 @@ fn read_json<T: Read>(json: &str, mut reader: Reader) -> Result<(T, Vec<NearMiss
     match T::read(&mut deserializer, &mut reader).and_then(|value| deserializer.end().map(|()| value)) {
         Ok(value) => Ok((value, reader.near_misses)),
         Err(error) => {
-            let line = error.line();
-            let column = error.column();
-            let message = error.to_string().replace(&format!(" at line {line} column {column}"), "");
+            let message = without_position(&error);
             let too_deep = message == "recursion limit exceeded";
             let message = if too_deep { "nested more than 127 levels deep".into() } else { message };
             Err(ReadError {
                 unreadable: !error.is_data() && !too_deep,
                 pointer: reader.error_pointer,
                 message,
-                line,
-                column,
+                line: error.line(),
+                column: error.column(),
             })
         }
     }
+}
+
+pub(super) fn without_position(error: &serde_json::Error) -> String {
+    error.to_string().replace(&format!(" at line {} column {}", error.line(), error.column()), "")
 }
 
 pub fn deserialize<'de, T: Read, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
@@ -90,7 +88,7 @@ pub struct Reader {
     pub(super) recent: Option<RecentValues>,
     text_length: usize,
     /// The bytes that all values so far would take if none were shared.
-    pub(super) charged: usize,
+    charged: usize,
 }
 
 /// For an allocation's header, or a short text that the value points to.
@@ -130,10 +128,14 @@ impl Reader {
         self.charge_bytes(size_of::<T>() + OVERHEAD_BYTES)
     }
 
+    pub fn charged(&self) -> usize {
+        self.charged
+    }
+
     #[inline]
-    pub(super) fn charge_bytes<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
+    pub fn charge_bytes<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
         cancel::check();
-        self.charged += bytes;
+        self.charged = self.charged.saturating_add(bytes);
         if self.charged > limits::memory(self.text_length) { Err(too_large(self.text_length)) } else { Ok(()) }
     }
 

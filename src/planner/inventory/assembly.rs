@@ -118,13 +118,16 @@ impl<'a> Inventory<'a> {
 
     /// Whether the offering would seem to take the pod if its group had no node to show what the real ones are like.
     pub fn declaration_promises(&self, offering: OfferingId, pod: &PodTraits) -> bool {
-        let Offering { group, zone_name, daemons, .. } = &self.offerings[offering];
-        let Some(declared) = &self.groups[*group].declared else { return false };
-        let zone = declared.zones.iter().find(|zone| zone.name == *zone_name);
-        let node = declared.node_traits(zone.unwrap_or(&declared.zones[0]));
-        let mut room = node.allocatable.clone();
-        daemons.iter().for_each(|daemon| room.subtract(&daemon.template_requests));
-        !pod.is_hopeless() && pod.requests.fits_in(&room) && fit::suits(&node, pod)
+        let Offering { group, zone_name, daemons, declared, .. } = &self.offerings[offering];
+        let Some(template) = &self.groups[*group].declared else { return false };
+        let (node, room) = declared.get_or_init(|| {
+            let zone = template.zones.iter().find(|zone| zone.name == *zone_name);
+            let node = template.node_traits(zone.unwrap_or(&template.zones[0]));
+            let mut room = node.allocatable.clone();
+            daemons.iter().for_each(|daemon| room.subtract(&daemon.template_requests));
+            (node, room)
+        });
+        !pod.is_hopeless() && pod.requests.fits_in(room) && fit::suits(node, pod)
     }
 }
 

@@ -1,10 +1,12 @@
 //! The nodes that the groups can add.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::{Index, Range};
 use std::rc::Rc;
 
-use crate::fit::{Catalog, NodeShape, NodeTraits, Rules};
+use crate::cancel;
+use crate::fit::{Amounts, Catalog, NodeShape, NodeTraits, Rules};
 use crate::groups::{Daemon, Daemons, Evidence, ResolvedGroup};
 use crate::model::Text;
 use crate::model::k8s::Node;
@@ -23,6 +25,8 @@ pub struct Offering {
     pub daemons: Vec<Daemon>,
     /// It takes a pass over the group's members, and is needed only if some pod could use the offering.
     pub(super) evidence: OnceCell<Evidence>,
+    /// The node as the group's declaration alone has it, and what the daemon sets leave of that.
+    pub(super) declared: OnceCell<(NodeTraits, Amounts)>,
 }
 
 /// An offering whose daemons are in the catalog. It can get its shape only once the catalog is complete.
@@ -39,6 +43,7 @@ pub(super) fn next_nodes(groups: &[ResolvedGroup], daemons: &Daemons, catalog: &
     for (id, group) in groups.iter().enumerate() {
         let Some(template) = &group.template else { continue };
         for (index, zone) in template.zones.iter().enumerate() {
+            cancel::check();
             let traits = template.node_traits(zone);
             let daemons = daemons.on(&traits, group, catalog);
             nodes.push(NextNode { group: id, zone: index, zone_name: zone.name.clone(), traits, daemons });
@@ -51,6 +56,7 @@ pub(super) fn next_nodes(groups: &[ResolvedGroup], daemons: &Daemons, catalog: &
 pub struct Offerings {
     all: Vec<Offering>,
     by_group: Vec<Range<OfferingId>>,
+    first_with_each_label: OnceCell<BTreeMap<Text, GroupId>>,
 }
 
 impl Offerings {
@@ -59,9 +65,9 @@ impl Offerings {
         let by_group = (0..groups).map(|group| first_of(group)..first_of(group + 1)).collect();
         let all = nodes.into_iter().map(|NextNode { group, zone, zone_name, traits, daemons }| {
             let shape = rules.node_shape(traits, daemons.iter().map(|daemon| daemon.shape).collect());
-            Offering { group, zone, zone_name, shape, daemons, evidence: OnceCell::new() }
+            Offering { group, zone, zone_name, shape, daemons, evidence: OnceCell::new(), declared: OnceCell::new() }
         });
-        Self { all: all.collect(), by_group }
+        Self { all: all.collect(), by_group, first_with_each_label: OnceCell::new() }
     }
 
     pub fn all(&self) -> &[Offering] {
@@ -71,6 +77,22 @@ impl Offerings {
     #[inline]
     pub fn of(&self, group: GroupId) -> Range<OfferingId> {
         self.by_group[group].clone()
+    }
+
+    /// By label key: the first group whose next node has it.
+    pub fn first_with_each_label(&self) -> &BTreeMap<Text, GroupId> {
+        self.first_with_each_label.get_or_init(|| {
+            let mut first = BTreeMap::new();
+            for offering in &self.all {
+                offering
+                    .shape
+                    .traits
+                    .labels
+                    .entries()
+                    .for_each(|(key, _)| _ = first.entry(key).or_insert(offering.group));
+            }
+            first
+        })
     }
 
     /// The group's offering in the node's zone, or else its first.

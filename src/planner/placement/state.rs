@@ -3,8 +3,6 @@
 //! Every operation is recorded as a [`Change`], and only `apply` and `undo` touch the fields. That keeps the cluster, the
 //! group sizes and the counts of unplaced pods in step, and lets anything be tried and rolled back.
 
-use std::ops::Range;
-
 use foldhash::HashSet;
 
 use super::changes::{Change, Changes, Checkpoint, Role};
@@ -19,6 +17,8 @@ pub struct Placement<'c, 'a> {
     cluster: &'c mut Cluster,
     /// By node.
     nodes: Vec<NodeUse>,
+    /// The existing nodes that might get pods, in order.
+    existing: Vec<NodeId>,
     /// By demand.
     unplaced: Vec<usize>,
     sizes: GroupSizes<'a>,
@@ -50,6 +50,7 @@ impl<'c, 'a> Placement<'c, 'a> {
             problem,
             cluster,
             nodes: roles.map(|role| NodeUse { role, ..NodeUse::default() }).collect(),
+            existing: (0..problem.inventory.nodes.len()).collect(),
             unplaced: problem.demands.iter().map(|demand| demand.pods().len()).collect(),
             sizes: GroupSizes::new(problem.supply),
             probe_nodes: vec![None; problem.supply.groups.len()],
@@ -73,8 +74,14 @@ impl<'c, 'a> Placement<'c, 'a> {
         &self.sizes
     }
 
-    pub fn nodes(&self) -> Range<NodeId> {
-        0..self.nodes.len()
+    /// In order. Existing nodes that could take none of the pods may be left out.
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + Clone {
+        self.existing.iter().copied().chain(self.problem.inventory.nodes.len()..self.nodes.len())
+    }
+
+    /// Every node's ID is less than this.
+    pub fn id_bound(&self) -> usize {
+        self.nodes.len()
     }
 
     pub fn nodes_where(&self, keep: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
@@ -426,6 +433,7 @@ impl<'a> Placement<'_, 'a> {
             problem,
             cluster: &mut *self.cluster,
             nodes: self.nodes.clone(),
+            existing: self.existing.clone(),
             unplaced: self.unplaced.iter().copied().chain(further).collect(),
             sizes: self.sizes.clone(),
             probe_nodes: self.probe_nodes.clone(),
@@ -443,7 +451,8 @@ impl<'a> Placement<'_, 'a> {
         problem: &'p Problem<'p>,
         try_out: impl FnOnce(&mut Placement<'_, 'p>) -> T,
     ) -> T {
-        let mut trial = Placement::new(problem, self.cluster);
+        let existing = problem.nodes_that_might_get_pods(self.cluster);
+        let mut trial = Placement { existing, ..Placement::new(problem, self.cluster) };
         let result = try_out(&mut trial);
         trial.rollback(Checkpoint(0));
         result

@@ -1,9 +1,10 @@
 //! One question for the solver: these demands, against this supply.
 
+use fixedbitset::FixedBitSet;
 use foldhash::{HashMap, HashSet};
 
-use super::{Demand, DemandId, Supply};
-use crate::fit::{NodeId, Spread};
+use super::{Demand, DemandId, Supply, least_request};
+use crate::fit::{Cluster, NodeId, Spread};
 use crate::planner::inventory::{Inventory, OfferingId, PodId};
 use crate::planner::tuning;
 
@@ -40,6 +41,21 @@ impl<'a> Problem<'a> {
     /// The same problem with further demands, whose IDs follow the present ones.
     pub fn with_demands(&self, more: Vec<Demand<'a>>) -> Self {
         Self::new(self.supply, self.existing_room, self.demands.iter().cloned().chain(more).collect())
+    }
+
+    /// Among the existing ones, for as long as those only gain pods.
+    pub fn nodes_that_might_get_pods(&self, cluster: &Cluster) -> Vec<NodeId> {
+        let Some(least) = least_request(&self.demands) else { return Vec::new() };
+        let nodes = self.inventory.nodes.len();
+        let mut with_room = FixedBitSet::with_capacity(nodes);
+        with_room.extend((0..nodes).filter(|node| cluster.could_hold(*node, &least)));
+        let mut suiting_none = with_room.clone();
+        for demand in &self.demands {
+            if !suiting_none.is_clear() {
+                suiting_none.difference_with(self.inventory.sieve.suitable(demand.shape));
+            }
+        }
+        with_room.difference(&suiting_none).collect()
     }
 
     /// How much the pods like the offering, by their preferred node affinity.

@@ -11,6 +11,7 @@ use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 
 use super::{Demand, Eligibility, ExistingRoom, InVain, Supply};
+use crate::cancel;
 use crate::fit::{Amounts, Cluster, Miss, NodeId};
 use crate::groups::{Member, MemberState, transient};
 use crate::model::api::BoughtInVain;
@@ -36,16 +37,19 @@ pub fn bar_groups_tried_in_vain(
         sets.sort_unstable_by_key(|(id, _)| *id);
         hash(sets)
     });
+    let oldest_pods: Vec<_> = demands.iter().map(|demand| inventory.pending[demand.pods()[0]].pod).collect();
+    let pod_hashes = LazyCell::new(|| {
+        oldest_pods.iter().map(|pod| hash((pod.id(), pod.metadata.created, &pod.spec))).collect::<Vec<_>>()
+    });
     for (id, group) in inventory.groups.iter().enumerate() {
+        cancel::check();
         let history = History::of(inventory, id, &receivers);
         if history.idle.is_empty() && history.records.is_empty() {
             continue;
         }
         let setup = hash((serde_json::to_string(&group.spec.template).ok(), &group.spec.zones, *daemon_sets));
-        for demand in demands.iter_mut() {
-            let oldest = inventory.pending[demand.pods()[0]].pod;
-            let fingerprint = format!("{:016x}", hash((setup, oldest.id(), oldest.metadata.created, &oldest.spec)));
-            if let Some(found) = history.find(inventory, cluster, demand, fingerprint.into()) {
+        for (demand, pod_hash) in demands.iter_mut().zip(&*pod_hashes) {
+            if let Some(found) = history.find(inventory, cluster, demand, hash((setup, pod_hash))) {
                 demand.in_vain.push(found);
                 let offerings = &mut Rc::make_mut(&mut demand.eligibility)[inventory.offerings.of(id)];
                 offerings.iter_mut().filter(|it| it.is_usable()).for_each(|it| *it = Eligibility::InVain);
@@ -68,7 +72,7 @@ struct History<'a> {
     idle: Vec<NodeId>,
     last_joined_at: Time,
     /// The caller's records that still hold, by fingerprint.
-    records: HashMap<&'a Text, &'a BoughtInVain>,
+    records: HashMap<u64, &'a BoughtInVain>,
 }
 
 impl<'a> History<'a> {
@@ -93,12 +97,18 @@ impl<'a> History<'a> {
             let is_in_use = inventory.node_named(&record.node).is_some_and(|node| !is_idle(&node));
             record.node_group == *group.name() && last_joined_at <= record.last_joined_at && !is_in_use
         });
-        let records = records.flat_map(|record| record.fingerprints.iter().map(move |it| (it, record))).collect();
+        let records = records
+            .flat_map(|record| {
+                record.fingerprints.iter().filter_map(move |it| Some((u64::from_str_radix(it, 16).ok()?, record)))
+            })
+            .collect();
         Self { group: id, idle, last_joined_at, records }
     }
 
-    fn find(&self, inventory: &Inventory, cluster: &mut Cluster, demand: &Demand, fingerprint: Text) -> Option<InVain> {
-        if let Some(record) = self.records.get(&fingerprint) {
+    fn find(&self, inventory: &Inventory, cluster: &mut Cluster, demand: &Demand, hash: u64) -> Option<InVain> {
+        let fingerprint = || Text::from(format!("{hash:016x}"));
+        if let Some(record) = self.records.get(&hash) {
+            let fingerprint = fingerprint();
             let BoughtInVain { node, problem, last_joined_at, .. } = (*record).clone();
             return Some(InVain { group: self.group, node, problem, is_remembered: true, last_joined_at, fingerprint });
         }
@@ -115,7 +125,7 @@ impl<'a> History<'a> {
             problem: fault.words.into(),
             is_remembered: false,
             last_joined_at: self.last_joined_at,
-            fingerprint,
+            fingerprint: fingerprint(),
         })
     }
 
@@ -126,16 +136,19 @@ impl<'a> History<'a> {
         if existing.created() <= oldest.metadata.created() || oldest.is_bound() || demand.shape.traits.is_hopeless() {
             return None;
         }
+        let offering = inventory.offerings.like(self.group, existing)?;
+        let is_declared = inventory.declaration_promises(offering, &demand.shape.traits);
+        if !is_declared && demand.eligibility[offering] == Eligibility::Refused {
+            return None;
+        }
         let misses = cluster.misses(node, demand.shape);
-        let offering = inventory
-            .offerings
-            .like(self.group, existing)
-            .filter(|_| !misses.is_empty() || existing.spec.unschedulable)?;
+        if misses.is_empty() && !existing.spec.unschedulable {
+            return None;
+        }
         let trial = cluster.add_node(&inventory.offerings[offering].shape);
         let is_offered = cluster.misses(trial, demand.shape).is_empty();
         cluster.remove_node(trial);
-        let is_promised =
-            !misses.iter().any(rests_on_other_pods) && inventory.declaration_promises(offering, &demand.shape.traits);
+        let is_promised = is_declared && !misses.iter().any(rests_on_other_pods);
 
         let is_state = |miss: &Miss| matches!(miss, Miss::Taint(taint) if transient::is_transient(taint, &inventory.snapshot.options));
         (is_offered || is_promised).then(|| Fault {

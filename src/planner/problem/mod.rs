@@ -14,6 +14,6 @@ pub use demand::{Demand, DemandId, InVain, least_request};
 pub use eligibility::Eligibility;
 pub use in_vain::bar_groups_tried_in_vain;
 pub use limits::{cores, gpus_of_kind};
-pub use rank::Rank;
+pub use rank::{Level, Rank};
 pub use size::{Resource, Size};
-pub use supply::{Supply, too_many_nodes};
+pub use supply::{Class, Supply, too_many_nodes};

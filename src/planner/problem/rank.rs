@@ -15,11 +15,6 @@ pub enum Rank {
 pub type Level = u32;
 
 impl Rank {
-    /// The ranks that a new node can have, best first.
-    pub fn of_new_nodes(levels: Level) -> impl Iterator<Item = Self> {
-        (0..levels).map(Self::New).chain((0..levels).map(Self::Doubtful))
-    }
-
     /// How many ranks it is behind `best`, if there are that many levels.
     pub fn steps_behind(self, best: Self, levels: Level) -> u32 {
         let position = |rank| match rank {

@@ -24,7 +24,7 @@ impl Occupants {
         let problem = placement.problem();
         let pending = &problem.inventory.pending;
         let mut steered = steered_pods(placement);
-        let mut placed = vec![Vec::new(); placement.nodes().len()];
+        let mut placed = vec![Vec::new(); placement.id_bound()];
         let mut is_placed = vec![false; pending.len()];
         let mut open_places = vec![Vec::new(); problem.demands.len()];
         for node in placement.nodes() {

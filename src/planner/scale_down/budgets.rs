@@ -4,20 +4,21 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::stay::Stay;
-use crate::model::Text;
+use crate::fit::index::{NeededLabel, SelectorIndex};
 use crate::model::api::KeptCode;
 use crate::model::k8s::{Object, Phase, Pod, PodDisruptionBudget, UnhealthyPodEvictionPolicy};
 use crate::planner::inventory::Inventory;
 
 pub type BudgetId = usize;
-type Label<'a> = (&'a Text, &'a Text);
+
+/// Two are an error already, and a message names no more than this.
+const MOST_PER_POD: usize = 3;
 
 #[derive(Clone)]
 pub struct Budgets<'a> {
     /// In the order of their names.
     all: Vec<&'a PodDisruptionBudget>,
-    /// By namespace and one label that the selector demands, if it has such a one.
-    index: HashMap<(&'a str, Option<Label<'a>>), Vec<BudgetId>>,
+    by_namespace: HashMap<&'a str, SelectorIndex>,
     spent: Vec<i32>,
 }
 
@@ -25,28 +26,27 @@ impl<'a> Budgets<'a> {
     pub fn new(inventory: &Inventory<'a>) -> Self {
         let mut all: Vec<_> = inventory.snapshot.budgets.each().collect();
         all.sort_unstable_by_key(|budget| budget.id());
-        let mut index = HashMap::<_, Vec<_>>::default();
+        let mut selectors = HashMap::<_, Vec<_>>::default();
         for (id, budget) in all.iter().enumerate() {
             if let Some(selector) = &budget.spec.selector {
-                index.entry((budget.metadata.namespace(), selector.labels.iter().last())).or_default().push(id);
+                let needed = NeededLabel::of_selector(selector).collect();
+                selectors.entry(budget.metadata.namespace()).or_default().push((id, needed));
             }
         }
-        let mut budgets = Self { spent: vec![0; all.len()], all, index };
+        let by_namespace = selectors.into_iter().map(|(namespace, own)| (namespace, SelectorIndex::new(own))).collect();
+        let mut budgets = Self { spent: vec![0; all.len()], all, by_namespace };
         for pending in inventory.pending.iter().filter(|it| it.is_displaced()) {
             budgets.spend(&budgets.asked_for(pending.pod));
         }
         budgets
     }
 
+    /// The first few that cover the pod.
     pub fn of(&self, pod: &'a Pod) -> SmallVec<[BudgetId; 2]> {
-        if self.all.is_empty() {
-            return SmallVec::new();
-        }
-        let namespace = pod.metadata.namespace();
+        let Some(index) = self.by_namespace.get(pod.metadata.namespace()) else { return SmallVec::new() };
         let labels = &pod.metadata.labels;
-        let near =
-            labels.iter().map(Some).chain([None]).filter_map(|label| self.index.get(&(namespace, label))).flatten();
-        near.copied().filter(|id| self.all[*id].spec.selector.as_ref().is_some_and(|it| it.matches(labels))).collect()
+        let covers = |id: &BudgetId| self.all[*id].spec.selector.as_ref().is_some_and(|it| it.matches(labels));
+        index.might_match(labels.iter()).filter(covers).take(MOST_PER_POD).collect()
     }
 
     /// The budgets that the Eviction API would hold the pod to. More than one is an error there.

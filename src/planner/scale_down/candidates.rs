@@ -5,9 +5,10 @@ use foldhash::HashSet;
 use super::budgets::{BudgetId, Budgets};
 use super::evidence::member_kept_as_evidence;
 use super::local_volumes::LocalVolumes;
-use super::pods::{Fate, fate, short_name, utilization};
+use super::pods::{Fate, PodFacts, fate, short_name, utilization};
 use super::stay::Stay;
 use super::unreadable::Unreadable;
+use crate::cancel;
 use crate::fit::{NodeId, ShapeId};
 use crate::groups::{Member, MemberState, ResolvedGroup};
 use crate::model::api::{Kept, KeptCode};
@@ -71,6 +72,7 @@ pub fn find<'a>(placement: &Placement<'_, 'a>, budgets: &Budgets<'a>) -> (Vec<Ca
         receivers,
         local_volumes: LocalVolumes::new(inventory.snapshot),
         unreadable: Unreadable::new(inventory.snapshot),
+        returned_pods: inventory.snapshot.returned_pods.iter().filter_map(|key| key.split_once('/')).collect(),
     };
     let mut candidates = Vec::new();
     let mut kept = Vec::new();
@@ -94,6 +96,8 @@ struct Screening<'s, 'a> {
     receivers: HashSet<NodeId>,
     local_volumes: LocalVolumes<'a>,
     unreadable: Unreadable<'a>,
+    /// By namespace and name.
+    returned_pods: HashSet<(&'a str, &'a str)>,
 }
 
 impl<'a> Screening<'_, 'a> {
@@ -189,9 +193,13 @@ impl<'a> Screening<'_, 'a> {
         let inventory = self.inventory;
         let mut holders = Vec::new();
         for &(pod, shape) in &inventory.nodes[candidate.node].pods {
+            cancel::check();
             let budgets = self.budgets.asked_for(pod);
-            let has_budget = !budgets.is_empty() || !self.budgets.of(pod).is_empty();
-            match fate(inventory, inventory.nodes[candidate.node].node, pod, has_budget) {
+            let facts = PodFacts {
+                has_budget: !budgets.is_empty() || !self.budgets.of(pod).is_empty(),
+                has_returned: self.returned_pods.contains(&pod.id()),
+            };
+            match fate(inventory, inventory.nodes[candidate.node].node, pod, facts) {
                 Fate::Ends => continue,
                 Fate::Holds(why) => holders.push((pod.id(), why)),
                 _ if budgets.len() > 1 => {

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::groups::{Member, MemberState, ResolvedGroup};
-use crate::model::api::{Instance, InstanceTermination, ReasonCode, Rejection, ScaleDown, TerminationCode};
+use crate::model::api::{InstanceTermination, ReasonCode, Rejection, ScaleDown, TerminationCode, ZoneBalance};
 use crate::planner::inventory::GroupId;
 use crate::planner::placement::Placement;
 
@@ -74,10 +74,9 @@ fn refuses_pods_in_backoff(group: &ResolvedGroup, rejections: &[Rejection]) -> b
 
 /// Takes members out of a group for as long as its minimum and its zones allow.
 struct Shrinking<'a> {
-    group: &'a ResolvedGroup<'a>,
     surplus: i64,
-    /// The members that are draining or to be ended, by provider ID.
-    going: HashSet<&'a str>,
+    /// Without the members that are draining or to be ended.
+    zones: ZoneBalance<'a>,
     terminations: Vec<InstanceTermination>,
 }
 
@@ -89,10 +88,10 @@ impl<'a> Shrinking<'a> {
             .members
             .iter()
             .filter(|member| member.node.is_some_and(|node| node.is_draining() || removed.contains(node.name())));
+        let going: HashSet<_> = going.filter_map(|member| Some(&member.instance?.provider_id)).collect();
         Self {
-            group,
             surplus: group.surplus() - removed.len() as i64,
-            going: going.filter_map(|member| Some(member.instance?.provider_id.as_str())).collect(),
+            zones: group.spec.zone_balance(|instance| !going.contains(&instance.provider_id)),
             terminations: Vec::new(),
         }
     }
@@ -100,12 +99,11 @@ impl<'a> Shrinking<'a> {
     /// Returns whether the member can go.
     fn end(&mut self, member: &Member<'a>, code: TerminationCode) -> bool {
         let Some(instance) = member.instance.filter(|_| self.surplus > 0) else { return false };
-        let is_staying = |other: &Instance| !self.going.contains(other.provider_id.as_str());
-        if self.group.spec.would_upset_zones(instance, is_staying) {
+        if self.zones.is_upset_without(instance) {
             return false;
         }
         self.surplus -= 1;
-        self.going.insert(&instance.provider_id);
+        self.zones.remove(instance);
         self.terminations.push(InstanceTermination { instance: member.name().into(), code, replace: false });
         true
     }

@@ -44,7 +44,7 @@ impl<'a> LocalVolumes<'a> {
         for volume in snapshot.volumes.each() {
             let Some(affinity) = &volume.spec.node_affinity.required else { continue };
             for requirement in volume.node_ties() {
-                for value in &requirement.values {
+                for value in requirement.values.iter() {
                     let local = claim_of(volume).map(|claim| LocalVolume { claim, affinity });
                     by_label.entry((requirement.key.as_str(), value)).or_default().extend(local);
                 }

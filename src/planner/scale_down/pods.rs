@@ -5,7 +5,7 @@ use crate::fit::{Amounts, FirstMiss};
 use crate::model::HOUR;
 use crate::model::api::GroupScaleDown;
 use crate::model::k8s::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
-use crate::model::k8s::{Node, Object, Pod, Taint, Volume};
+use crate::model::k8s::{Node, Pod, Taint, Volume};
 use crate::planner::inventory::{ExistingNode, Inventory};
 
 const KNOWN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "Job", "StatefulSet"];
@@ -20,7 +20,14 @@ pub enum Fate {
     Holds(String),
 }
 
-pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, has_budget: bool) -> Fate {
+/// What other objects say of a pod.
+pub struct PodFacts {
+    pub has_budget: bool,
+    /// It is among the snapshot's `returnedPods`.
+    pub has_returned: bool,
+}
+
+pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, PodFacts { has_budget, has_returned }: PodFacts) -> Fate {
     let options = &inventory.snapshot.options.scale_down;
     let annotations = &pod.metadata.annotations;
     let holds = |why: &str| Fate::Holds(why.into());
@@ -39,7 +46,7 @@ pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, has_budget: bool) -> 
     if pod.metadata.controller().is_some() && tolerates_drain(&inventory.drain_taint, node, pod) {
         return Fate::Holds(format!("tolerates the taint {DRAINING}, so its replacement could come back to the node"));
     }
-    if inventory.snapshot.returned_pods.iter().any(|key| key.split_once('/') == Some(pod.id())) {
+    if has_returned {
         return holds("came back to the node when that was drained; its controller may set nodeName");
     }
     if inventory.snapshot.options.is_expendable(pod.spec.priority()) {

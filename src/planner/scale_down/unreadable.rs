@@ -1,6 +1,8 @@
 //! The nodes that an object might protect, if only it could be read in full.
 
-use foldhash::HashMap;
+use std::cell::LazyCell;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::model::api::{Snapshot, UnreadableObject};
 use crate::model::k8s::{Node, Object, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget};
@@ -19,10 +21,12 @@ impl<'a> Unreadable<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut all: Vec<_> = snapshot.unreadable.iter().collect();
         all.sort_unstable_by_key(|it| (&it.kind, &it.namespace, &it.name));
+        let with_affinity = LazyCell::new(|| {
+            let volumes = snapshot.volumes.each().filter(|volume| volume.spec.node_affinity.required.is_some());
+            volumes.map(|volume| &volume.metadata.name).collect::<HashSet<_>>()
+        });
         let has_affinity = |object: &UnreadableObject| {
-            let mut volumes = snapshot.volumes.each().filter(|volume| volume.metadata.name == object.name);
-            !object.field.starts_with("/spec/nodeAffinity")
-                && volumes.any(|it| it.spec.node_affinity.required.is_some())
+            !object.field.starts_with("/spec/nodeAffinity") && with_affinity.contains(&object.name)
         };
         let of_kind = |kind: &'static str| all.iter().copied().filter(move |object| object.kind == kind);
         Self {

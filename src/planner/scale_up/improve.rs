@@ -60,7 +60,9 @@ fn repack_at_random(placement: &mut Placement, forecasts: &Forecasts) {
     let mut nodes = emptiest_first(placement);
     let mut rng = Rng::with_seed(0);
     let mut steps = 0;
-    while steps < tuning::IMPROVE_STEPS && nodes.first().is_some_and(|node| placement.role(*node).is_new()) {
+    let pods: usize = nodes.iter().map(|node| placement.pods_on(*node).len()).sum();
+    let most_steps = tuning::IMPROVE_STEPS.min(tuning::IMPROVE_STEPS_PER_POD * pods);
+    while steps < most_steps && nodes.first().is_some_and(|node| placement.role(*node).is_new()) {
         // A power of a number below 1 leans to the front: far for the first node, and a little for the others.
         let mut chosen = Vec::new();
         for index in 0..nodes.len().min(rng.usize(1..=tuning::IMPROVE_NODES)) {

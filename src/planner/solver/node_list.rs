@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::scan;
-use crate::fit::{Amounts, NodeId, ShapeId};
+use crate::fit::{Amounts, HostPort, NodeId, ShapeId, VolumeNeeds};
 use crate::planner::inventory::OfferingId;
 use crate::planner::placement::{Placement, Role};
 use crate::planner::problem::DemandId;
@@ -29,6 +29,7 @@ pub struct NodeList<'a> {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Need<'a> {
     Room(&'a Amounts),
+    PortsAndAttachments(&'a [HostPort], Option<&'a VolumeNeeds>),
     /// Room, labels, taints, ports and attachments.
     Shape(ShapeId),
 }
@@ -111,16 +112,17 @@ impl<'a> NodeList<'a> {
     pub(super) fn first_possible(&mut self, placement: &Placement<'_, 'a>, id: DemandId, steps: &mut usize) -> usize {
         let problem = placement.problem();
         let demand = &problem.demands[id];
-        let requests = &demand.shape.traits.requests;
-        let with_room = self.pass(Need::Room(requests), 0, |nodes| {
-            let has_room = |node: &NodeId| {
-                placement.role(*node) != Role::Closed && placement.cluster().could_hold(*node, requests)
-            };
-            let found = nodes.iter().position(has_room);
-            *steps += found.unwrap_or(nodes.len());
-            found
+        let cluster = placement.cluster();
+        let pod = &demand.shape.traits;
+        let mut from = self.pass(Need::Room(&pod.requests), 0, |nodes| {
+            first_open(placement, nodes, steps, |node| cluster.could_hold(node, &pod.requests))
         });
-        self.pass(Need::Shape(demand.shape_id), with_room, |nodes| {
+        if pod.has_ports_or_volumes() && from < self.in_use.len() {
+            from = from.max(self.pass(Need::PortsAndAttachments(&pod.ports, pod.volumes.as_deref()), 0, |nodes| {
+                first_open(placement, nodes, steps, |node| cluster.could_have_ports_and_attachments(node, pod))
+            }));
+        }
+        self.pass(Need::Shape(demand.shape_id), from, |nodes| {
             let sift = || problem.inventory.sieve.suitable(demand.shape);
             scan::find(placement, nodes, sift, |node| {
                 let might_admit = placement.might_admit(node, id);
@@ -140,4 +142,15 @@ impl<'a> NodeList<'a> {
         }
         first
     }
+}
+
+fn first_open(
+    placement: &Placement,
+    nodes: &[NodeId],
+    steps: &mut usize,
+    meets: impl Fn(NodeId) -> bool,
+) -> Option<usize> {
+    let found = nodes.iter().position(|node| placement.role(*node) != Role::Closed && meets(*node));
+    *steps += found.unwrap_or(nodes.len());
+    found
 }

@@ -14,7 +14,7 @@ use super::zones;
 use crate::fit::NodeId;
 use crate::planner::inventory::{GroupId, OfferingId};
 use crate::planner::placement::{Checkpoint, Placement};
-use crate::planner::problem::{DemandId, Rank, Supply};
+use crate::planner::problem::{Class, DemandId, Eligibility, Level, Rank, Supply};
 use crate::planner::tuning;
 
 pub struct Packer<'p, 't, 'a> {
@@ -26,6 +26,8 @@ pub struct Packer<'p, 't, 'a> {
     efficiency: Vec<f64>,
     /// How often there were too many classes to try them all.
     shortlists: usize,
+    /// So many of the first classes are known to take no more nodes.
+    full_classes: usize,
 }
 
 /// An empty node to start.
@@ -58,6 +60,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             first_fit,
             efficiency: vec![f64::INFINITY; placement.problem().supply.classes.len()],
             shortlists: 0,
+            full_classes: 0,
         }
     }
 
@@ -96,26 +99,41 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
     fn start_new_node(&mut self, placement: &mut Placement<'_, 'a>, demand: DemandId) -> bool {
         let problem = placement.problem();
         let Some(best) = problem.demands[demand].best_rank else { return false };
-        for rank in Rank::of_new_nodes(problem.supply.levels).filter(|rank| *rank >= best) {
-            if Some(rank) > self.waiting.accepted_rank(placement, demand) {
-                let classes = &problem.supply.classes[classes_of(problem.supply, rank)];
-                let mut groups = classes.iter().flat_map(|class| &class.groups);
-                if !groups.any(|group| problem.demands[demand].rank_in_group(problem.supply, *group) == Some(rank)) {
-                    continue;
-                }
-                if self.use_gaps(placement, demand, Reach::AllNodes) {
-                    return true;
-                }
-                self.waiting.fall_to(demand, rank);
-                if self.use_gaps(placement, demand, Reach::AllNodes) || self.start_upcoming_node(placement, demand) {
-                    return true;
-                }
-            }
-            if self.start_best_node(placement, Wanted { demand, rank }) {
+        let supply = problem.supply;
+        // The levels whose groups are all full are passed in one step.
+        let open = self.first_open_level(placement);
+        if open.checked_sub(1).is_some_and(|full| self.fall_to(placement, demand, Rank::New(full))) {
+            return true;
+        }
+        let is_doubtful = problem.demands[demand].eligibility.contains(&Eligibility::Doubtful);
+        let doubtful = (0..if is_doubtful { supply.levels } else { 0 }).map(Rank::Doubtful);
+        for rank in (open..supply.levels).map(Rank::New).chain(doubtful).filter(|rank| *rank >= best) {
+            let mut groups = supply.classes[classes_of(supply, rank)].iter().flat_map(|class| &class.groups);
+            if groups.any(|group| problem.demands[demand].rank_in_group(supply, *group) == Some(rank))
+                && (self.fall_to(placement, demand, rank) || self.start_best_node(placement, Wanted { demand, rank }))
+            {
                 return true;
             }
         }
         false
+    }
+
+    fn first_open_level(&mut self, placement: &Placement) -> Level {
+        let supply = placement.problem().supply;
+        let is_full = |class: &&Class| class.groups.iter().all(|group| !placement.sizes().can_add(*group, 1));
+        self.full_classes += supply.classes[self.full_classes..].iter().take_while(is_full).count();
+        supply.classes.get(self.full_classes).map_or(supply.levels, |class| class.level)
+    }
+
+    /// Makes the demand accept the rank. Returns whether a pod found room on the way, on a node that is there already.
+    fn fall_to(&mut self, placement: &mut Placement<'_, 'a>, demand: DemandId, rank: Rank) -> bool {
+        if Some(rank) <= self.waiting.accepted_rank(placement, demand) {
+            return false;
+        }
+        self.use_gaps(placement, demand, Reach::AllNodes) || {
+            self.waiting.fall_to(demand, rank);
+            self.use_gaps(placement, demand, Reach::AllNodes) || self.start_upcoming_node(placement, demand)
+        }
     }
 
     fn start_best_node(&mut self, placement: &mut Placement, wanted: Wanted) -> bool {

@@ -4,11 +4,8 @@ use std::borrow::Borrow;
 
 use fixedbitset::FixedBitSet;
 
-use crate::fit::NodeId;
+use crate::fit::{NodeId, SIFTED_PER_STEP};
 use crate::planner::placement::Placement;
-
-/// The sieve deals with about this many nodes in the time that it takes to ask one.
-const SIFTED_PER_STEP: usize = 32;
 
 /// The position of the first node that `accepts`. Most pods find one early, so `sift` is called only once asking in
 /// turn has taken as long as that will. It returns the existing nodes that are worth asking.

@@ -69,7 +69,8 @@ impl Termination {
         let Some(group) = groups.iter().find(|group| group.name == self.group) else { return false };
         let is_staying = |other: &Instance| !ledger.is_ending(&group.name, &other.provider_id);
         let instance = group.alive().find(|it| it.provider_id == self.instance);
-        self.after() == AfterTerminate::Shrink && instance.is_some_and(|it| group.would_upset_zones(it, is_staying))
+        self.after() == AfterTerminate::Shrink
+            && instance.is_some_and(|it| group.zone_balance(is_staying).is_upset_without(it))
     }
 
     /// Returns the time that it was journalled at.

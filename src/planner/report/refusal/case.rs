@@ -49,6 +49,10 @@ impl<'c> Case<'c> {
     }
 }
 
+/// Only a name or value that the API server would not accept makes a message or a hint longer.
+const LONGEST_TEXT: usize = 4 << 10;
+
 pub fn reason(code: ReasonCode, message: String, hint: impl AsRef<str>) -> Reason {
-    Reason { code, message: message.into(), hint: hint.as_ref().into() }
+    let cut = |text: &str| Text::new(&text[..text.floor_char_boundary(LONGEST_TEXT)]);
+    Reason { code, message: cut(&message), hint: cut(hint.as_ref()) }
 }

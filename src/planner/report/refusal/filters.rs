@@ -2,6 +2,7 @@
 
 use super::case::{Case, reason};
 use super::near_miss;
+use crate::fit::filters::MOST_OF_A_KIND;
 use crate::fit::{Amounts, CounterId, Miss, NEW_NODE};
 use crate::groups::{Source, Template};
 use crate::model::api::{Reason, ReasonCode};
@@ -9,7 +10,8 @@ use crate::model::k8s::well_known::{MEMORY, NAME_FIELD, PODS, STORAGE};
 use crate::model::k8s::{Operator, Requirement, Taint};
 use crate::model::{Labels, Text};
 use crate::planner::inventory::{Offering, OfferingId};
-use crate::words::{counted, listed};
+use crate::spelling::nearest_key;
+use crate::words::{counted, listed, listed_as};
 
 pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, miss: &Miss) -> Reason {
     let name = case.name();
@@ -184,7 +186,7 @@ fn resource_reason(
 fn has(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement]) -> String {
     let mut keys: Vec<_> = unmet.iter().map(|requirement| &requirement.key).collect();
     keys.dedup();
-    listed(keys.into_iter().map(|key| match (labels.get(key), template.labels.get(key)) {
+    listed_as(keys, |key| match (labels.get(key), template.labels.get(key)) {
         (None, _) if *key == NAME_FIELD => "a new name for each node".into(),
         (Some(value), _) if *value == NEW_NODE => format!("a new {key} for each node"),
         (Some(value), Some((_, source))) => format!("{key}={value} ({source})"),
@@ -204,11 +206,11 @@ fn has(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement])
                 }
             }
         }
-    }))
+    })
 }
 
 fn label_hint(case: &Case, template: &Template, labels: &Labels, unmet: &[Requirement], otherwise: &str) -> String {
-    for requirement @ Requirement { key, values, .. } in unmet {
+    for requirement @ Requirement { key, values, .. } in unmet.iter().take(MOST_OF_A_KIND) {
         if let Some(near) = near_miss::label_key(requirement, labels) {
             return format!("Did you mean its {near:?}?");
         }
@@ -236,14 +238,12 @@ fn label_hint(case: &Case, template: &Template, labels: &Labels, unmet: &[Requir
 
 /// If no group has the key but one has nearly that, it is a typo, which must not be copied into a declaration.
 fn near_key_elsewhere(case: &Case, requirement: &Requirement) -> Option<String> {
-    let mut offerings = case.inventory.offerings.all().iter();
-    if offerings.clone().any(|offering| offering.shape.traits.labels.contains(&requirement.key)) {
+    let first_with = case.inventory.offerings.first_with_each_label();
+    if first_with.contains_key(&requirement.key) || !near_miss::wants_a_label(requirement) {
         return None;
     }
-    offerings.find_map(|offering| {
-        let near = near_miss::label_key(requirement, &offering.shape.traits.labels)?;
-        Some(format!("Did you mean {near:?}, which group {:?} has?", case.inventory.groups[offering.group].name()))
-    })
+    let near = nearest_key(&requirement.key, first_with.keys().map(Text::as_str))?;
+    Some(format!("Did you mean {near:?}, which group {:?} has?", case.inventory.groups[*first_with.get(near)?].name()))
 }
 
 /// The claim's name, where it is the same for all of the demand's pods.

@@ -10,6 +10,7 @@ mod states;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use crate::cancel;
 use crate::model::api::{GroupRefusal, Reason, ReasonCode, Rejection};
 use crate::planner::inventory::GroupId;
 use crate::planner::placement::Placement;
@@ -58,6 +59,7 @@ pub fn reasons(placement: &mut Placement, demand: DemandId, group: GroupId, is_p
 }
 
 fn words(placement: &Placement, demand: DemandId, group: GroupId, causes: &[Cause]) -> Vec<Reason> {
+    cancel::check();
     let case = Case::new(placement, demand, group);
     causes.iter().map(|cause| states::reason_for(&case, cause)).collect()
 }

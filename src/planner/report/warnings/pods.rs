@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
 use super::resources::{lacks_unit, meant_resource};
+use crate::cancel;
 use crate::fit::Amounts;
 use crate::model::Quantity;
 use crate::model::api::Warning;
@@ -10,14 +14,19 @@ use crate::model::api::WarningCode::{NearMiss, NoRequests, SchedulerDisagrees};
 use crate::model::k8s::well_known::PODS;
 use crate::planner::inventory::Inventory;
 use crate::planner::problem::Problem;
-use crate::words::listed;
+use crate::words::listed_as;
 
 pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
-    let mut pods = BTreeMap::<_, Vec<_>>::new();
+    let mut copies = IndexMap::<_, Vec<_>, RandomState>::default();
     for pending in inventory.pending.iter().filter(|pending| !pending.is_displaced()) {
-        let spec = &pending.pod.spec;
-        let requests = &inventory.rules.shape(pending.shape).traits.requests;
-        let mut note = |code, problem: String| pods.entry((code, problem)).or_default().push(&pending.key);
+        copies.entry(std::ptr::from_ref(pending.pod)).or_default().push(pending);
+    }
+    let mut pods = BTreeMap::<_, Vec<_>>::new();
+    for copies in copies.values() {
+        cancel::check();
+        let spec = &copies[0].pod.spec;
+        let requests = &inventory.rules.shape(copies[0].shape).traits.requests;
+        let mut note = |code, problem: String| pods.entry((code, problem)).or_default().push(&copies[..]);
         let lists = spec.all_containers().flat_map(|it| [&it.resources.requests, &it.resources.limits]);
         for name in lists.flat_map(|list| list.keys()).filter(|name| !Amounts::counts(name)) {
             note(NearMiss, format!("The scheduler does not count the resource {name:?}.{}", meant_resource(name)));
@@ -32,8 +41,9 @@ pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
         }
     }
     let warnings = pods.into_iter().map(|((code, problem), mut pods)| {
-        pods.dedup();
-        Warning::of_pod(code, pods[0], format!("Pod {}: {problem}", listed(&pods)))
+        pods.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        let names = listed_as(pods.iter().copied().flatten(), |pending| &pending.key);
+        Warning::of_pod(code, &pods[0][0].key, format!("Pod {names}: {problem}"))
     });
     warnings.collect()
 }
