@@ -26,6 +26,11 @@ pub fn pair() -> (Interest, Cancellable) {
     (Interest(is_cancelled.clone()), Cancellable(is_cancelled))
 }
 
+/// For a further thread that helps with this thread's work.
+pub fn current() -> Cancellable {
+    Cancellable(IS_CANCELLED.with_borrow(Option::clone).unwrap_or_default())
+}
+
 impl Drop for Interest {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);

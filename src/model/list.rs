@@ -121,19 +121,19 @@ impl<T: Serialize> Serialize for List<T> {
     }
 }
 
-impl<'de, T: Read + Hash + 'static> Deserialize<'de> for List<T> {
+impl<'de, T: Read + Hash + Send + Sync + 'static> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         super::read::deserialize(deserializer)
     }
 }
 
-impl<T: Read + Hash + 'static> Repeated for List<T> {
+impl<T: Read + Hash + Send + Sync + 'static> Repeated for List<T> {
     fn read_anew<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         read_items(deserializer, reader).map(Self::new)
     }
 }
 
-impl<T: Read + Hash + 'static> Read for List<T> {
+impl<T: Read + Hash + Send + Sync + 'static> Read for List<T> {
     fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         Self::read_or_share(deserializer, reader)
     }

@@ -103,7 +103,7 @@ impl<V: Serialize> Serialize for Map<V> {
     }
 }
 
-impl<'de, V: Read + Clone + Hash + 'static> Deserialize<'de> for Map<V> {
+impl<'de, V: Read + Clone + Hash + Send + Sync + 'static> Deserialize<'de> for Map<V> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         super::read::deserialize(deserializer)
     }
@@ -153,13 +153,13 @@ impl<V> Map<V> {
     }
 }
 
-impl<V: Read + Clone + Hash + 'static> Repeated for Map<V> {
+impl<V: Read + Clone + Hash + Send + Sync + 'static> Repeated for Map<V> {
     fn read_anew<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         Self::read_some(deserializer, reader, |_| true)
     }
 }
 
-impl<V: Read + Clone + Hash + 'static> Read for Map<V> {
+impl<V: Read + Clone + Hash + Send + Sync + 'static> Read for Map<V> {
     fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         Self::read_or_share(deserializer, reader)
     }

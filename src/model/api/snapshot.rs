@@ -1,13 +1,16 @@
 //! The request: a cluster at one instant.
 
-use crate::model::k8s::Pod;
+use std::hash::BuildHasher;
+
+use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::{BoughtInVain, NodeGroup, Options, UnreadableObject, limits};
 use crate::model::k8s::{
-    Budgets, Claims, CsiNodes, DaemonSets, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pods, StorageClasses,
+    Budgets, Checked, Claims, CsiNodes, DaemonSets, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pod, Pods,
+    StorageClasses,
 };
-use crate::model::read::{NearMiss, from_json};
+use crate::model::read::{Array, NearMiss, Reader, from_json, read_in_halves};
 use crate::model::{ReadError, Text, Time, Times};
 
 strict! {
@@ -74,7 +77,7 @@ impl Snapshot {
 
     /// Reads a snapshot as `POST /v1/plan` does. An error has the JSON pointer of the field at fault.
     pub fn from_json(json: &str) -> Result<Self, ReadError> {
-        let (snapshot, mut near_misses) = from_json::<Option<Self>>(json)?;
+        let (snapshot, mut near_misses) = Self::read_pods_in_halves(json).unwrap_or_else(|| from_json(json))?;
         let snapshot = snapshot.ok_or_else(|| ReadError {
             unreadable: false,
             pointer: String::new(),
@@ -92,6 +95,24 @@ impl Snapshot {
             }
         }
         Ok(Self { near_misses, ..snapshot })
+    }
+
+    /// `None` if the text is to be read plainly, which also finds the line and column of an error in its syntax.
+    fn read_pods_in_halves(json: &str) -> Option<Result<(Option<Self>, Vec<NearMiss>), ReadError>> {
+        let mut reader = Reader::for_text(json);
+        let Array { items, text } = match read_in_halves::<Checked<Pod>>(json, "pods", &mut reader)? {
+            Ok(pods) => pods,
+            Err(error) => return Some(Err(error)),
+        };
+        match reader.read_whole::<Self>(&[&json[..text.start], "[]", &json[text.end..]].concat()) {
+            // The field is there twice.
+            Ok(snapshot) if !snapshot.pods.is_empty() => None,
+            Ok(mut snapshot) => {
+                *snapshot.pods = items.into_iter().map(|Checked(pod)| pod).collect();
+                Some(Ok((Some(snapshot), reader.near_misses)))
+            }
+            Err(error) => (!error.unreadable).then_some(Err(error)),
+        }
     }
 
     /// By `namespace/name`.
@@ -171,6 +192,13 @@ impl Snapshot {
 }
 
 fn unique<T: Object>(field: &str, objects: &Objects<T>) -> Result<(), InvalidSnapshot> {
+    // Sorting the hashes is much quicker than a set of all names.
+    let hasher = RandomState::default();
+    let mut hashes: Vec<_> = objects.each().map(|object| hasher.hash_one(object.id())).collect();
+    hashes.sort_unstable();
+    if hashes.is_sorted_by(|a, b| a < b) {
+        return Ok(());
+    }
     let mut seen = HashSet::with_capacity(objects.len());
     match objects.each().position(|object| !seen.insert(object.id())) {
         Some(index) => Err(InvalidSnapshot::new(

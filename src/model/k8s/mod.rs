@@ -40,5 +40,4 @@ pub use workload::{
 };
 
 pub(crate) use node::zone_of;
-#[cfg(feature = "cli")]
 pub(crate) use objects::Checked;

@@ -6,6 +6,7 @@
 #[macro_use]
 mod object;
 mod containers;
+mod halves;
 mod reader;
 mod recent;
 mod repeated;
@@ -13,6 +14,7 @@ mod scalar;
 mod skipped;
 
 pub use containers::{Items, read_items};
+pub use halves::{Array, read_in_halves};
 pub use object::{Unknown, is_default};
 pub use reader::{Key, NearMiss, Read, ReadError, Reader, Seed, deserialize, from_json, from_json_lossy};
 pub use repeated::Repeated;

@@ -37,33 +37,13 @@ pub struct NearMiss {
 const SHORTEST_SHARING_TEXT: usize = 64 << 10;
 
 pub fn from_json<T: Read>(json: &str) -> Result<(T, Vec<NearMiss>), ReadError> {
-    let recent = (json.len() >= SHORTEST_SHARING_TEXT).then(RecentValues::new);
-    read_json(json, Reader { recent, ..Reader::default() })
+    let mut reader = Reader::for_text(json);
+    Ok((reader.read_whole(json)?, reader.near_misses))
 }
 
 /// Reads a value that makes no sense, such as a negative quantity, as empty.
 pub fn from_json_lossy<T: Read>(json: &str) -> Result<T, ReadError> {
-    read_json(json, Reader { is_lossy: true, ..Reader::default() }).map(|(value, _)| value)
-}
-
-fn read_json<T: Read>(json: &str, mut reader: Reader) -> Result<(T, Vec<NearMiss>), ReadError> {
-    reader.text_length = json.len();
-    let mut deserializer = serde_json::Deserializer::from_str(json);
-    match T::read(&mut deserializer, &mut reader).and_then(|value| deserializer.end().map(|()| value)) {
-        Ok(value) => Ok((value, reader.near_misses)),
-        Err(error) => {
-            let message = without_position(&error);
-            let too_deep = message == "recursion limit exceeded";
-            let message = if too_deep { "nested more than 127 levels deep".into() } else { message };
-            Err(ReadError {
-                unreadable: !error.is_data() && !too_deep,
-                pointer: reader.error_pointer,
-                message,
-                line: error.line(),
-                column: error.column(),
-            })
-        }
-    }
+    Reader { is_lossy: true, ..Reader::for_text(json) }.read_whole(json)
 }
 
 pub(super) fn without_position(error: &serde_json::Error) -> String {
@@ -79,16 +59,21 @@ pub trait Read: Sized + Default {
     fn read<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error>;
 }
 
-#[derive(Default)]
 pub struct Reader {
     pub(super) is_lossy: bool,
     error_pointer: String,
     pub near_misses: Vec<NearMiss>,
     /// Only for a read of JSON text.
     pub(super) recent: Option<RecentValues>,
-    text_length: usize,
     /// The bytes that all values so far would take if none were shared.
     charged: usize,
+    most_charged: usize,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self::for_text("")
+    }
 }
 
 /// For an allocation's header, or a short text that the value points to.
@@ -96,6 +81,65 @@ const OVERHEAD_BYTES: usize = 24;
 const MOST_NEAR_MISSES: usize = 10_000;
 
 impl Reader {
+    pub fn for_text(json: &str) -> Self {
+        Self {
+            is_lossy: false,
+            error_pointer: String::new(),
+            near_misses: Vec::new(),
+            recent: (json.len() >= SHORTEST_SHARING_TEXT).then(RecentValues::new),
+            charged: 0,
+            most_charged: limits::memory(json.len()),
+        }
+    }
+
+    pub fn read_whole<T: Read>(&mut self, json: &str) -> Result<T, ReadError> {
+        let mut deserializer = serde_json::Deserializer::from_str(json);
+        let value = T::read(&mut deserializer, self).and_then(|value| deserializer.end().map(|()| value));
+        value.map_err(|error| self.explain(&error))
+    }
+
+    /// Reads the array's item that `json` begins with. Also returns the length of its text.
+    pub(super) fn read_item<T: Read>(&mut self, json: &str) -> Result<(T, usize), ReadError> {
+        let (charged, near_misses) = (self.charged, self.near_misses.len());
+        let mut deserializer = serde_json::Deserializer::from_str(json);
+        match self.charge::<T, _>().and_then(|()| T::read(&mut deserializer, self)) {
+            Ok(item) => Ok((item, deserializer.into_iter::<de::IgnoredAny>().byte_offset())),
+            Err(error) => {
+                self.charged = charged;
+                self.near_misses.truncate(near_misses);
+                Err(self.explain(&error))
+            }
+        }
+    }
+
+    fn explain(&mut self, error: &serde_json::Error) -> ReadError {
+        let message = without_position(error);
+        let too_deep = message == "recursion limit exceeded";
+        ReadError {
+            unreadable: !error.is_data() && !too_deep,
+            pointer: std::mem::take(&mut self.error_pointer),
+            message: if too_deep { "nested more than 127 levels deep".into() } else { message },
+            line: error.line(),
+            column: error.column(),
+        }
+    }
+
+    /// A reader for another thread. What it reads may be in vain, so it gets only a part of the memory.
+    pub(super) fn helper(&self) -> Self {
+        Self { recent: Some(RecentValues::new()), most_charged: self.most_charged / 3, ..Self::default() }
+    }
+
+    /// Goes on as if this had read what the helper has. Returns false, and changes nothing, if that is too much.
+    pub(super) fn take_over(&mut self, helper: Self) -> bool {
+        let fits = self.charged + helper.charged <= self.most_charged;
+        if fits {
+            self.charged += helper.charged;
+            self.near_misses.extend(helper.near_misses);
+            self.near_misses.truncate(MOST_NEAR_MISSES);
+        }
+        fits
+    }
+
     /// Runs `read` one level down. Pointers are built on the way back up, so a clean read pays nothing for them.
     #[inline]
     pub fn within<T, E>(
@@ -136,7 +180,7 @@ impl Reader {
     pub fn charge_bytes<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
         cancel::check();
         self.charged = self.charged.saturating_add(bytes);
-        if self.charged > limits::memory(self.text_length) { Err(too_large(self.text_length)) } else { Ok(()) }
+        if self.charged > self.most_charged { Err(too_large(self.most_charged)) } else { Ok(()) }
     }
 
     pub fn note(&mut self, problem: String) {
@@ -152,8 +196,8 @@ impl Reader {
 }
 
 #[cold]
-fn too_large<E: de::Error>(text_length: usize) -> E {
-    let mebibytes = limits::memory(text_length) >> 20;
+fn too_large<E: de::Error>(limit: usize) -> E {
+    let mebibytes = limit >> 20;
     E::custom(format!("the objects up to here would take more than the limit of {mebibytes} MiB of memory"))
 }
 

@@ -17,7 +17,7 @@ pub(super) struct RecentValues {
 
 struct Entry {
     json: Box<str>,
-    value: Box<dyn Any>,
+    value: Box<dyn Any + Send>,
     charged: usize,
 }
 
@@ -36,7 +36,7 @@ impl RecentValues {
         Some((entry.value.downcast_ref()?, entry.charged))
     }
 
-    pub fn insert<T: Clone + 'static>(&mut self, slot: usize, json: &str, value: &T, charged: usize) {
+    pub fn insert<T: Clone + Send + Sync + 'static>(&mut self, slot: usize, json: &str, value: &T, charged: usize) {
         if json.len() <= LONGEST_TEXT {
             self.slots[slot] = Some(Entry { json: json.into(), value: Box::new(value.clone()), charged });
         }

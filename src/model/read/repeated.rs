@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::reader::{Reader, without_position};
 
 /// A value that is cheap to clone, and that the pods of one template have in common.
-pub trait Repeated: Clone + 'static {
+pub trait Repeated: Clone + Send + Sync + 'static {
     fn read_anew<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error>;
 
     /// An error inside the value keeps its pointer, but gets the line and column of the value's end.

@@ -133,8 +133,12 @@ impl<'a> GroupSizes<'a> {
     }
 
     /// Where the group's next node is expected. Among its emptiest zones, that is the emptiest of the cluster.
+    #[inline]
     pub fn next_offering(&self, group: GroupId) -> Option<OfferingId> {
-        let offerings = self.supply.inventory.offerings.of(group);
+        let mut offerings = self.supply.inventory.offerings.of(group);
+        if offerings.len() == 1 {
+            return offerings.next();
+        }
         offerings.min_by_key(|offering| (self.zone_size(*offering), self.in_zone[self.supply.zone_of[*offering]]))
     }
 

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use fastrand::Rng;
+use smallvec::SmallVec;
 
 use super::fill::{Filler, fill_in_order};
 use super::first_fit::{FirstFit, Reach};
@@ -182,7 +183,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
 
     /// The class's groups that could start such a node, those that the pod prefers first, and then those that keep the
     /// cluster even.
-    fn groups_to_try(&mut self, placement: &Placement, wanted: Wanted, class: usize) -> Vec<GroupId> {
+    fn groups_to_try(&mut self, placement: &Placement, wanted: Wanted, class: usize) -> SmallVec<[GroupId; 16]> {
         let problem = placement.problem();
         let can_start = |group: &GroupId| {
             let Some(own) = problem.demands[wanted.demand].rank_in_group(problem.supply, *group) else { return false };
@@ -194,10 +195,14 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
                 }
             }
         };
-        let mut groups: Vec<_> = problem.supply.classes[class].groups.iter().copied().filter(can_start).collect();
-        groups.sort_by_cached_key(|group| {
-            (Reverse(placement.preference_for_group(&[wanted.demand], *group)), placement.sizes().crowding(*group))
-        });
+        let groups = problem.supply.classes[class].groups.iter().copied().filter(can_start);
+        let mut ordered: SmallVec<[_; 16]> = groups
+            .map(|it| {
+                (Reverse(placement.preference_for_group(&[wanted.demand], it)), placement.sizes().crowding(it), it)
+            })
+            .collect();
+        ordered.sort_unstable();
+        let mut groups: SmallVec<[_; 16]> = ordered.into_iter().map(|(.., group)| group).collect();
         if let Some(rng) = self.noise.as_mut().filter(|_| groups.len() > 1)
             && rng.bool()
         {
