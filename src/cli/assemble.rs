@@ -34,11 +34,13 @@ const IDLE_KINDS: [&str; 10] = [
     "ClusterRoleBinding",
 ];
 
+const EXPECTED: &str = "expected a snapshot, or Kubernetes objects with a kind";
+
 #[derive(Default)]
 pub struct Input {
     snapshot: Snapshot,
     manifests: Manifests,
-    /// The file in which each object was first seen, by kind and key.
+    /// The file in which each object was last seen, by kind, namespace and name.
     seen: HashMap<String, usize>,
     files: usize,
     repeated: Vec<String>,
@@ -54,9 +56,24 @@ struct Header<'a> {
     metadata: Option<serde::de::IgnoredAny>,
 }
 
+impl<'a> Header<'a> {
+    fn of(json: &'a str) -> Option<Self> {
+        match json.as_bytes().first()? {
+            b'[' => serde_json::from_str(json).ok().map(|items| Self { kind: None, items, metadata: None }),
+            b'{' => serde_json::from_str(json).ok(),
+            _ => None,
+        }
+    }
+}
+
 impl Input {
     pub fn add_file(&mut self, file: &File) -> Result<()> {
         self.files += 1;
+        // A large file is mostly one JSON document, and then needs no pass to split it.
+        let whole = file.as_one_document();
+        if let Some(header) = Header::of(&whole.json) {
+            return self.add_with_header(&whole, &header, None, 0);
+        }
         file.documents()?.iter().try_for_each(|document| self.add(document, None, 0))
     }
 
@@ -82,13 +99,17 @@ impl Input {
     }
 
     fn add(&mut self, part: &Part, implied_kind: Option<&str>, depth: usize) -> Result<()> {
-        let expected = "expected a snapshot, or Kubernetes objects with a kind";
-        let header = match part.json.as_bytes().first() {
-            Some(b'[') => serde_json::from_str(&part.json).map(|items| Header { kind: None, items, metadata: None }),
-            Some(b'{') => serde_json::from_str(&part.json),
-            _ => return Err(part.error("", expected)),
-        };
-        let header = header.ok().filter(|_| depth < 8).ok_or_else(|| part.error("", expected))?;
+        let header = Header::of(&part.json).filter(|_| depth < 8).ok_or_else(|| part.error("", EXPECTED))?;
+        self.add_with_header(part, &header, implied_kind, depth)
+    }
+
+    fn add_with_header(
+        &mut self,
+        part: &Part,
+        header: &Header,
+        implied_kind: Option<&str>,
+        depth: usize,
+    ) -> Result<()> {
         let kind = header.kind.as_deref().or(implied_kind);
         let item_kind = kind.and_then(|kind| kind.strip_suffix("List"));
         match kind {
@@ -101,7 +122,7 @@ impl Input {
             }
             Some(kind) => self.add_kind(part, kind),
             None if header.metadata.is_none() && depth == 0 => self.add_snapshot(part),
-            None => Err(part.error("", format!("{expected}. Node groups go under nodeGroups"))),
+            None => Err(part.error("", format!("{EXPECTED}. Node groups go under nodeGroups"))),
         }
     }
 
@@ -153,7 +174,7 @@ impl Input {
         self.snapshot
             .near_misses
             .extend(near_misses.into_iter().map(|miss| crate::model::read::NearMiss { object: name.clone(), ..miss }));
-        if self.is_first(part, name)? {
+        if self.is_first(part, kind, (&workload.metadata.namespace, &workload.metadata.name))? {
             self.manifests.workloads.push(workload);
         }
         Ok(())
@@ -171,19 +192,20 @@ impl Input {
         object: Arc<T>,
         field: fn(&mut Snapshot) -> &mut Objects<T>,
     ) -> Result<()> {
-        if self.is_first(part, format!("{} {}", T::KIND, object.key()))? {
+        if self.is_first(part, T::KIND, object.id())? {
             field(&mut self.snapshot).push(object);
         }
         Ok(())
     }
 
     /// A manifest may repeat what a live snapshot holds. Within one file a repeat is a mistake.
-    fn is_first(&mut self, part: &Part, name: String) -> Result<bool> {
-        match self.seen.insert(name.clone(), self.files) {
+    fn is_first(&mut self, part: &Part, kind: &str, (namespace, name): (&str, &str)) -> Result<bool> {
+        let described = || format!("{kind} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" });
+        match self.seen.insert([kind, " ", namespace, "/", name].concat(), self.files) {
             None => Ok(true),
-            Some(file) if file == self.files => Err(part.error("", format!("{name} is defined twice"))),
+            Some(file) if file == self.files => Err(part.error("", format!("{} is defined twice", described()))),
             Some(_) => {
-                self.repeated.push(name);
+                self.repeated.push(described());
                 Ok(false)
             }
         }
@@ -237,6 +259,7 @@ impl Input {
             }
             self.snapshot.node_groups.push(group);
         }
+        self.seen.reserve(pods.len() + nodes.len());
         macro_rules! append {
             ($($field:ident),*) => {
                 $($field.iter().cloned().try_for_each(|object| self.keep(part, object, |it| &mut it.$field))?;)*

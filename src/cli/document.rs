@@ -39,6 +39,11 @@ impl File {
         Ok(Self { name, text: encoding_rs::UTF_8.decode(&bytes).0.into_owned() })
     }
 
+    /// It may be no such thing.
+    pub fn as_one_document(&self) -> Part<'_> {
+        Part { file: self, json: self.text.trim_start().into(), document: 0, pointer: String::new() }
+    }
+
     pub fn documents(&self) -> Result<Vec<Part<'_>>> {
         // JSON is YAML too, but far quicker to read as itself.
         let as_json: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_str(&self.text).into_iter().collect();

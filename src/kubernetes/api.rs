@@ -17,13 +17,13 @@ use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
 use super::slim::SlimStore;
 use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, nomination};
-use crate::model::Time;
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::DRAINING;
 use crate::model::k8s::{
     CsiNode, DaemonSet, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
     StorageClass,
 };
+use crate::model::{Text, Time};
 
 const PAGE: usize = 500;
 const LEASES: &str = "/apis/coordination.k8s.io/v1";
@@ -157,6 +157,14 @@ impl Kubernetes for ApiServer {
             csi_nodes: self.csi_nodes.objects(&mut unreadable)?,
             budgets: self.budgets.objects(&mut unreadable)?,
             unreadable,
+            ..Snapshot::default()
+        })
+    }
+
+    fn view_of_unbound_pods(&self, and_these: &[(Text, Text)]) -> Result<Snapshot> {
+        Ok(Snapshot {
+            pods: self.pods.some_objects(|pod| !pod.is_bound(), and_these)?,
+            nodes: self.nodes.objects(&mut Vec::new())?,
             ..Snapshot::default()
         })
     }

@@ -110,6 +110,12 @@ pub trait Kubernetes: Send + Sync {
     /// The watched objects. Fails unless every watch is in sync.
     fn view(&self) -> Result<Snapshot>;
 
+    /// A view that has at least the Nodes, the pods that are not bound, and the pods with these namespaces and names. It
+    /// is much quicker to take in a large cluster.
+    fn view_of_unbound_pods(&self, _and_these: &[(Text, Text)]) -> Result<Snapshot> {
+        self.view()
+    }
+
     fn activity(&self) -> tokio::sync::watch::Receiver<Activity>;
 
     async fn config_map(&self, name: &str) -> Result<Option<ConfigMap>>;

@@ -60,6 +60,14 @@ impl<T: Watchable> SlimStore<T> {
             items.values().map(|item| item.object.clone()).collect()
         })?)
     }
+
+    /// Those that `is_wanted` accepts, and those with the keys.
+    pub fn some_objects(&self, is_wanted: fn(&T) -> bool, keys: &[Key]) -> Result<Objects<T>> {
+        Ok(self.0.read(|items| {
+            let named = keys.iter().filter_map(|key| items.get(key)).filter(|item| !is_wanted(&item.object));
+            items.values().filter(|item| is_wanted(&item.object)).chain(named).map(|item| item.object.clone()).collect()
+        })?)
+    }
 }
 
 impl<T: Watchable> Storable for Watched<T> {

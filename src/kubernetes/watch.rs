@@ -7,8 +7,9 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use futures::{Stream, StreamExt};
+use indexmap::IndexMap;
 use kube::runtime::watcher::{self, Config, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
@@ -24,6 +25,8 @@ const RECOVERY: Duration = Duration::from_secs(6);
 
 /// The namespace and the name.
 pub type Key = (Text, Text);
+/// Mostly in the order in which they came. That keeps a workload's pods together, in memory and in a snapshot's text.
+pub type Items<T> = IndexMap<Key, T, RandomState>;
 
 /// An object as kube's watcher delivers it.
 pub trait Storable: Resource + Clone + Debug + DeserializeOwned + Send + 'static {
@@ -57,9 +60,9 @@ pub struct Store<T> {
 }
 
 struct State<T> {
-    items: HashMap<Key, T>,
+    items: Items<T>,
     /// The list that is being read, to replace `items` once it is whole.
-    listing: Option<HashMap<Key, T>>,
+    listing: Option<Items<T>>,
     failure: Option<Failure>,
 }
 
@@ -87,7 +90,7 @@ impl<T: Clone + PartialEq + Send + 'static> Store<T> {
         on_change: impl Fn(Change<T>) + Send + 'static,
     ) -> Self {
         let state =
-            Arc::new(Mutex::new(State { items: HashMap::default(), listing: Some(HashMap::default()), failure: None }));
+            Arc::new(Mutex::new(State { items: Items::default(), listing: Some(Items::default()), failure: None }));
         let store = Self { plural: plural.into(), state: state.clone() };
         tokio::spawn(async move {
             let mut events = events.boxed();
@@ -105,7 +108,7 @@ impl<T: Clone + PartialEq + Send + 'static> Store<T> {
         store
     }
 
-    pub fn read<R>(&self, read: impl FnOnce(&HashMap<Key, T>) -> R) -> Result<R, NotCurrent> {
+    pub fn read<R>(&self, read: impl FnOnce(&Items<T>) -> R) -> Result<R, NotCurrent> {
         let state = lock(&self.state);
         match state.present_failure() {
             Some(failure) => Err(NotCurrent::Failing(self.plural.clone(), failure.error.clone())),
@@ -140,7 +143,7 @@ impl<T: Clone + PartialEq> State<T> {
             self.failure = None;
         }
         match event {
-            Event::Init => self.listing = Some(HashMap::default()),
+            Event::Init => self.listing = Some(Items::default()),
             Event::InitApply(object) => {
                 let (key, item) = into_item(object);
                 // Most objects are as they were, and the two lists then share them.
@@ -160,7 +163,7 @@ impl<T: Clone + PartialEq> State<T> {
                 }
             }
             Event::Delete(object) => {
-                self.items.remove(&into_item(object).0);
+                self.items.swap_remove(&into_item(object).0);
                 on_change(Change::Deleted);
             }
         }
@@ -183,7 +186,7 @@ mod tests {
             .into_iter()
             .for_each(|it| events.unbounded_send(Ok(it)).unwrap());
         sleep(Duration::from_millis(1)).await;
-        assert_eq!(store.read(HashMap::len).unwrap(), 1);
+        assert_eq!(store.read(Items::len).unwrap(), 1);
         (store, events)
     }
 

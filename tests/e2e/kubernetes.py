@@ -15,6 +15,7 @@ NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 class Cluster:
     def __init__(self, folder):
         self.folder, self.url = folder, f"https://127.0.0.1:{free_port()}"
+        self.etcd = f"http://127.0.0.1:{free_port()}"
         self.certificate = str(folder / "apiserver.crt")
         self.admin = self.kubeconfig("admin", ADMIN)
 
@@ -71,7 +72,7 @@ class Cluster:
 @contextmanager
 def control_plane(folder, scheduler_qps=50):
     cluster, key = Cluster(folder), folder / "accounts.key"
-    etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    etcd, peer = cluster.etcd, f"http://127.0.0.1:{free_port()}"
     subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
     (folder / "tokens").write_text(f"{ADMIN},admin,admin,system:masters\n")
 

@@ -31,6 +31,8 @@ const FORBIDDEN_RETRY: Duration = Duration::from_secs(300);
 /// A pod that is steered, or has a nomination to clear.
 #[derive(Default)]
 struct Tracked {
+    /// Its namespace and name.
+    key: (Text, Text),
     place: Option<Text>,
     nomination: Nomination,
 }
@@ -92,7 +94,9 @@ impl Nominator<'_> {
     fn look(&mut self, new_nodes: u64) -> Vec<Write> {
         let context = self.context;
         let places = context.leadership.term().ok().and_then(|term| context.steering.places_of(term));
-        let Some((places, view)) = places.and_then(|places| Some((places, context.cluster.view().ok()?))) else {
+        let tracked: Vec<_> = self.tracked.values().map(|tracked| tracked.key.clone()).collect();
+        let view = || context.cluster.view_of_unbound_pods(&tracked).ok();
+        let Some((places, view)) = places.and_then(|places| Some((places, view()?))) else {
             self.tracked.clear();
             return Vec::new();
         };
@@ -126,7 +130,8 @@ impl Nominator<'_> {
                     if nomination.observe(pod) {
                         self.last.clearing = Instant::now();
                     }
-                    self.tracked.insert(pod.metadata.uid.clone(), Tracked { place, nomination });
+                    let key = (pod.metadata.namespace().into(), pod.metadata.name.clone());
+                    self.tracked.insert(pod.metadata.uid.clone(), Tracked { key, place, nomination });
                 }
             }
         }
