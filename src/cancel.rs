@@ -61,3 +61,29 @@ fn leave() {
     IS_CANCELLED.set(None);
     resume_unwind(Box::new(Cancelled));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Snapshot;
+
+    #[test]
+    fn reading_and_planning_end_in_an_error_once_nobody_is_interested() {
+        let json = r#"{"now": "2026-01-05T10:00:00Z", "pods": [{"metadata": {"name": "web"}}]}"#;
+        let (interest, work) = pair();
+        let snapshot = work.run(|| Snapshot::from_json(json)).unwrap().unwrap();
+        let plan = work.run(|| crate::plan(&snapshot)).unwrap().unwrap();
+
+        drop(interest);
+        assert!(work.run(|| Snapshot::from_json(json)).is_err());
+        assert!(work.run(|| crate::plan(&snapshot)).is_err());
+        // The thread's next work is not affected.
+        assert_eq!(crate::plan(&snapshot).unwrap(), plan);
+    }
+
+    #[test]
+    fn a_panic_is_not_taken_for_a_cancellation() {
+        let (_interest, work) = pair();
+        assert!(catch_unwind(|| work.run(|| resume_unwind(Box::new("a bug")))).is_err());
+    }
+}

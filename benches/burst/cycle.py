@@ -58,6 +58,7 @@ def put_in_etcd(url: str, objects: Iterator[Stored]) -> None:
     def encoded(text: str) -> str:
         return base64.b64encode(text.encode()).decode()
 
+    until(lambda: session().get(f"{url}/health").ok)
     while batch := list(islice(objects, 128)):
         puts = [{"requestPut": {"key": encoded(key), "value": encoded(json.dumps(it))}} for key, it in batch]
         session().post(f"{url}/v3/kv/txn", json={"success": puts}).raise_for_status()
@@ -113,19 +114,20 @@ def join_nodes(cluster: Any, cloud: Any, sizes: dict[str, int]) -> list[float]:
 
 
 def measure(stack: ExitStack, folder: Path, options: argparse.Namespace) -> None:
-    cluster = stack.enter_context(control_plane(folder))
-    cloud = ClusterApi(cluster, "v1beta2")
     groups = [f"group-{index}" for index in range(options.nodes // NODES_PER_GROUP)]
+    nodes = len(groups) * NODES_PER_GROUP
+    objects = (it for index in range(nodes) for it in full_node(index))
+    cluster = stack.enter_context(control_plane(folder, fill_etcd=lambda url: put_in_etcd(url, objects)))
+    cloud = ClusterApi(cluster, "v1beta2")
     for group in groups:
         cloud.add_group(group, size=NODES_PER_GROUP)
         cloud.patch(
             group, {"metadata": {"annotations": {f"{GROUP}/cluster-api-autoscaler-node-group-max-size": "200"}}}
         )
-    nodes = len(groups) * NODES_PER_GROUP
-    put_in_etcd(cluster.etcd, (it for index in range(nodes) for it in full_node(index)))
     last = f"{PODS}?fieldSelector=spec.nodeName%3Dnode-{nodes - 1}&resourceVersion=0"
     until(lambda: len(cluster.items(last)) == PODS_PER_NODE, 600)
-    time.sleep(options.idle)
+    # The scheduler and the controllers have yet to read all that.
+    time.sleep(nodes / 200)
 
     planner, address = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
     service = [options.programs / "scaleplan", "serve", f"--listen={planner}"]

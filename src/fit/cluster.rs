@@ -246,8 +246,8 @@ impl Cluster {
     /// If this is false, it stays false until a pod is taken off this node.
     pub fn could_have_ports_and_attachments(&self, node: NodeId, pod: &PodTraits) -> bool {
         let node = &self.nodes[node];
-        self.check_ports_and_attachments(node, pod, node.victims.as_ref().map_or(&[], |it| &it.pods), &mut FirstMiss)
-            .is_continue()
+        let passes = |victims| self.check_ports_and_attachments(node, pod, victims, &mut FirstMiss).is_continue();
+        passes(&[]) || node.victims.as_ref().is_some_and(|victims| passes(&victims.pods))
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! `POST /v1/plan`.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ use crate::cancel::{self, Cancelled};
 use crate::http::Problem;
 use crate::http::telemetry;
 use crate::model::Time;
-use crate::model::api::{Plan, Snapshot};
+use crate::model::api::{Plan, Snapshot, limits};
 
 /// Plan a scale-up
 ///
@@ -89,5 +90,29 @@ fn read(body: Vec<u8>) -> Result<Snapshot, Problem> {
 fn decide(service: &Service, snapshot: &Snapshot, began: Instant) -> Result<Vec<u8>, Problem> {
     let plan = crate::plan(snapshot)?;
     service.metrics.record(&plan, began.elapsed());
-    serde_json::to_vec(&plan).map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+    let mut json = Bounded(Vec::new());
+    serde_json::to_writer(&mut json, &plan).map_err(|_| {
+        let detail =
+            format!("the plan would be over the limit of {} MiB; its names are too long", limits::PLAN_BYTES >> 20);
+        Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    })?;
+    Ok(json.0)
+}
+
+/// A plan holds a name once however often it names it, so its text can be far larger than it is.
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > limits::PLAN_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

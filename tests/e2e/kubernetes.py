@@ -15,7 +15,6 @@ NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 class Cluster:
     def __init__(self, folder):
         self.folder, self.url = folder, f"https://127.0.0.1:{free_port()}"
-        self.etcd = f"http://127.0.0.1:{free_port()}"
         self.certificate = str(folder / "apiserver.crt")
         self.admin = self.kubeconfig("admin", ADMIN)
 
@@ -70,9 +69,9 @@ class Cluster:
 
 
 @contextmanager
-def control_plane(folder, scheduler_qps=50):
+def control_plane(folder, scheduler_qps=50, fill_etcd=lambda url: None):
     cluster, key = Cluster(folder), folder / "accounts.key"
-    etcd, peer = cluster.etcd, f"http://127.0.0.1:{free_port()}"
+    etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
     (folder / "tokens").write_text(f"{ADMIN},admin,admin,system:masters\n")
 
@@ -94,6 +93,7 @@ def control_plane(folder, scheduler_qps=50):
             f"""--data-dir={folder}/etcd --unsafe-no-fsync --listen-client-urls={etcd} --advertise-client-urls={etcd}
             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}""",
         )
+        fill_etcd(etcd)
         start(
             "kube-apiserver",
             f"""--etcd-servers={etcd} --cert-dir={folder} --secure-port={cluster.url.split(":")[-1]}

@@ -162,6 +162,23 @@ async fn serves_probes_metrics_and_docs() {
     }
 }
 
+#[tokio::test]
+async fn a_plan_whose_client_has_gone_stops_and_frees_its_place() {
+    let service = router(Limits { max_concurrent_plans: 1, ..Limits::default() }, None);
+    let pod =
+        |it| json!({"metadata": {"name": it}, "spec": {"containers": [{"resources": {"requests": {"memory": it}}}]}});
+    let long = json!({"pods": (0..20_000).map(pod).collect::<Value>()}).to_string();
+    // The first poll hands the body to the planner's thread, and then the request is dropped.
+    assert!(futures::FutureExt::now_or_never(send(&service, "POST /v1/plan", &[], long)).is_none());
+
+    assert_eq!(send(&service, "POST /v1/plan", &[], "{}").await.status, 200);
+    let metrics = String::from_utf8(send(&service, "GET /metrics", &[], "").await.body.to_vec()).unwrap();
+    assert!(
+        metrics.contains("scaleplan_cancelled_plans_total 1") && metrics.contains("duration_seconds_count 1"),
+        "{metrics}"
+    );
+}
+
 #[test]
 fn sigterm_lets_a_request_finish() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_scaleplan"));

@@ -6,9 +6,11 @@ mod caution;
 mod drains;
 mod fuzz;
 mod idle_machines;
+mod many;
 mod naive;
 mod properties;
 mod random;
+mod reading;
 mod scale_down;
 mod steering;
 

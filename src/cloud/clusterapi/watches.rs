@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use foldhash::HashMap;
 use kube::api::ApiResource;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::objects::Object;
-use crate::kubernetes::watch::{Key, NotCurrent, Storable, Store};
+use crate::kubernetes::watch::{Items, Key, NotCurrent, Storable, Store};
 
 const FIRST_LIST: Duration = Duration::from_secs(10);
 /// How long a kind that is not served, or could not be looked up, is left alone.
@@ -106,7 +105,7 @@ impl Watches {
 
 impl Watch {
     /// A watch is started by the first read of its kind, so that read waits for the list.
-    async fn read<T>(&self, read: impl Fn(&HashMap<Key, Arc<Object>>) -> T) -> Result<T> {
+    async fn read<T>(&self, read: impl Fn(&Items<Arc<Object>>) -> T) -> Result<T> {
         loop {
             match self.store.read(&read) {
                 Err(NotCurrent::Listing(_)) if self.began.elapsed() <= FIRST_LIST => {}

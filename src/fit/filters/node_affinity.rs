@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::{Miss, MissSink};
+use crate::cancel;
 use crate::fit::index::NeededLabel;
 use crate::model::k8s::well_known::NAME_FIELD;
 use crate::model::k8s::{NodeSelector, NodeSelectorTerm, Operator, PodSpec, Requirement};
@@ -62,6 +63,7 @@ pub fn keys(selector: &NodeSelector) -> impl Iterator<Item = &Text> {
 
 /// Without a `name`, as for a volume's affinity, `matchFields` always holds.
 pub fn matches(selector: &NodeSelector, name: Option<&Text>, labels: &Labels) -> bool {
+    cancel::check();
     usable_terms(selector).any(|term| failing(term, name, labels).next().is_none())
 }
 

@@ -28,7 +28,7 @@ pub fn check_affinity(
 
 /// Such a pod needs no companion.
 pub fn is_first_of_a_series(topology: &Topology, pod: &PodShape) -> bool {
-    pod.attracts_itself && pod.affinity.iter().all(|counter| topology.occupied_domains(*counter) == 0)
+    pod.attracts_itself && pod.affinity.iter().all(|counter| !topology.counts_any(*counter))
 }
 
 /// A pod cannot preempt the only pods that it must be beside. `victims` are on the node.

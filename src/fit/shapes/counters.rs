@@ -24,7 +24,7 @@ pub struct Matches {
     pub spared_by: Vec<CounterId>,
 }
 
-/// More pairs of a pod and a counter than [`limits::RULE_MATCHES`].
+/// More pairs of a label set and a counter than [`limits::RULE_MATCHES`].
 #[derive(Debug)]
 pub struct TooManyMatches;
 

@@ -6,6 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::volume_needs::{Candidates, SiteId, VolumeId};
+use crate::cancel;
 use crate::fit::filters::node_affinity;
 use crate::fit::index::SelectorIndex;
 use crate::model::Labels;
@@ -30,6 +31,7 @@ impl FreeVolumes {
         let mut free = Self { site_of: vec![None; volumes.len()], pools: pools.collect(), ..Self::default() };
         let mut sites = IndexSet::<_, RandomState>::default();
         for (pool, members) in free.pools.iter().enumerate() {
+            cancel::check();
             for &volume in members {
                 let affinity = &volumes[volume].spec.node_affinity.required;
                 let site = *free.site_of[volume].get_or_insert_with(|| sites.insert_full(affinity).0);

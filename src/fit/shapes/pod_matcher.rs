@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use foldhash::HashSet;
+
 use crate::model::k8s::{LabelSelector, Operator, PodAffinityTerm, Requirement};
 use crate::model::{Labels, Text};
 use crate::words::listed;
@@ -55,9 +57,13 @@ impl fmt::Display for PodMatcher {
 
 /// What the API server does on creation. A live pod's selector already has the key, with the value of that time.
 pub(super) fn merge_label_keys(selector: &mut LabelSelector, keys: &[Text], operator: &Operator, labels: &Labels) {
+    if keys.is_empty() {
+        return;
+    }
+    let present = selector.expressions.iter().filter(|it| it.operator == *operator);
+    let mut merged: HashSet<_> = present.map(|it| it.key.clone()).collect();
     for key in keys {
-        let merged = selector.expressions.iter().any(|it| it.key == *key && it.operator == *operator);
-        if let Some(value) = labels.get(key).filter(|_| !merged) {
+        if let Some(value) = labels.get(key).filter(|_| merged.insert(key.clone())) {
             selector.expressions.push(Requirement::new(key, operator.clone(), std::slice::from_ref(value)));
         }
     }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::free_volumes::FreeVolumes;
 use super::volume_needs::{Candidates, VolumeId};
+use crate::cancel;
 use crate::fit::index::{Holders, LabelIndex, NeededLabel};
 use crate::model::api::Snapshot;
 use crate::model::k8s::{LabelSelector, PersistentVolume, PersistentVolumeClaim};
@@ -96,6 +97,7 @@ impl<'a> VolumePools<'a> {
     }
 
     fn members(&self, pool: &Pool) -> Vec<VolumeId> {
+        cancel::check();
         let (kind, access_modes, selector) = match pool {
             Pool::Reserved(volume) => return vec![*volume],
             Pool::Open { kind, access_modes, selector } => (kind, access_modes, selector),

@@ -12,7 +12,7 @@ pub fn affinity_depths(topology: &Topology, pods: &[&PodShape]) -> Vec<u32> {
     let mut waiting = HashMap::<_, Vec<_>>::default();
     let mut unmet_terms = vec![0; pods.len()];
     for (index, pod) in pods.iter().enumerate().filter(|(_, pod)| !pod.attracts_itself) {
-        for &counter in pod.affinity.iter().filter(|counter| topology.occupied_domains(**counter) == 0) {
+        for &counter in pod.affinity.iter().filter(|counter| !topology.counts_any(**counter)) {
             waiting.entry(rules.broadest(counter)).or_default().push(index);
             unmet_terms[index] += 1;
         }

@@ -101,6 +101,12 @@ impl Topology {
         }
     }
 
+    /// Whether the counter counts a pod in any domain.
+    #[inline]
+    pub fn counts_any(&self, counter: CounterId) -> bool {
+        self.count_by(counter, |counter| self.tally(counter).total()) > 0
+    }
+
     /// How many domains have a pod that the counter counts.
     pub fn occupied_domains(&self, counter: CounterId) -> usize {
         let own = self.tally(counter);

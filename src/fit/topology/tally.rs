@@ -31,6 +31,7 @@ pub struct Tally {
     /// How many domains have each count. Kept only for spread, which alone asks for the smallest.
     domains_at: Vec<u32>,
     smallest: usize,
+    total: u32,
 }
 
 impl Tally {
@@ -41,6 +42,10 @@ impl Tally {
     #[inline]
     pub fn get(&self, domain: Domain) -> u32 {
         self.counts.get(&domain).copied().unwrap_or(0)
+    }
+
+    pub fn total(&self) -> u32 {
+        self.total
     }
 
     pub fn occupied_domains(&self) -> usize {
@@ -60,6 +65,7 @@ impl Tally {
     pub fn add(&mut self, domain: Domain) {
         let count = self.counts.entry(domain).or_insert(0);
         *count += 1;
+        self.total += 1;
         let now = *count as usize;
         self.moved(now - 1, now);
     }
@@ -67,6 +73,7 @@ impl Tally {
     pub fn remove(&mut self, domain: Domain) {
         let Some(count) = self.counts.get_mut(&domain) else { return };
         *count -= 1;
+        self.total -= 1;
         let now = *count as usize;
         if now == 0 {
             self.counts.remove(&domain);

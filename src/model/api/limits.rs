@@ -12,7 +12,11 @@ pub const ARRAY_LENGTH: usize = 500_000;
 pub const PENDING_SHAPES: usize = 50_000;
 /// Nodes that exist only in the plan: new and upcoming ones, and `fullNodes`.
 pub const PLANNED_NODES: usize = 20_000;
-/// Pairs of a pod and an affinity term or spread constraint that counts it. Equal rules count once.
+/// Daemon sets, times the zones of all groups.
+pub const DAEMONS: usize = 2_000_000;
+/// Bytes of a plan that the service sends.
+pub const PLAN_BYTES: usize = 256 << 20;
+/// Pairs of a different affinity term or spread constraint, and a different set of labels that it selects.
 pub const RULE_MATCHES: usize = 25_000_000;
 /// Pods in `explain`.
 pub const EXPLAINED_PODS: usize = 20;

@@ -90,29 +90,29 @@ impl Snapshot {
             let (index, rest) = miss.pointer.trim_start_matches("/nodeGroups/").split_once('/').unwrap_or_default();
             if let Some(group) = index.parse().ok().and_then(|index: usize| snapshot.node_groups.get(index)) {
                 let pointer = format!("/{rest}");
-                miss.object = format!("group {}", group.name);
+                miss.object = format!("group {:.600}", group.name);
                 miss.pointer = pointer;
             }
         }
         Ok(Self { near_misses, ..snapshot })
     }
 
-    /// `None` if the text is to be read plainly, which also finds the line and column of an error in its syntax.
+    /// `None` if the text is to be read plainly, which also finds its first error.
     fn read_pods_in_halves(json: &str) -> Option<Result<(Option<Self>, Vec<NearMiss>), ReadError>> {
         let mut reader = Reader::for_text(json);
         let Array { items, text } = match read_in_halves::<Checked<Pod>>(json, "pods", &mut reader)? {
             Ok(pods) => pods,
             Err(error) => return Some(Err(error)),
         };
-        match reader.read_whole::<Self>(&[&json[..text.start], "[]", &json[text.end..]].concat()) {
-            // The field is there twice.
-            Ok(snapshot) if !snapshot.pods.is_empty() => None,
-            Ok(mut snapshot) => {
-                *snapshot.pods = items.into_iter().map(|Checked(pod)| pod).collect();
-                Some(Ok((Some(snapshot), reader.near_misses)))
-            }
-            Err(error) => (!error.unreadable).then_some(Err(error)),
-        }
+        let rest = [&json[..text.start], r#"[{"metadata": {"name": "(stand-in)"}}]"#, &json[text.end..]].concat();
+        let mut snapshot = match reader.read_whole::<Self>(&rest) {
+            Ok(snapshot) => snapshot,
+            Err(error) => return reader.is_past_limit().then_some(Err(error)),
+        };
+        // The stand-in is gone if the field is there twice.
+        let has_stand_in = matches!(&snapshot.pods[..], [pod] if pod.metadata.name == "(stand-in)");
+        *snapshot.pods = items.into_iter().map(|Checked(pod)| pod).collect();
+        (has_stand_in && !reader.has_most_near_misses()).then_some(Ok((Some(snapshot), reader.near_misses)))
     }
 
     /// By `namespace/name`.

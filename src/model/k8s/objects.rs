@@ -139,8 +139,10 @@ impl<T: Object> Read for Checked<T> {
             let nameless = |_: &mut Reader| Err(D::Error::custom(format!("the {} has no name", T::KIND)));
             return reader.within("metadata", |reader| reader.within("name", nameless));
         }
-        for miss in &mut reader.near_misses[before..] {
-            miss.object = format!("{} {}", T::KIND, object.key());
+        if reader.near_misses.len() > before {
+            // No real name is that long, and each near miss gets a copy.
+            let name = format!("{} {:.600}", T::KIND, object.key());
+            reader.near_misses[before..].iter_mut().for_each(|miss| miss.object.clone_from(&name));
         }
         Ok(Self(object))
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Labels, Text, Values};
+use crate::model::{Labels, List, Text, Values};
 use crate::words::listed;
 
 keywords! {
@@ -27,7 +27,8 @@ kubernetes! {
     }
 
     struct NodeSelector misplaced ["matchExpressions"] {
-        terms "nodeSelectorTerms": Vec<NodeSelectorTerm>,
+        #[schema(value_type = Vec<NodeSelectorTerm>)]
+        terms "nodeSelectorTerms": List<NodeSelectorTerm>,
     }
 
     struct NodeSelectorTerm misplaced ["matchLabels"] {

@@ -22,7 +22,7 @@ pub struct Array<T> {
 }
 
 /// Reads the array in the field `key` of the object `json`, or in that field's `items`. `None` if it is short or odd in
-/// any way, and so is left to a plain read. An error is one of content.
+/// any way, and so is left to a plain read. The only error is that of the limit on memory.
 pub fn read_in_halves<T: Read + Send>(
     json: &str,
     key: &str,
@@ -59,7 +59,7 @@ pub fn read_in_halves<T: Read + Send>(
         run.read_until(json, usize::MAX, reader)
     });
     match (result, run.next) {
-        (Err(mut error), _) if !error.unreadable => {
+        (Err(mut error), _) if reader.is_past_limit() => {
             error.pointer.insert_str(0, &format!("/{key}{}/{}", if is_list { "/items" } else { "" }, run.items.len()));
             Some(Err(error))
         }
@@ -126,7 +126,8 @@ fn value_of(json: &str, at: usize, key: &str) -> Option<usize> {
 /// A place halfway through the rest of the text that follows a comma, and looks like the first item.
 fn guess_an_item(json: &str, first: usize) -> Option<usize> {
     // That is up to the end of its first key, with the indentation that tells it from the objects inside it.
-    let opening = &json[first..first + json[first..].strip_prefix('{')?.find(':')?];
+    let rest = Some(&json[first..]).filter(|rest| rest.starts_with('{'))?;
+    let opening = &rest[..=rest.find(':')?];
     let middle = json.floor_char_boundary(first.midpoint(json.len()));
     let mut places = json[middle..].match_indices(opening).map(|(offset, _)| middle + offset);
     places.find(|place| json[..*place].trim_end_matches(WHITE_SPACE).ends_with(','))

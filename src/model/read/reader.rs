@@ -38,7 +38,13 @@ const SHORTEST_SHARING_TEXT: usize = 64 << 10;
 
 pub fn from_json<T: Read>(json: &str) -> Result<(T, Vec<NearMiss>), ReadError> {
     let mut reader = Reader::for_text(json);
-    Ok((reader.read_whole(json)?, reader.near_misses))
+    let mut value = reader.read_whole(json);
+    // An error inside a shared value has lost its place in the text.
+    if value.is_err() && reader.recent.is_some() && !reader.is_past_limit {
+        reader = Reader { recent: None, ..Reader::for_text(json) };
+        value = reader.read_whole(json);
+    }
+    Ok((value?, reader.near_misses))
 }
 
 /// Reads a value that makes no sense, such as a negative quantity, as empty.
@@ -68,6 +74,7 @@ pub struct Reader {
     /// The bytes that all values so far would take if none were shared.
     charged: usize,
     most_charged: usize,
+    is_past_limit: bool,
 }
 
 impl Default for Reader {
@@ -76,8 +83,8 @@ impl Default for Reader {
     }
 }
 
-/// For an allocation's header, or a short text that the value points to.
-const OVERHEAD_BYTES: usize = 24;
+/// For a value's share of allocations' headers.
+const OVERHEAD_BYTES: usize = 8;
 const MOST_NEAR_MISSES: usize = 10_000;
 
 impl Reader {
@@ -89,6 +96,7 @@ impl Reader {
             recent: (json.len() >= SHORTEST_SHARING_TEXT).then(RecentValues::new),
             charged: 0,
             most_charged: limits::memory(json.len()),
+            is_past_limit: false,
         }
     }
 
@@ -172,6 +180,15 @@ impl Reader {
         self.charge_bytes(size_of::<T>() + OVERHEAD_BYTES)
     }
 
+    pub fn is_past_limit(&self) -> bool {
+        self.is_past_limit
+    }
+
+    /// Whether near misses may have been left out.
+    pub fn has_most_near_misses(&self) -> bool {
+        self.near_misses.len() == MOST_NEAR_MISSES
+    }
+
     pub fn charged(&self) -> usize {
         self.charged
     }
@@ -180,7 +197,8 @@ impl Reader {
     pub fn charge_bytes<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
         cancel::check();
         self.charged = self.charged.saturating_add(bytes);
-        if self.charged > self.most_charged { Err(too_large(self.most_charged)) } else { Ok(()) }
+        self.is_past_limit |= self.charged > self.most_charged;
+        if self.is_past_limit { Err(too_large(self.most_charged)) } else { Ok(()) }
     }
 
     pub fn note(&mut self, problem: String) {

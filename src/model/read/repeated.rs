@@ -9,7 +9,7 @@ use super::reader::{Reader, without_position};
 pub trait Repeated: Clone + Send + Sync + 'static {
     fn read_anew<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error>;
 
-    /// An error inside the value keeps its pointer, but gets the line and column of the value's end.
+    /// An error inside the value is not exact in its place or its kind. Read again without sharing for that.
     fn read_or_share<'de, D: Deserializer<'de>>(deserializer: D, reader: &mut Reader) -> Result<Self, D::Error> {
         let Some(recent) = &reader.recent else { return Self::read_anew(deserializer, reader) };
         let json = <&RawValue>::deserialize(deserializer)?.get();

@@ -60,16 +60,17 @@ impl<'a> Inventory<'a> {
         let successors = bound_pods.iter().filter(|(pod, _)| pod.has_ephemeral_volume());
         let successors = successors.map(|(pod, _)| (pod.id(), catalog.add_successor(pod))).collect();
         let daemons = Daemons::new(snapshot, &bound_pods, &mut catalog);
+        let zones: usize = groups.iter().filter_map(|group| Some(group.template.as_ref()?.zones.len())).sum();
+        if zones * daemons.sets().len() > limits::DAEMONS {
+            let sets = daemons.sets().len();
+            let message =
+                format!("{sets} daemon sets for {zones} zones of groups; the limit is {} pairs", limits::DAEMONS);
+            return Err(InvalidSnapshot::new("/daemonSets", message));
+        }
         let next_nodes = offerings::next_nodes(&groups, &daemons, &mut catalog);
 
         let labels: Vec<_> = next_nodes.iter().map(|node| &node.traits.labels).collect();
         let mut rules = catalog.finish(&labels).map_err(|TooManyMatches| too_many_matches())?;
-        let shapes = bound_pods.iter().map(|(_, shape)| *shape).chain(pending.iter().map(|it| it.shape));
-        if shapes.map(|shape| rules.matches_of(rules.shape(shape)).counted_by.len()).sum::<usize>()
-            > limits::RULE_MATCHES
-        {
-            return Err(too_many_matches());
-        }
         let offerings = Offerings::new(next_nodes, groups.len(), &mut rules);
         let sources =
             Sources { snapshot, groups: &groups, offerings: &offerings, bound_pods: &bound_pods, names_matter };
@@ -135,7 +136,7 @@ fn too_many_matches() -> InvalidSnapshot {
     let most = limits::RULE_MATCHES;
     InvalidSnapshot::new(
         "/pods",
-        format!("the affinity terms and spread constraints select more than {most} pods in all"),
+        format!("the affinity terms and spread constraints select more than {most} sets of labels in all"),
     )
 }
 

@@ -69,8 +69,7 @@ fn simulate<'a>(
     let mut pace = Pace::new(inventory, placement.sizes(), budgets);
     let due = pace.clone().choose(&together);
     let is_due: HashSet<_> = due.iter().collect();
-    let moving = candidates.iter().filter(|it| is_due.contains(&it.node)).map(|it| it.pods.len());
-    let moving = moving.chain(successors.leaving.iter().map(|(_, pods)| pods.len())).sum();
+    let moving = candidates.iter().filter(|it| is_due.contains(&it.node)).map(|it| it.pods.len()).sum();
     let mut simulation = Simulation::new(placement, successors, &due, tuning::scored_nodes_for_drain(moving));
     for (candidate, departure) in together {
         let departure = departure.and_then(|departure| {

@@ -50,16 +50,19 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
         let staying = (0..inventory.nodes.len()).filter(|node| !is_going[*node]).filter(is_ready);
         let destinations =
             NodeList::new(placement, staying).with_last_resorts(going.iter().rev().copied().filter(is_ready));
+        let scoring = |among| Strategy { gap_choice: GapChoice::Scored { among }, ..Strategy::default() };
+        let leaving = successors.leaving.iter().map(|(_, pods)| pods.len()).sum();
         let mut simulation = Self {
             destinations,
             start: placement.checkpoint(),
             placement,
             successors,
-            strategy: Strategy { gap_choice: GapChoice::Scored { among: scored }, ..Strategy::default() },
+            strategy: scoring(scored.min(tuning::scored_nodes_for_drain(leaving))),
             minimums: Minimums::new(inventory),
             steps: 0,
         };
         simulation.keep_room_for_leaving_pods();
+        simulation.strategy = scoring(scored);
         simulation
     }
 

@@ -4,6 +4,7 @@ use std::borrow::Borrow;
 
 use fixedbitset::FixedBitSet;
 
+use crate::cancel;
 use crate::fit::{NodeId, SIFTED_PER_STEP};
 use crate::planner::placement::Placement;
 
@@ -16,6 +17,10 @@ pub fn find<Sifted: Borrow<FixedBitSet>>(
     sift: impl FnOnce() -> Sifted,
     mut accepts: impl FnMut(NodeId) -> bool,
 ) -> Option<usize> {
+    let mut accepts = |node| {
+        cancel::check();
+        accepts(node)
+    };
     let existing = placement.problem().inventory.nodes.len();
     let asked_in_turn = if existing == 0 { nodes.len() } else { 1 + existing / SIFTED_PER_STEP };
     // What is left must be worth it too.

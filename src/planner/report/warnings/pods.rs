@@ -48,20 +48,22 @@ pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
     warnings.collect()
 }
 
-pub fn of_scheduler(problem: &Problem) -> impl Iterator<Item = Warning> {
+/// Returns the first `most` warnings, and how many more there would be.
+pub fn of_scheduler(problem: &Problem, most: usize) -> (Vec<Warning>, usize) {
     let inventory = problem.inventory;
-    problem.existing_room.now.iter().filter_map(|(pod, node)| {
+    let refused = problem.existing_room.now.iter().filter_map(|(pod, node)| {
         let pending = &inventory.pending[*pod];
         let verdict = pending.pod.unschedulable()?;
         let waited = inventory.now.seconds_since(verdict.since.unwrap_or(pending.pod.metadata.created()));
+        (waited >= inventory.snapshot.options.grace()).then_some((&pending.key, *node, verdict))
+    });
+    let mut refused: Vec<_> = refused.collect();
+    refused.sort_unstable_by_key(|(key, ..)| *key);
+    let warnings = refused.iter().take(most).map(|(key, node, verdict)| {
         let node = inventory.nodes[*node].node.name();
-        let message = || {
-            format!(
-                "Pod {} seems to fit node {node:?}, but the scheduler keeps refusing it: {:.600}",
-                pending.key, verdict.message
-            )
-        };
-        (waited >= inventory.snapshot.options.grace())
-            .then(|| Warning::of_pod(SchedulerDisagrees, &pending.key, message()))
-    })
+        let why = &verdict.message;
+        let message = format!("Pod {key} seems to fit node {node:?}, but the scheduler keeps refusing it: {why:.600}");
+        Warning::of_pod(SchedulerDisagrees, key, message)
+    });
+    (warnings.collect(), refused.len().saturating_sub(most))
 }
