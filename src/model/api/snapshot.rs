@@ -10,7 +10,7 @@ use crate::model::k8s::{
     Budgets, Checked, Claims, CsiNodes, DaemonSets, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pod, Pods,
     StorageClasses,
 };
-use crate::model::read::{Array, NearMiss, Reader, from_json, read_in_halves};
+use crate::model::read::{Array, NearMiss, ReadResult, Reader, from_json, read_in_halves};
 use crate::model::{ReadError, Text, Time, Times};
 
 strict! {
@@ -98,7 +98,7 @@ impl Snapshot {
     }
 
     /// `None` if the text is to be read plainly, which also finds its first error.
-    fn read_pods_in_halves(json: &str) -> Option<Result<(Option<Self>, Vec<NearMiss>), ReadError>> {
+    fn read_pods_in_halves(json: &str) -> Option<ReadResult<Option<Self>>> {
         let mut reader = Reader::for_text(json);
         let Array { items, text } = match read_in_halves::<Checked<Pod>>(json, "pods", &mut reader)? {
             Ok(pods) => pods,

@@ -36,7 +36,9 @@ pub struct NearMiss {
 /// A shorter text holds only a few objects, which gain nothing from sharing their values.
 const SHORTEST_SHARING_TEXT: usize = 64 << 10;
 
-pub fn from_json<T: Read>(json: &str) -> Result<(T, Vec<NearMiss>), ReadError> {
+pub type ReadResult<T> = Result<(T, Vec<NearMiss>), ReadError>;
+
+pub fn from_json<T: Read>(json: &str) -> ReadResult<T> {
     let mut reader = Reader::for_text(json);
     let mut value = reader.read_whole(json);
     // An error inside a shared value has lost its place in the text.
