@@ -42,7 +42,7 @@ pub const VALUE_STEPS: usize = 600_000;
 /// The steps of the local search. With none, "small" costs 0.4% more. With ten times as many, it costs 0.5% less and
 /// takes 5.5 times as long.
 pub const IMPROVE_STEPS: usize = 15_000;
-/// The same for a few pods, whose packings are soon used up.
+/// The same for a few pods, whose packings are soon used up. Without it, "tiny" takes twice as long, at no gain.
 pub const IMPROVE_STEPS_PER_POD: usize = 200;
 /// The most nodes that one of its rounds empties. With 1, "small" costs 0.4% more, and with 20, 0.3% more.
 pub const IMPROVE_NODES: usize = 5;
