@@ -20,7 +20,8 @@ pub struct NodeIndex {
 }
 
 impl NodeIndex {
-    pub fn new(nodes: &[&NodeTraits]) -> Self {
+    pub fn new<'n>(nodes: impl Iterator<Item = &'n NodeTraits>) -> Self {
+        let nodes: Vec<_> = nodes.collect();
         let taints = |node: NodeId| nodes[node].taints.iter().filter(|it| it.repels()).map(|it| (&it.key, &it.value));
         let mut holders = HashMap::<_, usize>::default();
         (0..nodes.len()).flat_map(taints).for_each(|taint| *holders.entry(taint).or_default() += 1);

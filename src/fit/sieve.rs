@@ -57,10 +57,8 @@ impl Sieve {
     /// By the filters that look at the node alone.
     pub fn suitable(&self, pod: &PodShape) -> &FixedBitSet {
         self.suitable[pod.node_needs].get_or_init(|| {
-            let narrowed = self
-                .index
-                .get_or_init(|| NodeIndex::new(&self.shapes.iter().map(|it| &it.traits).collect::<Vec<_>>()))
-                .narrow(&pod.traits);
+            let narrowed =
+                self.index.get_or_init(|| NodeIndex::new(self.shapes.iter().map(|it| &it.traits))).narrow(&pod.traits);
             let nodes = narrowed.map_or_else(|| (0..self.shapes.len()).collect(), Holders::into_objects);
             cancel::check();
             let mut suitable = self.exempt.clone();

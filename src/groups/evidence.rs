@@ -81,8 +81,7 @@ impl Evidence {
     pub fn contradiction(&self, pod: &PodTraits) -> Option<Contradiction> {
         let accepts = |node: &&SeenNode| check(&node.traits, pod, &mut FirstMiss).is_continue();
         let newest = self.nodes.first().filter(|newest| !accepts(newest))?;
-        let index =
-            self.index.get_or_init(|| NodeIndex::new(&self.nodes.iter().map(|it| &it.traits).collect::<Vec<_>>()));
+        let index = self.index.get_or_init(|| NodeIndex::new(self.nodes.iter().map(|it| &it.traits)));
         let accepting = match index.narrow(pod).filter(|few| few.size() < self.nodes.len()) {
             Some(few) => few.into_objects().into_iter().map(|position| &self.nodes[position]).find(accepts),
             None => self.nodes.iter().find(accepts),

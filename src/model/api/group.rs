@@ -142,6 +142,9 @@ impl NodeGroup {
 
     /// `is_staying` leaves out the members that are about to go.
     pub(crate) fn zone_balance(&self, is_staying: impl Fn(&Instance) -> bool) -> ZoneBalance<'_> {
+        if !self.scale_down.rebalances_zones {
+            return ZoneBalance { group: self, sizes: BTreeMap::new() };
+        }
         let mut sizes: BTreeMap<_, _> = self.zones.iter().map(|zone| (zone, 0)).collect();
         for zone in self.alive().filter(|it| is_staying(it)).filter_map(|it| it.zone_among(self.zones.iter())) {
             *sizes.entry(zone).or_default() += 1;
@@ -158,6 +161,7 @@ impl NodeGroup {
 /// How many of a group's instances are in each of its zones.
 pub(crate) struct ZoneBalance<'g> {
     group: &'g NodeGroup,
+    /// Empty if the cloud does not even out the zones.
     sizes: BTreeMap<&'g Text, usize>,
 }
 
@@ -165,7 +169,7 @@ impl ZoneBalance<'_> {
     /// Whether the cloud might answer the instance's loss by ending another one, to even out the zones.
     pub fn is_upset_without(&self, instance: &Instance) -> bool {
         let own = instance.zone_among(self.group.zones.iter()).and_then(|zone| self.sizes.get(zone));
-        self.group.scale_down.rebalances_zones && own.is_some() && own < self.sizes.values().max()
+        own.is_some() && own < self.sizes.values().max()
     }
 
     pub fn remove(&mut self, instance: &Instance) {

@@ -84,12 +84,9 @@ impl Offerings {
         self.first_with_each_label.get_or_init(|| {
             let mut first = BTreeMap::new();
             for offering in &self.all {
-                offering
-                    .shape
-                    .traits
-                    .labels
-                    .entries()
-                    .for_each(|(key, _)| _ = first.entry(key).or_insert(offering.group));
+                for (key, _) in offering.shape.traits.labels.entries() {
+                    first.entry(key).or_insert(offering.group);
+                }
             }
             first
         })
