@@ -1,8 +1,9 @@
 //! Signs that an instance without a Node has joined after all, under a provider ID that does not match.
 
 use std::cell::LazyCell;
+use std::cmp::Reverse;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::{Member, ResolvedGroup};
 use crate::cancel;
@@ -32,27 +33,27 @@ pub fn find_possible_nodes<'a>(snapshot: &'a Snapshot, groups: &mut [ResolvedGro
     let unmatched = UnmatchedNodes::new(snapshot, groups);
     for group in groups {
         let spec = group.spec;
-        let lookalikes =
-            LazyCell::new(|| unmatched.nodes.iter().map(|it| looks_like_a_member(it.node, spec)).collect::<Vec<_>>());
+        let suspects = LazyCell::new(|| unmatched.suspects(spec));
         for member in group.members.iter_mut().filter(|member| could_be_ended(member)) {
             cancel::check();
-            member.possible_node = unmatched.possible_node(&lookalikes, member);
+            member.possible_node = unmatched.possible_node(&suspects, member);
         }
     }
 }
 
 /// The Nodes that are in no group, though they could be.
 struct UnmatchedNodes<'a> {
-    nodes: Vec<Unmatched<'a>>,
+    /// Newest first.
+    nodes: Vec<&'a Node>,
+    /// By the name without its domain.
+    by_host_name: HashMap<&'a str, &'a Node>,
     /// Some instance does match its Node.
     matching_works: bool,
 }
 
-struct Unmatched<'a> {
+struct Suspect<'a> {
     node: &'a Node,
-    /// Its name without the domain.
-    host_name: &'a str,
-    scheme: Option<&'a str>,
+    looks_like_a_member: bool,
 }
 
 impl<'a> UnmatchedNodes<'a> {
@@ -66,39 +67,44 @@ impl<'a> UnmatchedNodes<'a> {
         };
         let mut nodes: Vec<_> =
             snapshot.nodes.each().filter(|node| !matched.contains(node.name()) && !is_foreign(node)).collect();
-        nodes.sort_unstable_by_key(|node| node.name());
-        let nodes = nodes.into_iter().map(|node| Unmatched {
-            node,
-            host_name: node.name().split('.').next().unwrap_or_default(),
-            scheme: scheme(&node.spec.provider_id),
-        });
-        Self { nodes: nodes.collect(), matching_works: !matched.is_empty() }
+        nodes.sort_unstable_by_key(|node| (Reverse(node.created()), node.name()));
+        let by_host_name = nodes.iter().rev().map(|node| (node.name().split('.').next().unwrap_or_default(), *node));
+        Self { by_host_name: by_host_name.collect(), nodes, matching_works: !matched.is_empty() }
     }
 
-    /// A Node that could be this member's. `lookalikes` tells for each whether it looks like one of the member's group.
-    fn possible_node(&self, lookalikes: &[bool], member: &Member) -> Option<&'a Node> {
+    /// The newest Node of each kind that [`Self::possible_node`] tells apart. No older one passes where that fails.
+    fn suspects(&self, group: &NodeGroup) -> Vec<Suspect<'a>> {
+        let mut kinds = HashSet::default();
+        let all = self.nodes.iter().map(|node| Suspect { node, looks_like_a_member: looks_like_a_member(node, group) });
+        let is_new_kind = |suspect: &Suspect<'a>| {
+            let id = &suspect.node.spec.provider_id;
+            kinds.insert((suspect.looks_like_a_member, id.is_empty(), scheme(id)))
+        };
+        all.filter(is_new_kind).collect()
+    }
+
+    /// A Node that could be this member's. The suspects are for the member's group.
+    fn possible_node(&self, suspects: &[Suspect<'a>], member: &Member) -> Option<&'a Node> {
         let id = member.name();
-        let machine_name = id.rsplit('/').next().unwrap_or(id);
         let members_scheme = scheme(id);
-        let found = self.nodes.iter().zip(lookalikes).find(|(Unmatched { node, host_name, scheme }, is_lookalike)| {
+        let could_be_it = |Suspect { node, looks_like_a_member }: &&Suspect| {
             let own_id = &node.spec.provider_id;
             let joined_since = node.created() >= member.created.plus(-LAUNCH_TIME_ERROR);
             // The declaration does not describe an outdated member.
-            let looks_like_it = **is_lookalike || (member.outdated && joined_since);
-            if *host_name == machine_name {
-                true
-            } else if members_scheme == Some(PLACEHOLDER_SCHEME) {
+            let looks_like_it = *looks_like_a_member || (member.outdated && joined_since);
+            if members_scheme == Some(PLACEHOLDER_SCHEME) {
                 joined_since && looks_like_it
             } else if own_id.is_empty() {
                 looks_like_it
-            } else if *scheme != members_scheme {
+            } else if scheme(own_id) != members_scheme {
                 // Whatever wrote such an ID also wrote the labels, so they tell nothing.
                 true
             } else {
                 (joined_since || !self.matching_works) && looks_like_it
             }
-        });
-        found.map(|(unmatched, _)| unmatched.node)
+        };
+        let namesake = self.by_host_name.get(id.rsplit('/').next().unwrap_or(id)).copied();
+        namesake.or_else(|| suspects.iter().find(could_be_it).map(|suspect| suspect.node))
     }
 }
 

@@ -37,7 +37,7 @@ pub const RECENT_NODES: usize = 256;
 /// costs 0.3% less and takes 1.4 times as long.
 pub const VALUE_ROUNDS: usize = 8;
 /// The steps of all those rounds. With 100,000, "zonal" costs 0.4% more. Without a bound, "different" costs 0.3% less
-/// and takes 6 times as long. A packing that takes more is not tried again within the present zones either.
+/// and takes 6 times as long.
 pub const VALUE_STEPS: usize = 600_000;
 /// The steps of the local search. With none, "small" costs 0.4% more. With ten times as many, it costs 0.5% less and
 /// takes 5.5 times as long.
@@ -63,9 +63,9 @@ pub const FIRST_DOMAIN_TRIALS: usize = 6;
 /// The steps without a gain after which a repair gives up. With none, "steered badly" costs 5.9% more, and with 4,000,
 /// 0.1% more.
 pub const REPAIR_STEPS: usize = 400_000;
-/// The same for a few nodes, whose arrangements are soon used up. With none, the test
-/// `a_pod_whose_room_was_taken_gets_the_room_that_the_others_left` fails.
-pub const REPAIR_TURNS_PER_NODE: usize = 50;
+/// The same for a few nodes, whose arrangements are soon used up. With 50, the test
+/// `a_restart_that_keeps_only_the_nominations_buys_nothing` fails on nearly three times as many seeds.
+pub const REPAIR_TURNS_PER_NODE: usize = 1000;
 /// What moving any pod costs, in mean nodes, so that one large pod moves rather than many tiny ones. Each move is a
 /// write to the API server. It changes no row's cost.
 pub const REPAIR_MOVE_COST: f64 = 0.02;

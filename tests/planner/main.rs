@@ -27,6 +27,11 @@ fn seeds() -> impl Iterator<Item = (u64, Rng)> {
     (0..count).map(|seed| (seed, Rng::with_seed(seed)))
 }
 
+/// Those on which a property once failed.
+fn hard_seeds<const N: usize>(seeds: [u64; N]) -> impl Iterator<Item = (u64, Rng)> {
+    seeds.into_iter().map(|seed| (seed, Rng::with_seed(seed)))
+}
+
 fn plan(snapshot: &Value) -> Plan {
     let mut snapshot = Snapshot::from_json(&snapshot.to_string()).unwrap();
     snapshot.now = Some(NOW.parse().unwrap());

@@ -1,6 +1,6 @@
 //! Snapshots with many tenants, links, volumes or faults, which take the planner's indexes. `benches/cliffs` times them.
 
-use scaleplan::model::api::{KeptCode, ReasonCode};
+use scaleplan::model::api::{KeptCode, ReasonCode, WarningCode};
 use serde_json::{Value, json};
 
 use crate::random::ZONE;
@@ -100,4 +100,20 @@ fn an_odd_pod_gets_a_short_refusal_and_holds_up_no_other() {
     let codes: Vec<_> = found.rejections[0].node_groups[0].reasons.iter().map(|it| it.code).collect();
     assert_eq!(codes, [ReasonCode::InsufficientResource; 10]);
     assert_eq!(found.scale_ups[0].nodes[0].pods, ["default/web"]);
+}
+
+#[test]
+fn a_search_that_stops_early_names_the_pods_that_it_left_and_serves_the_others() {
+    let not_judged = |followers: usize| {
+        let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": {"app": "t0"}}});
+        let follower = |it| pod(&format!("p{it}"), it, json!({"affinity": {"podAffinity": {REQUIRED: [term]}}}));
+        let others = [pod("leader", 0, json!({})), pod("web", 999, json!({}))];
+        let found = plan(&cluster(0, (1..=followers).map(follower).chain(others)));
+        let refused: Vec<_> = found.rejections.iter().flat_map(|it| &it.pods).collect();
+        assert_eq!(refused.len(), followers - 7);
+        let warnings = found.warnings.iter().filter(|it| it.code == WarningCode::NotJudged);
+        warnings.inspect(|it| assert!(refused.contains(&it.pod.as_ref().unwrap()))).count()
+    };
+    assert_eq!(not_judged(MANY), MANY - 7);
+    assert_eq!(not_judged(10), 0);
 }

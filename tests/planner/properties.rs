@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::naive::{bind, least_cost, objections};
 use crate::random::{Cluster, Node, Pod, ZONES};
-use crate::{applied, outcomes, plan, reversed, seeds};
+use crate::{applied, hard_seeds, outcomes, plan, reversed, seeds};
 
 #[test]
 fn plans_are_valid_and_refusals_are_true() {
@@ -174,9 +174,8 @@ fn of_team(team: &str, cluster: Cluster) -> Value {
 
 #[test]
 fn groups_and_pods_that_share_nothing_with_a_pod_change_nothing_for_it() {
-    // In these two, a repair would draw on other teams' nodes if it could.
-    let with_repair = [555, 708].map(|seed| (seed, fastrand::Rng::with_seed(seed)));
-    for (seed, mut rng) in seeds().chain(with_repair) {
+    // Other teams' nodes could sway a repair, their groups the order of the zones, and their selectors the shapes.
+    for (seed, mut rng) in seeds().chain(hard_seeds([555, 708, 1395, 1546, 5934])) {
         let mut team = |name| of_team(name, Cluster::new(&mut rng).into_burst().with_uncertainty(&mut rng));
         let (own, others) = (team("mine"), [team("another"), team("yours")]);
         let mut all = own.clone();

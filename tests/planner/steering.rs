@@ -8,7 +8,7 @@ use scaleplan::model::api::NewNode;
 use serde_json::{Value, json};
 
 use crate::random::{Cluster, ZONE};
-use crate::{NOW, applied, plan, seeds};
+use crate::{NOW, applied, hard_seeds, plan, seeds};
 
 /// Millicores, mebibytes and price.
 const MACHINES: [(i64, i64, f64); 3] = [(7_900, 14_000, 0.34), (15_900, 60_000, 0.77), (7_900, 60_000, 0.5)];
@@ -144,7 +144,7 @@ fn each_node_gets_its_pods_as_it_comes_and_none_moves() {
 
 #[test]
 fn a_restart_that_keeps_only_the_nominations_buys_nothing() {
-    for (seed, mut rng) in seeds().step_by(SEED_SHARE) {
+    for (seed, mut rng) in seeds().step_by(SEED_SHARE).chain(hard_seeds([975, 3495])) {
         let (mut burst, mut last) = Burst::bought(&mut rng);
         let mut restarts_after = rng.usize(..burst.booting.len());
         while let Some(node) = burst.register() {
@@ -269,7 +269,8 @@ fn there_is_no_spare_node_without_steering_or_a_smaller_pod_or_in_a_small_burst(
 
 #[test]
 fn a_steered_plan_keeps_the_limits_and_is_found_again() {
-    for (seed, mut rng) in seeds().step_by(3) {
+    // In the last two a group has an odd node, whose zone the next plan expects elsewhere.
+    for (seed, mut rng) in seeds().step_by(3).chain(hard_seeds([795, 1347])) {
         let cluster = Cluster::new(&mut rng).into_burst().with_uncertainty(&mut rng);
         let mut snapshot = cluster.snapshot();
         let plain = plan(&snapshot);
@@ -283,6 +284,8 @@ fn a_steered_plan_keeps_the_limits_and_is_found_again() {
         for pod in next["pods"].as_array_mut().unwrap() {
             pod["steeredTo"] = json!(places.get(pod["metadata"]["name"].as_str().unwrap()));
         }
-        assert_eq!(plan(&next).summary.added_nodes, 0, "seed {seed}: {next}");
+        // A second search may find a place for a refused pod. Nothing is bought for the others again.
+        let again = plan(&next).summary;
+        assert!(again.added_nodes == 0 || again.rejected_pods < found.summary.rejected_pods, "seed {seed}: {next}");
     }
 }

@@ -14,7 +14,7 @@ use crate::model::k8s::{InclusionPolicy, SpreadConstraint};
 use crate::model::{List, Text};
 
 /// The counters whose selectors match one namespace and set of labels. Each list is in order.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Matches {
     /// The tallies that such a pod raises.
     pub counted_by: Vec<CounterId>,

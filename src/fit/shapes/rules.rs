@@ -84,6 +84,27 @@ impl Rules {
         &self.matches[shape.label_set]
     }
 
+    /// For each of the first `count` shapes: the first that differs from it only in labels which no rule that applies to
+    /// them reads. A selector in another namespace is enough to make such labels part of a shape.
+    pub fn first_alike(&self, count: usize) -> Vec<ShapeId> {
+        let shapes = &self.shapes[..count];
+        let mut by_matches = HashMap::<_, Vec<_>>::default();
+        let label_sets: IndexSet<_, RandomState> =
+            shapes.iter().map(|shape| (shape.label_set, &shape.traits.namespace)).collect();
+        for (label_set, namespace) in label_sets {
+            by_matches.entry((namespace, &self.matches[label_set])).or_default().push(label_set);
+        }
+        let alike = by_matches.values().filter(|label_sets| label_sets.len() > 1);
+        let alike: HashMap<_, _> = alike.flat_map(|all| all.iter().map(|label_set| (label_set, all[0]))).collect();
+        let mut firsts = HashMap::default();
+        let first_of = |(id, shape): (ShapeId, &PodShape)| {
+            let Some(label_set) = alike.get(&shape.label_set) else { return id };
+            let traits = PodTraits { labels: Labels::default(), ..shape.traits.clone() };
+            *firsts.entry((label_set, traits)).or_insert(id)
+        };
+        (0..).zip(shapes).map(first_of).collect()
+    }
+
     /// Whether the counter of an affinity, an anti-affinity or a spread selects such a pod.
     pub fn counts(&self, counter: CounterId, shape: &PodShape) -> bool {
         let raises = |counter| self.matches_of(shape).counted_by.binary_search(&counter).is_ok();

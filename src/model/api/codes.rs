@@ -58,7 +58,7 @@ codes! {
         InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
-        NodeGroupNotFound, UnreadableObject,
+        NodeGroupNotFound, UnreadableObject, NotJudged,
     }
     /// Why a node is not removed.
     KeptCode {

@@ -71,6 +71,8 @@ impl<'a> Inventory<'a> {
 
         let labels: Vec<_> = next_nodes.iter().map(|node| &node.traits.labels).collect();
         let mut rules = catalog.finish(&labels).map_err(|TooManyMatches| too_many_matches())?;
+        let first_alike = rules.first_alike(pending_shapes);
+        pending.iter_mut().for_each(|pod| pod.shape = first_alike[pod.shape as usize]);
         let offerings = Offerings::new(next_nodes, groups.len(), &mut rules);
         let sources =
             Sources { snapshot, groups: &groups, offerings: &offerings, bound_pods: &bound_pods, names_matter };

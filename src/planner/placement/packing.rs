@@ -11,6 +11,7 @@ pub struct Packing {
     /// By group: its planned nodes, those without a template included.
     pub sizes: Vec<usize>,
     pub unsure_of_zone: Vec<(DemandId, GroupId)>,
+    pub out_of_steps: Vec<DemandId>,
 }
 
 pub struct PackedNode {
@@ -34,6 +35,7 @@ impl Packing {
             nodes: nodes.collect(),
             sizes: placement.sizes().planned().to_vec(),
             unsure_of_zone: placement.unsure_of_zone().collect(),
+            out_of_steps: placement.out_of_steps().iter().copied().collect(),
         }
     }
 }

@@ -165,6 +165,7 @@ impl<'a> GroupSizes<'a> {
             .groups
             .iter()
             .zip(&self.new)
+            .filter(|(_, new)| **new > 0)
             .map(|(group, new)| (group.cost * 1e9).round() as u128 * *new as u128)
             .sum()
     }

@@ -3,6 +3,8 @@
 //! Every operation is recorded as a [`Change`], and only `apply` and `undo` touch the fields. That keeps the cluster, the
 //! group sizes and the counts of unplaced pods in step, and lets anything be tried and rolled back.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashSet;
 
 use super::changes::{Change, Changes, Checkpoint, Role};
@@ -26,6 +28,8 @@ pub struct Placement<'c, 'a> {
     probe_nodes: Vec<Option<(NodeId, usize)>>,
     /// These pods need a zone of which the group cannot be made sure.
     unsure_of_zone: HashSet<(DemandId, GroupId)>,
+    /// No rollback clears it: it tells of the search, not of its result.
+    out_of_steps: BTreeSet<DemandId>,
     log: Vec<Change>,
 }
 
@@ -46,15 +50,26 @@ impl<'c, 'a> Placement<'c, 'a> {
             Availability::Starting(group) => Role::Starting(group),
             Availability::Closed => Role::Closed,
         });
+        let nodes = roles.map(|role| NodeUse { role, ..NodeUse::default() }).collect();
+        Self::on_nodes(problem, cluster, nodes, (0..problem.inventory.nodes.len()).collect())
+    }
+
+    fn on_nodes(
+        problem: &'a Problem<'a>,
+        cluster: &'c mut Cluster,
+        nodes: Vec<NodeUse>,
+        existing: Vec<NodeId>,
+    ) -> Self {
         Self {
             problem,
             cluster,
-            nodes: roles.map(|role| NodeUse { role, ..NodeUse::default() }).collect(),
-            existing: (0..problem.inventory.nodes.len()).collect(),
+            nodes,
+            existing,
             unplaced: problem.demands.iter().map(|demand| demand.pods().len()).collect(),
             sizes: GroupSizes::new(problem.supply),
             probe_nodes: vec![None; problem.supply.groups.len()],
             unsure_of_zone: HashSet::default(),
+            out_of_steps: BTreeSet::new(),
             log: Vec::new(),
         }
     }
@@ -126,19 +141,25 @@ impl<'c, 'a> Placement<'c, 'a> {
         self.sizes.cost_in_billionths() > 0
     }
 
-    pub fn has_probe_node(&self, group: GroupId) -> bool {
-        self.probe_nodes[group].is_some()
+    #[inline]
+    pub fn probe_node(&self, group: GroupId) -> Option<NodeId> {
+        self.probe_nodes[group].map(|(node, _)| node)
     }
 
     /// Whether a node may be added for a pod that the group is doubtful for: not while one is coming anyway.
     pub fn can_add_probe_node(&self, group: GroupId) -> bool {
-        !self.has_probe_node(group)
+        self.probe_node(group).is_none()
             && self.sizes.upcoming(group) == 0
             && !self.problem.supply.groups[group].has_starting_node
     }
 
     pub fn is_unsure_of_zone(&self, demand: DemandId, group: GroupId) -> bool {
         self.unsure_of_zone.contains(&(demand, group))
+    }
+
+    /// The demands for which some search stopped before it had tried all that it would have.
+    pub fn out_of_steps(&self) -> &BTreeSet<DemandId> {
+        &self.out_of_steps
     }
 
     pub fn unsure_of_zone(&self) -> impl Iterator<Item = (DemandId, GroupId)> {
@@ -159,15 +180,6 @@ impl<'c, 'a> Placement<'c, 'a> {
     /// How much these pods would like the group's next node.
     pub fn preference_for_group(&self, pods: &[DemandId], group: GroupId) -> i64 {
         self.sizes.next_offering(group).map_or(0, |offering| self.problem.preference_for(pods, offering))
-    }
-
-    /// By how many ranks the node's pods are behind the best that each could have.
-    pub fn detours_on(&self, node: NodeId) -> u64 {
-        let detour = |demand: &DemandId| {
-            let best = self.problem.demands[*demand].best_rank.unwrap_or(Rank::PaidFor);
-            u64::from(self.rank(node, *demand).steps_behind(best, self.problem.supply.levels))
-        };
-        self.pods_on(node).iter().map(detour).sum()
     }
 }
 
@@ -249,7 +261,7 @@ impl Placement<'_, '_> {
         let is_eligible = match self.eligibility(node, demand) {
             None => !pod.traits.is_hopeless() && fit::suits(traits, &pod.traits),
             Some((group, Eligibility::Doubtful)) => {
-                self.probe_nodes[group].is_none_or(|(trial, _)| trial == node)
+                self.probe_node(group).is_none_or(|probe| probe == node)
                     && (self.role(node).offering().is_some() || fit::suits_apart_from_taints(traits, &pod.traits))
             }
             Some((_, eligibility)) => eligibility == Eligibility::Eligible,
@@ -266,6 +278,27 @@ impl Placement<'_, '_> {
         };
         self.cluster.check_order(node, pod, forecasts, &mut FirstMiss).is_continue()
             && !pod.spread.iter().any(is_crowded)
+    }
+
+    /// By how many ranks the node's pods are behind the best that each could have.
+    pub fn detours_on(&self, node: NodeId) -> u64 {
+        let detour = |demand: &DemandId| {
+            let best = self.problem.demands[*demand].best_rank.unwrap_or(Rank::PaidFor);
+            u64::from(self.rank(node, *demand).steps_behind(best, self.problem.supply.levels))
+        };
+        self.pods_on(node).iter().map(detour).sum()
+    }
+    /// Puts all of `pods` on the node if it admits them, or else none.
+    pub fn try_put_all(&mut self, node: NodeId, pods: &[DemandId], forecasts: &Forecasts) -> bool {
+        let start = self.checkpoint();
+        for &demand in pods {
+            if self.unplaced(demand) == 0 || !self.admits(node, demand, forecasts) {
+                self.rollback(start);
+                return false;
+            }
+            self.put(node, demand);
+        }
+        true
     }
 }
 
@@ -324,19 +357,6 @@ impl Placement<'_, '_> {
         self.apply(Change::Put(node, demand));
     }
 
-    /// Puts all of `pods` on the node if it admits them, or else none.
-    pub fn try_put_all(&mut self, node: NodeId, pods: &[DemandId], forecasts: &Forecasts) -> bool {
-        let start = self.checkpoint();
-        for &demand in pods {
-            if self.unplaced[demand] == 0 || !self.admits(node, demand, forecasts) {
-                self.rollback(start);
-                return false;
-            }
-            self.put(node, demand);
-        }
-        true
-    }
-
     /// Takes one of the demand's pods off the node, if it has one.
     pub fn take(&mut self, node: NodeId, demand: DemandId) {
         if let Some(position) = self.pods_on(node).iter().rposition(|other| *other == demand) {
@@ -376,6 +396,10 @@ impl Placement<'_, '_> {
 
     pub fn bring_back(&mut self, demand: DemandId, pods: usize) {
         self.apply(Change::BringBack(demand, pods));
+    }
+
+    pub fn note_steps_ran_out(&mut self, demand: DemandId) {
+        self.out_of_steps.insert(demand);
     }
 
     /// From now on the group's nodes admit no further pod of the demand.
@@ -438,6 +462,7 @@ impl<'a> Placement<'_, 'a> {
             sizes: self.sizes.clone(),
             probe_nodes: self.probe_nodes.clone(),
             unsure_of_zone: self.unsure_of_zone.clone(),
+            out_of_steps: BTreeSet::new(),
             log: Vec::new(),
         };
         let result = try_out(&mut trial);
@@ -445,16 +470,18 @@ impl<'a> Placement<'_, 'a> {
         result
     }
 
-    /// Runs `try_out` on an empty placement of another problem, in this one's cluster. Nothing of it stays.
+    /// Runs `try_out` on this placement, which must be empty, as one of another problem. Nothing of it stays.
     pub fn with_subproblem<'p, T>(
         &mut self,
         problem: &'p Problem<'p>,
         try_out: impl FnOnce(&mut Placement<'_, 'p>) -> T,
     ) -> T {
         let existing = problem.nodes_that_might_get_pods(self.cluster);
-        let mut trial = Placement { existing, ..Placement::new(problem, self.cluster) };
+        let mut trial = Placement::on_nodes(problem, self.cluster, std::mem::take(&mut self.nodes), existing);
         let result = try_out(&mut trial);
         trial.rollback(Checkpoint(0));
+        self.nodes = trial.nodes;
+        self.nodes.truncate(problem.inventory.nodes.len());
         result
     }
 

@@ -74,6 +74,17 @@ impl<'a> Problem<'a> {
     pub fn followers(&self, demand: DemandId) -> &[DemandId] {
         &self.followers[demand]
     }
+
+    /// The demands that may be missing from another's [`Self::followers`], because that list is full.
+    pub fn followers_left_out(&self) -> impl Iterator<Item = DemandId> {
+        let rules = &self.inventory.rules;
+        let leaders = self.demands.iter().zip(&self.followers).filter(|(_, all)| all.len() == tuning::FOLLOWERS);
+        let counters: HashSet<_> = leaders.flat_map(|(leader, _)| &rules.matches_of(leader.shape).counted_by).collect();
+        (0..self.demands.len()).filter(move |id| {
+            let mut per_node = self.demands[*id].shape.affinity.iter().filter(|it| rules.is_per_node(**it));
+            per_node.any(|counter| counters.contains(&rules.broadest(*counter)))
+        })
+    }
 }
 
 fn followers(inventory: &Inventory, demands: &[Demand]) -> Vec<Vec<DemandId>> {

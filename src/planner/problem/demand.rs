@@ -102,7 +102,8 @@ impl<'a> Demand<'a> {
         for class in supply.classes.iter().filter(|class| requests.fits_in(&class.room)) {
             let groups = class.groups.iter().filter(|group| supply.groups[**group].most_planned > 0);
             let ranks = groups.filter_map(|group| self.rank_in_group(supply, *group));
-            if let Some(rank) = ranks.inspect(|_| choices += 1).min() {
+            let rank = ranks.inspect(|_| choices += 1).min();
+            if let Some(rank) = rank.filter(|rank| best.is_none_or(|(best, _)| *rank <= best)) {
                 let found = (rank, class.cost / requests.copies_in(&class.room).max(1) as f64);
                 best = Some(best.filter(|best| *best <= found).unwrap_or(found));
             }

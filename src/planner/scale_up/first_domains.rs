@@ -1,9 +1,11 @@
 //! The first pod that an affinity counts decides the zone of all that must join it. Where some of those are left out,
 //! this packs again with that pod in each domain that they could use.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 
 use super::attempt::try_instead_if;
 use super::settle::pack_and_settle;
@@ -17,8 +19,8 @@ use crate::planner::tuning;
 #[derive(Default)]
 struct Followers {
     demands: Vec<DemandId>,
-    /// Where some offering could take one of them.
-    domains: BTreeSet<Domain>,
+    /// Where some offering could take one of them, in the order of those offerings. A domain's number depends on other groups.
+    domains: IndexSet<Domain, RandomState>,
 }
 
 impl Followers {
@@ -62,7 +64,8 @@ pub fn try_first_domains(placement: &mut Placement, start: Checkpoint, best: &mu
             }
         }
         if trials_left == 0 {
-            return;
+            let untried = sets.values().flat_map(|followers| &followers.demands);
+            return untried.for_each(|demand| placement.note_steps_ran_out(*demand));
         }
     }
 }

@@ -77,6 +77,7 @@ fn merge(placement: &mut Placement, part: &Part, packing: &Packing) -> bool {
         .unsure_of_zone
         .iter()
         .for_each(|(demand, group)| placement.mark_unsure_of_zone(part.demands[*demand], *group));
+    packing.out_of_steps.iter().for_each(|demand| placement.note_steps_ran_out(part.demands[*demand]));
     !placement.sizes().exceeds_a_limit()
 }
 

@@ -12,7 +12,8 @@ use super::steered::pack_around_targets;
 use super::steered_spread::add_spare_nodes;
 use super::strategies::pack_best;
 use super::upcoming::{add_upcoming_nodes, committed_nodes};
-use crate::planner::placement::{Changes, Checkpoint, Packing, Placement, Score};
+use crate::planner::placement::{Changes, Checkpoint, Packing, Placement, Role, Score};
+use crate::planner::problem::Size;
 use crate::planner::solver::Strategy;
 use crate::planner::tuning;
 
@@ -26,10 +27,23 @@ pub fn search(placement: &mut Placement) {
         // Where limits leave pods out, steering must not hold room against pods of a higher priority.
         let places_more = |afresh: &Placement, steered: &Score| Score::of(afresh).unplaced < steered.unplaced;
         try_instead_if(placement, start, |placement| pack_afresh(placement, &committed), places_more);
+    } else if placement.has_new_nodes() && could_do_without_new_nodes(placement) {
+        // A restart leaves only some of the targets. Moving their pods is better than buying a node twice.
+        let adds_none = |afresh: &Placement, steered: &Score| !afresh.has_new_nodes() && Score::of(afresh) < *steered;
+        try_instead_if(placement, start, |placement| pack_afresh(placement, &committed), adds_none);
     }
     if placement.problem().inventory.snapshot.options.steers {
         add_spare_nodes(placement);
     }
+}
+
+/// By the sums alone.
+fn could_do_without_new_nodes(placement: &Placement) -> bool {
+    let (new, paid_for): (Vec<_>, Vec<_>) = placement.nodes().partition(|node| placement.role(*node).is_new());
+    let pods = new.iter().flat_map(|node| placement.pods_on(*node));
+    let needed: Size = pods.map(|demand| placement.problem().demands[*demand].size).sum();
+    let open = paid_for.into_iter().filter(|node| placement.role(*node) != Role::Closed);
+    needed.fits_in(&open.map(|node| Size::of(placement.cluster().free(node))).sum())
 }
 
 fn pack_afresh(placement: &mut Placement, committed: &[usize]) {

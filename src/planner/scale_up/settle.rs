@@ -24,6 +24,10 @@ pub fn settle(placement: &mut Placement, strategy: &Strategy) -> usize {
         let before = placement.checkpoint();
         if round < tuning::SETTLE_ROUNDS {
             steps += place_unplaced(placement, &exact);
+        } else if round == tuning::SETTLE_ROUNDS {
+            let demands = &placement.problem().demands;
+            let unseated: Vec<_> = placement.shortages().filter(|id| demands[*id].shape.depends_on_order()).collect();
+            unseated.into_iter().for_each(|demand| placement.note_steps_ran_out(demand));
         }
         let has_placed = placement.pods_put_since(before).next().is_some();
         if !(has_unseated || has_changed_nodes || has_placed) {

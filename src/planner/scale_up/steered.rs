@@ -13,9 +13,9 @@ use super::settle::pack_and_settle;
 use super::upcoming::add_upcoming_nodes;
 use crate::fit::{Forecasts, NodeId};
 use crate::model::Time;
-use crate::planner::inventory::{OfferingId, SteeringTarget};
+use crate::planner::inventory::{Inventory, OfferingId, SteeringTarget};
 use crate::planner::placement::{Placement, Role};
-use crate::planner::problem::{Demand, DemandId};
+use crate::planner::problem::{Demand, DemandId, Problem};
 use crate::planner::solver::Strategy;
 
 /// Returns false, and leaves the placement as it was, if no target has a node.
@@ -58,31 +58,60 @@ fn put_on_targets(placement: &mut Placement) -> bool {
             by_target.entry(target).or_default().push(id);
         }
     }
+    let mut targets: Vec<_> = by_target.into_iter().collect();
+    // Where the cloud has picked another zone than planned, the pods that can best do without theirs are left to go there.
+    targets.sort_by_cached_key(|(target, pods)| match target {
+        SteeringTarget::Planned { offering, .. } => {
+            Some(Reverse(pods.iter().filter(|demand| minds_its_zone(problem, **demand, *offering)).count()))
+        }
+        _ => None,
+    });
     let mut empty = EmptyNodes::new(placement);
     let mut has_any = false;
-    for (target, mut pods) in by_target {
-        let node = match target {
-            SteeringTarget::Existing(node) => Some(node),
-            SteeringTarget::Registered { offering, .. } => empty.upcoming[offering].pop(),
-            SteeringTarget::Planned { offering, .. } => {
-                let oldest = pods.iter().map(|id| pending[problem.demands[*id].pods()[0]].pod.metadata.created()).min();
-                empty.take_any(placement, offering, oldest.unwrap_or_default())
-            }
-        };
-        let Some(node) = node else { continue };
-        placement.steer(node, target);
-        has_any = true;
-        pods.sort_by_key(|id| {
-            let demand = &problem.demands[*id];
-            Reverse((demand.shape.traits.priority, demand.cost_share.to_bits()))
+    for zones in [Zones::Planned, Zones::Any] {
+        targets.retain_mut(|(target, pods)| {
+            let node = match *target {
+                SteeringTarget::Existing(node) => Some(node),
+                SteeringTarget::Registered { offering, .. } => empty.upcoming[offering].pop(),
+                SteeringTarget::Planned { offering, .. } => {
+                    let created = pods.iter().map(|id| pending[problem.demands[*id].pods()[0]].pod.metadata.created());
+                    empty.take(placement, offering, zones, created.min().unwrap_or_default())
+                }
+            };
+            node.into_iter().for_each(|node| put_on_target(placement, node, *target, pods));
+            has_any |= node.is_some();
+            node.is_none()
         });
-        for demand in pods {
-            if placement.admits_apart_from_order(node, demand) {
-                placement.put(node, demand);
-            }
-        }
     }
     has_any
+}
+
+fn put_on_target(placement: &mut Placement, node: NodeId, target: SteeringTarget, pods: &mut [DemandId]) {
+    let demands = &placement.problem().demands;
+    placement.steer(node, target);
+    pods.sort_by_key(|id| Reverse((demands[*id].shape.traits.priority, demands[*id].cost_share.to_bits())));
+    for &demand in &*pods {
+        if placement.admits_apart_from_order(node, demand) {
+            placement.put(node, demand);
+        }
+    }
+}
+
+/// Whether it could matter to the pod in which of its group's zones a node of the offering comes.
+fn minds_its_zone(problem: &Problem, demand: DemandId, offering: OfferingId) -> bool {
+    let Inventory { offerings, rules, .. } = problem.inventory;
+    let Demand { eligibility, shape, .. } = &problem.demands[demand];
+    let zones = &eligibility[offerings.of(offerings[offering].group)];
+    zones.len() > 1
+        && (zones.iter().any(|other| *other != eligibility[offering])
+            || rules.counters_read_by(shape).any(|counter| !rules.is_per_node(counter)))
+}
+
+/// Where a planned node is looked for.
+#[derive(Clone, Copy, PartialEq)]
+enum Zones {
+    Planned,
+    Any,
 }
 
 /// By offering: the nodes that a planned node could have turned out to be.
@@ -113,13 +142,16 @@ impl EmptyNodes {
         empty
     }
 
-    /// In the offering's zone if possible. An existing node must have joined after `since`, or it is not the planned one.
-    fn take_any(&mut self, placement: &Placement, offering: OfferingId, since: Time) -> Option<NodeId> {
+    /// An existing node must have joined after `since`, or it is not the planned one.
+    fn take(&mut self, placement: &Placement, offering: OfferingId, zones: Zones, since: Time) -> Option<NodeId> {
         let inventory = placement.problem().inventory;
         let is_free =
             |node: &NodeId| placement.target(*node).is_none() && inventory.nodes[*node].node.created() >= since;
-        let mut zones = std::iter::once(offering).chain(inventory.offerings.of(inventory.offerings[offering].group));
-        zones.find_map(|offering| {
+        let mut offerings = match zones {
+            Zones::Planned => offering..offering + 1,
+            Zones::Any => inventory.offerings.of(inventory.offerings[offering].group),
+        };
+        offerings.find_map(|offering| {
             let existing = &mut self.existing[offering];
             existing
                 .iter()

@@ -9,7 +9,6 @@ use super::steered_spread::keep_siblings_apart;
 use super::values::correct_values;
 use crate::planner::placement::{Checkpoint, Placement};
 use crate::planner::solver::Strategy;
-use crate::planner::tuning;
 
 /// Returns the strategy that won.
 pub fn pack_best(placement: &mut Placement) -> Strategy {
@@ -17,11 +16,8 @@ pub fn pack_best(placement: &mut Placement) -> Strategy {
     let present = forecast(placement, Domains::Present);
     let mut best = Strategy::with_forecasts(forecast(placement, Domains::Possible));
     let steps = pack_and_settle(placement, &best);
-    // Opening further domains can cost more than staying in the present ones, or be impossible. Over hosts it can take
-    // a node for each pod.
-    let rules = &placement.problem().inventory.rules;
-    let could_gain_much = placement.has_shortage() || best.forecasts.keys().any(|counter| rules.is_per_node(*counter));
-    if present != best.forecasts && (could_gain_much || steps <= tuning::VALUE_STEPS) {
+    // Opening further domains can cost more than staying in the present ones, or be impossible.
+    if present != best.forecasts {
         try_strategy(placement, start, Strategy::with_forecasts(present), &mut best);
     }
     if placement.has_shortage() && !placement.sizes().is_too_large() {

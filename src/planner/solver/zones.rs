@@ -88,6 +88,7 @@ struct Risk {
 /// Also moves the nodes that can go without harm from a zone that has too many to the emptiest.
 fn next_risk_of_emptiest(placement: &mut Placement, group: GroupId) -> Option<Risk> {
     let offerings = placement.problem().inventory.offerings.of(group);
+    let nodes = planned_nodes(placement, group);
     'moved: loop {
         let size = |offering: &OfferingId| placement.sizes().zone_size(*offering);
         let least = offerings.clone().map(|offering| size(&offering)).min()?;
@@ -101,7 +102,7 @@ fn next_risk_of_emptiest(placement: &mut Placement, group: GroupId) -> Option<Ri
             let is_tie = placement.sizes().zone_size(offering) == least + 1;
             let others = if is_tie { &emptiest[..] } else { &emptiest[..1] };
             let mut risk = None;
-            for node in planned_nodes(placement, offering) {
+            for node in in_zone(placement, &nodes, offering) {
                 match others.iter().find(|zone| !stranded_in(placement, node, **zone).is_empty()) {
                     Some(&zone) => risk = risk.or(Some(Risk { node, zone })),
                     None if is_tie => {
@@ -127,9 +128,10 @@ fn next_risk_of_emptiest(placement: &mut Placement, group: GroupId) -> Option<Ri
 /// Pods that need their zone are safe on only as many nodes as are known to be there.
 fn next_risk_of_any(placement: &mut Placement, group: GroupId) -> Option<Risk> {
     let offerings = placement.problem().inventory.offerings.of(group);
+    let nodes = planned_nodes(placement, group);
     offerings.clone().find_map(|offering| {
         let known = known_in_zone(placement, offering);
-        let fullest_first = planned_nodes(placement, offering).into_iter().rev();
+        let fullest_first = in_zone(placement, &nodes, offering).into_iter().rev();
         let mut risks = fullest_first.filter_map(|node| {
             let zone =
                 offerings.clone().find(|zone| *zone != offering && !stranded_in(placement, node, *zone).is_empty())?;
@@ -148,10 +150,16 @@ fn known_in_zone(placement: &Placement, offering: OfferingId) -> usize {
 }
 
 /// Those with the fewest pods first.
-fn planned_nodes(placement: &Placement, offering: OfferingId) -> Vec<NodeId> {
-    let mut nodes = placement.nodes_where(|node| placement.role(node).offering() == Some(offering));
+fn planned_nodes(placement: &Placement, group: GroupId) -> Vec<NodeId> {
+    let offerings = placement.problem().inventory.offerings.of(group);
+    let mut nodes =
+        placement.nodes_where(|node| placement.role(node).offering().is_some_and(|it| offerings.contains(&it)));
     nodes.sort_by_key(|node| placement.pods_on(*node).len());
     nodes
+}
+
+fn in_zone(placement: &Placement, nodes: &[NodeId], offering: OfferingId) -> Vec<NodeId> {
+    nodes.iter().copied().filter(|node| placement.role(*node).offering() == Some(offering)).collect()
 }
 
 /// The node's pods that would not fit if it landed in `zone`.
@@ -159,13 +167,20 @@ fn stranded_in(placement: &mut Placement, node: NodeId, zone: OfferingId) -> Vec
     let start = placement.checkpoint();
     let mut stranded = placement.pods_on(node).to_vec();
     placement.move_to_zone(node, zone);
-    stranded.retain(|&demand| {
-        let fits = placement.admits_in_its_zone(node, demand);
-        if fits {
-            placement.put(node, demand);
+    // A pod may come before the one that it must join.
+    loop {
+        let before = stranded.len();
+        stranded.retain(|&demand| {
+            let fits = placement.admits_in_its_zone(node, demand);
+            if fits {
+                placement.put(node, demand);
+            }
+            !fits
+        });
+        if stranded.len() == before {
+            break;
         }
-        !fits
-    });
+    }
     placement.rollback(start);
     stranded
 }

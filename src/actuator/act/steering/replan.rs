@@ -3,6 +3,7 @@
 //! Such a plan only moves nominations. So it can take the groups as the loop last read them, and waits for no cloud.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::{Instant, sleep};
@@ -13,6 +14,9 @@ use crate::actuator::context::Context;
 use crate::actuator::observe::{NodesByInstance, drop_untried_pods};
 use crate::model::api::Snapshot;
 
+/// From a new Node to the plan that gives it pods.
+const REACTION_TIME: Duration = Duration::from_secs(1);
+
 pub async fn run(context: &Context) {
     loop {
         context.steering.drift.notified().await;
@@ -21,9 +25,14 @@ pub async fn run(context: &Context) {
         if let Err(error) = replan(context).instrument(info_span!("steer")).await {
             tracing::debug!("cannot plan for steering: {error:#}");
         }
-        // This leaves half of the time to the loop and to others who call the service.
-        sleep(began.elapsed()).await;
+        sleep(rest_after(began.elapsed())).await;
     }
+}
+
+/// Half of the time is left to others who call the service, as far as a Node that came just too late for one plan still
+/// gets the next in time. The loop needs no rest: it gets its turn in order.
+fn rest_after(plan: Duration) -> Duration {
+    plan.min(REACTION_TIME.saturating_sub(2 * plan))
 }
 
 async fn replan(context: &Context) -> Result<()> {

@@ -25,7 +25,7 @@ pub fn warnings(placement: &Placement, id: GroupId) -> Vec<Warning> {
     if let Some(offering) = inventory.offerings.of(id).next() {
         of_daemons(inventory, &inventory.offerings[offering].shape.traits, &mut warn);
     }
-    if placement.has_probe_node(id) {
+    if placement.probe_node(id).is_some() {
         warn(
             TemplateInDoubt,
             "has nodes that contradict its template for some pods; one new node will settle it.".into(),

@@ -1,20 +1,22 @@
 //! Warnings about pending pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::cap::first_few;
 use super::resources::{lacks_unit, meant_resource};
 use crate::cancel;
 use crate::fit::Amounts;
 use crate::model::Quantity;
 use crate::model::api::Warning;
-use crate::model::api::WarningCode::{NearMiss, NoRequests, SchedulerDisagrees};
+use crate::model::api::WarningCode::{NearMiss, NoRequests, NotJudged, SchedulerDisagrees};
 use crate::model::k8s::well_known::PODS;
 use crate::planner::inventory::Inventory;
+use crate::planner::placement::Placement;
 use crate::planner::problem::Problem;
-use crate::words::listed_as;
+use crate::words::{counted, listed_as};
 
 pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
     let mut copies = IndexMap::<_, Vec<_>, RandomState>::default();
@@ -48,8 +50,8 @@ pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
     warnings.collect()
 }
 
-/// Returns the first `most` warnings, and how many more there would be.
-pub fn of_scheduler(problem: &Problem, most: usize) -> (Vec<Warning>, usize) {
+/// The first few by the pod's name.
+pub fn of_scheduler(problem: &Problem) -> Vec<Warning> {
     let inventory = problem.inventory;
     let refused = problem.existing_room.now.iter().filter_map(|(pod, node)| {
         let pending = &inventory.pending[*pod];
@@ -59,11 +61,27 @@ pub fn of_scheduler(problem: &Problem, most: usize) -> (Vec<Warning>, usize) {
     });
     let mut refused: Vec<_> = refused.collect();
     refused.sort_unstable_by_key(|(key, ..)| *key);
-    let warnings = refused.iter().take(most).map(|(key, node, verdict)| {
+    let warnings = refused.iter().map(|(key, node, verdict)| {
         let node = inventory.nodes[*node].node.name();
         let why = &verdict.message;
         let message = format!("Pod {key} seems to fit node {node:?}, but the scheduler keeps refusing it: {why:.600}");
         Warning::of_pod(SchedulerDisagrees, key, message)
     });
-    (warnings.collect(), refused.len().saturating_sub(most))
+    first_few(SchedulerDisagrees, warnings)
+}
+
+/// For refused pods that a longer search might have placed.
+pub fn of_search(placement: &Placement) -> Vec<Warning> {
+    let problem = placement.problem();
+    let demands: BTreeSet<_> = placement.out_of_steps().iter().copied().chain(problem.followers_left_out()).collect();
+    let warnings = demands.into_iter().filter_map(|id| {
+        let demand = &problem.demands[id];
+        let key = &problem.inventory.pending[*demand.pods().last()?].key;
+        (placement.unplaced(id) > 0 && demand.is_servable()).then(|| {
+            let pods = counted(placement.unplaced(id), "pod");
+            let message = format!("The search ran out of steps before it had tried every place for {pods} like {key}.");
+            Warning::of_pod(NotJudged, key, message)
+        })
+    });
+    first_few(NotJudged, warnings.collect::<Vec<_>>().into_iter())
 }
