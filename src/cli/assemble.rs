@@ -12,7 +12,7 @@ use super::document::{File, Part};
 use super::workloads::{self, Manifests};
 use crate::cli::manifest::{PriorityClass, Workload};
 use crate::model::Time;
-use crate::model::api::{Options, Snapshot};
+use crate::model::api::{ConsolidationState, Options, Snapshot};
 use crate::model::k8s::{Checked, Object, Objects};
 use crate::spelling::nearest;
 use crate::words::listed;
@@ -230,6 +230,7 @@ impl Input {
             budgets,
             unneeded_since,
             bought_in_vain,
+            consolidation,
             returned_pods,
             unreadable,
             missing_groups,
@@ -245,6 +246,9 @@ impl Input {
         self.snapshot.now = self.snapshot.now.max(now);
         self.snapshot.unneeded_since = self.snapshot.unneeded_since.with(unneeded_since.entries());
         self.snapshot.bought_in_vain.extend(bought_in_vain);
+        if consolidation != ConsolidationState::default() {
+            self.snapshot.consolidation = consolidation;
+        }
         self.snapshot.returned_pods.extend(returned_pods);
         self.snapshot.unreadable.extend(unreadable);
         self.snapshot.missing_groups.extend(missing_groups);

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::api::{Explanation, GroupRefusal, Plan, Reason, Rejection, ScaleUp, TemplateReport};
+use crate::model::api::{
+    Consolidation, Explanation, GroupRefusal, Plan, Reason, Rejection, Saving, ScaleUp, TemplateReport,
+};
 use crate::model::k8s::well_known::{CPU, MEMORY};
 use crate::words::{counted, listed};
 
 /// The rest are in `-o json`.
 const MOST_REJECTIONS: usize = 20;
+const MOST_SAVINGS: usize = 10;
 const MOST_GROUPS: usize = 5;
 
 pub fn render(plan: &Plan) -> String {
@@ -40,9 +43,10 @@ pub fn render(plan: &Plan) -> String {
         lines.push(format!(
             "{} unneeded ({names}), of which {} can go now.",
             counted(unneeded.len(), "node"),
-            removals.len()
+            removals.iter().filter(|removal| !removal.in_order).count()
         ));
     }
+    lines.extend(consolidation(&plan.consolidation));
 
     lines.extend(plan.rejections.iter().take(MOST_REJECTIONS).flat_map(rejection));
     if let Some(more @ 1..) = plan.rejections.len().checked_sub(MOST_REJECTIONS) {
@@ -55,12 +59,39 @@ pub fn render(plan: &Plan) -> String {
     lines.join("\n")
 }
 
+fn consolidation(
+    Consolidation { hourly_saving, is_estimate, savings, blocked, not_judged, .. }: &Consolidation,
+) -> Vec<String> {
+    if savings.is_empty() {
+        return Vec::new();
+    }
+    let about = if *is_estimate { "about " } else { "" };
+    let mut lines = vec![format!("\nConsolidation could save {about}{hourly_saving:.2} an hour.")];
+    let saving = |it: &Saving| format!("  {:.2}  {}", it.replacement.hourly_saving, it.message);
+    lines.extend(savings.iter().take(MOST_SAVINGS).map(saving));
+    if let Some(more @ 1..) = savings.len().checked_sub(MOST_SAVINGS) {
+        lines.push(format!("  and {more} more: see -o json."));
+    }
+    let mut by_code = BTreeMap::<_, Vec<_>>::new();
+    blocked.iter().for_each(|kept| by_code.entry(kept.code).or_default().push(kept));
+    for (code, all) in by_code {
+        lines.push(format!(
+            "  {code} keeps {}, such as {}: {}.",
+            counted(all.len(), "node"),
+            all[0].node,
+            all[0].message
+        ));
+    }
+    lines.extend((*not_judged > 0).then(|| format!("  {} not judged.", counted(*not_judged, "node"))));
+    lines
+}
+
 fn template<'a>(plan: &'a Plan, scale_up: &ScaleUp) -> Option<&'a TemplateReport> {
     plan.node_groups.iter().find(|group| group.name == scale_up.node_group)?.template.as_ref()
 }
 
 fn is_estimated(template: &TemplateReport) -> bool {
-    template.sources.get("hourlyCost").is_some_and(|source| source == "estimated")
+    template.price.is_estimate
 }
 
 fn row(plan: &Plan, scale_up: &ScaleUp) -> [String; 7] {

@@ -18,6 +18,7 @@ mod cache;
 mod change;
 mod error;
 mod group;
+mod prices;
 mod provider;
 mod settings;
 mod write;

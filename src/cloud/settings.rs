@@ -10,6 +10,7 @@ use crate::spelling::nearest;
 
 pub const PAUSED: &str = "scaleplan/paused";
 const COST: &str = "scaleplan/hourly-cost";
+const CONSOLIDATE: &str = "scaleplan/consolidate";
 const PRIORITY: &str = "scaleplan/priority";
 
 /// Why the group is paused, given the value of [`PAUSED`]. Someone who mistypes the value still meant to pause.
@@ -36,11 +37,20 @@ pub fn apply_own_setting(key: &str, value: &str, group: &mut NodeGroup) -> Resul
         COST => {
             let cost = value.parse().ok().filter(|cost: &f64| (0.0..1e9).contains(cost));
             group.hourly_cost = Some(cost.ok_or("is not a price such as 0.192")?);
+            group.price_source = COST.into();
         }
         PRIORITY => group.priority = value.parse().map_err(|_| "is not a whole number")?,
+        // As with a pause, someone who mistypes the value still meant to keep the group out.
+        CONSOLIDATE => {
+            let is_on = parse_go_bool(value);
+            if is_on != Ok(true) {
+                group.scale_down.no_consolidation = format!("its group has {CONSOLIDATE}: false").into();
+            }
+            is_on.map_err(|_| "is neither true nor false, so the group is not consolidated")?;
+        }
         PAUSED => parse_go_bool(value).map(drop).map_err(|_| "is neither true nor false, so the group is paused")?,
         _ => {
-            if let Some(meant) = nearest(key, [COST, PRIORITY, PAUSED]) {
+            if let Some(meant) = nearest(key, [COST, PRIORITY, PAUSED, CONSOLIDATE]) {
                 return Err(format!("is not read. Did you mean {meant}?"));
             }
         }

@@ -17,7 +17,7 @@ pub use filters::node::{suits, suits_apart_from_taints};
 pub use filters::spread::{Forecast, Forecasts};
 pub use filters::{FirstMiss, Miss, MissSink};
 pub use node_index::NodeIndex;
-pub use score::best_node;
+pub use score::{Liking, best_node};
 pub use shapes::{
     Catalog, HostPort, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, TooManyMatches,
     VolumeNeeds, requests,

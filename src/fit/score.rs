@@ -4,6 +4,7 @@
 
 use super::filters::taints;
 use super::{Cluster, NodeId, PodShape};
+use crate::model::k8s::well_known::DISCOURAGED;
 
 const TAINT_WEIGHT: f64 = 3.0;
 const AFFINITY_WEIGHT: f64 = 2.0;
@@ -31,6 +32,37 @@ pub fn best_node(cluster: &Cluster, pod: &PodShape, nodes: &[NodeId]) -> Option<
     totals.min_by(|(_, a), (_, b)| b.total_cmp(a)).map(|(node, _)| node)
 }
 
+/// How much a pod that is on the node likes it there. Only its values on two nodes can be compared, part by part.
+#[derive(Clone, Copy)]
+pub struct Liking {
+    node_affinity: i64,
+    pod_affinity: i64,
+    discouraging_taints: usize,
+}
+
+impl Liking {
+    pub fn of(cluster: &Cluster, pod: &PodShape, node: NodeId) -> Self {
+        let traits = &cluster.shape(node).traits;
+        // That taint says where the node is headed, not what it is like.
+        let own_taints = traits.taints.iter().filter(|taint| taint.key != DISCOURAGED);
+        Self {
+            node_affinity: pod.traits.preference_for(traits),
+            pod_affinity: preferred_neighbours(cluster, pod, node),
+            discouraging_taints: taints::count_discouraging(&pod.traits.tolerations, own_taints),
+        }
+    }
+
+    pub fn is_at_least(&self, other: &Self) -> bool {
+        self.node_affinity >= other.node_affinity
+            && self.pod_affinity >= other.pod_affinity
+            && self.discouraging_taints <= other.discouraging_taints
+    }
+}
+
+fn preferred_neighbours(cluster: &Cluster, pod: &PodShape, node: NodeId) -> i64 {
+    pod.preferred.iter().map(|(counter, weight)| weight * i64::from(cluster.count_at(node, *counter))).sum()
+}
+
 impl RawScore {
     fn of(cluster: &Cluster, pod: &PodShape, node: NodeId) -> Self {
         let traits = &cluster.shape(node).traits;
@@ -41,12 +73,11 @@ impl RawScore {
         let memory = share_left(free.memory(), requests.memory(), traits.allocatable.memory());
         let least_allocated = (cpu + memory) / 2.0;
         let balanced_allocation = 1.0 - (cpu - memory).abs() / 2.0;
-        let neighbours = |(counter, weight): &(_, i64)| *weight as f64 * f64::from(cluster.count_at(node, *counter));
         Self {
             resources: least_allocated + balanced_allocation,
             discouraging_taints: taints::count_discouraging(&pod.traits.tolerations, &traits.taints) as f64,
             node_affinity: pod.traits.preference_for(traits) as f64,
-            pod_affinity: pod.preferred.iter().map(neighbours).sum(),
+            pod_affinity: preferred_neighbours(cluster, pod, node) as f64,
         }
     }
 }

@@ -42,6 +42,11 @@ impl<'a> ResolvedGroup<'a> {
         &self.spec.name
     }
 
+    /// Of one node. Zero without a template.
+    pub fn hourly_cost(&self) -> f64 {
+        self.template.as_ref().map_or(0.0, |template| template.price.hourly)
+    }
+
     pub fn full_nodes(&self) -> i64 {
         if self.invalid.is_some() { 0 } else { self.spec.full_nodes }
     }

@@ -5,6 +5,7 @@
 mod context;
 mod daemons;
 mod declaration;
+pub mod ec2_prices;
 mod evidence;
 mod group;
 mod health;
@@ -24,6 +25,7 @@ pub use evidence::{Contradiction, Evidence, Trust};
 pub use group::ResolvedGroup;
 pub use health::Health;
 pub use member::{Member, MemberState};
+pub use price::rounded;
 pub use sample::Source;
 pub use template::Template;
 pub use zones::Zone;

@@ -1,20 +1,51 @@
 //! What one node of a group costs.
 
+use super::ec2_prices;
 use crate::fit::Amounts;
-use crate::model::api::NodeGroup;
+use crate::model::Text;
+use crate::model::api::{NodeGroup, PriceReport};
 
 // For a group that declares no prices of its own. They are dollars an hour, but only their ratios decide a plan.
 const DEFAULT_CORE_COST: f64 = 0.034;
 const DEFAULT_GIBIBYTE_COST: f64 = 0.0036;
 const DEFAULT_ACCELERATOR_COST: f64 = 0.45;
 
-/// The declared price, or else an estimate from the node's capacity.
-pub fn hourly_cost(spec: &NodeGroup, capacity: &Amounts) -> f64 {
-    spec.hourly_cost.unwrap_or_else(|| {
-        let cores = spec.core_cost.unwrap_or(DEFAULT_CORE_COST) * capacity.cpu() as f64 / 1000.0;
-        let memory = spec.memory_cost.unwrap_or(DEFAULT_GIBIBYTE_COST) * capacity.memory() as f64 / f64::from(1 << 30);
-        let accelerators =
-            spec.accelerator_cost.unwrap_or(DEFAULT_ACCELERATOR_COST) * capacity.accelerator_cards() as f64;
-        (cores + memory + accelerators) * spec.cost_factor.unwrap_or(1.0)
-    })
+#[derive(Clone, Debug, Default)]
+pub struct Price {
+    pub hourly: f64,
+    pub origin: PriceReport,
+}
+
+impl Price {
+    /// The declared price, or else an estimate by the node's instance type, or else one from its capacity.
+    pub fn of(spec: &NodeGroup, instance_type: Option<&Text>, capacity: &Amounts) -> Self {
+        if let Some(hourly) = spec.hourly_cost {
+            let source = if spec.price_source.is_empty() { "declared".into() } else { spec.price_source.clone() };
+            return Self {
+                hourly,
+                origin: PriceReport { source, as_of: spec.priced_at, is_estimate: spec.price_is_estimate },
+            };
+        }
+        let estimate = |hourly: f64, source: &str, as_of| Self {
+            hourly: hourly * spec.cost_factor.unwrap_or(1.0),
+            origin: PriceReport { source: source.into(), as_of, is_estimate: true },
+        };
+        let has_own_rates = spec.core_cost.or(spec.memory_cost).or(spec.accelerator_cost).is_some();
+        match instance_type.filter(|_| !has_own_rates).and_then(|name| ec2_prices::on_demand(name)) {
+            Some(hourly) => estimate(hourly, ec2_prices::SOURCE, ec2_prices::date()),
+            None => estimate(by_capacity(spec, capacity), "CPU, memory and accelerators", None),
+        }
+    }
+}
+
+/// To a millionth, which hides the noise of floating-point sums.
+pub fn rounded(cost: f64) -> f64 {
+    (cost * 1e6).round() / 1e6
+}
+
+fn by_capacity(spec: &NodeGroup, capacity: &Amounts) -> f64 {
+    let cores = spec.core_cost.unwrap_or(DEFAULT_CORE_COST) * capacity.cpu() as f64 / 1000.0;
+    let memory = spec.memory_cost.unwrap_or(DEFAULT_GIBIBYTE_COST) * capacity.memory() as f64 / f64::from(1 << 30);
+    let accelerators = spec.accelerator_cost.unwrap_or(DEFAULT_ACCELERATOR_COST) * capacity.accelerator_cards() as f64;
+    cores + memory + accelerators
 }

@@ -6,9 +6,10 @@ use foldhash::HashMap;
 
 use super::context::Context;
 use super::declaration::Declaration;
+use super::price::Price;
 use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
-use super::{Member, price, transient};
+use super::{Member, transient};
 use crate::cancel;
 use crate::fit::{Amounts, NEW_NODE, NodeTraits};
 use crate::model::k8s::well_known::{
@@ -33,7 +34,7 @@ pub struct Template {
     pub allocatable: BTreeMap<Text, (Quantity, Source)>,
     pub capacity: Amounts,
     pub volume_limits: BTreeMap<Text, (i64, Source)>,
-    pub hourly_cost: f64,
+    pub price: Price,
     /// There is no current node, and outdated or cordoned members speak instead.
     pub rests_on_stand_ins: bool,
 }
@@ -59,7 +60,7 @@ impl Template {
             allocatable: allocatable(declaration, &same_type),
             capacity: Amounts::of(&declaration.capacity),
             volume_limits: volume_limits(declaration, &same_type, context),
-            hourly_cost: 0.0,
+            price: Price::default(),
             rests_on_stand_ins: sample.stands_in && !sample.nodes.is_empty(),
         };
         template.set_taints(declaration, &sample, context);
@@ -68,7 +69,8 @@ impl Template {
             template.capacity = smallest.min_by_key(|it| (it.cpu(), it.memory())).unwrap_or_default();
         }
         template.capacity.raise_to(&template.room());
-        template.hourly_cost = price::hourly_cost(spec, &template.capacity);
+        let instance_type = template.labels.get(INSTANCE_TYPE).map(|(name, _)| name);
+        template.price = Price::of(spec, instance_type, &template.capacity);
         template
     }
 

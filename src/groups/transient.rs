@@ -2,7 +2,7 @@
 
 use crate::model::Text;
 use crate::model::api::Options;
-use crate::model::k8s::well_known::DRAINING;
+use crate::model::k8s::well_known::{DISCOURAGED, DRAINING};
 use crate::model::k8s::{Node, Taint};
 
 /// A trailing `*` makes a prefix.
@@ -41,7 +41,7 @@ const STATUS: &[&str] = &[
     NETWORK_UNAVAILABLE,
     "node.cluster.x-k8s.io/outdated-revision",
     "NodeWithImpairedVolumes",
-    "DeletionCandidateOfClusterAutoscaler",
+    DISCOURAGED,
     "status-taint.cluster-autoscaler.kubernetes.io/*",
 ];
 

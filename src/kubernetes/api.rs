@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
 use axum::http::Method;
 use kube::Client;
@@ -16,9 +16,11 @@ use super::prune::{UNFINISHED, Watchable};
 use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
 use super::slim::SlimStore;
-use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, nomination};
+use super::{
+    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, nomination,
+    taints,
+};
 use crate::model::api::Snapshot;
-use crate::model::k8s::well_known::DRAINING;
 use crate::model::k8s::{
     CsiNode, DaemonSet, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
     StorageClass,
@@ -262,29 +264,8 @@ impl Kubernetes for ApiServer {
         list.items.into_iter().map(Salvaged::whole).collect()
     }
 
-    async fn set_draining(&self, node: &Node, draining: bool) -> Result<()> {
-        let path = format!("/api/v1/nodes/{}", node.name());
-        for _ in 0..5 {
-            let Some(mut object) = get::<Value>(&self.client, &path).await? else { return Ok(()) };
-            // A node that has become unreadable must still be given back.
-            let live = serde_json::from_str::<Salvaged<Node>>(&object.to_string())?.object;
-            if live.metadata.uid != node.metadata.uid || live.is_draining() == draining {
-                return Ok(());
-            }
-            let mut taints = object["spec"]["taints"].as_array().cloned().unwrap_or_default();
-            taints.retain(|taint| taint["key"] != DRAINING);
-            // The list has one owner. Writing as that owner keeps the record of who set the node's other taints.
-            let manager = live.taint_writer().filter(|_| !taints.is_empty()).map_or("scaleplan", |writer| writer);
-            let since = (Time::now().unix_millis() / 1000).to_string();
-            taints.extend(draining.then(|| json!({"key": DRAINING, "value": since, "effect": "NoSchedule"})));
-            object["spec"]["taints"] = taints.into();
-            let path = format!("{path}?{}", query("fieldManager", manager));
-            match call::<IgnoredAny>(&self.client, Method::PUT, &path, Some(&object)).await {
-                Err(error) if Refusal::of(&error).is_some_and(|refusal| refusal.code == 409) => {}
-                result => return result.map(drop),
-            }
-        }
-        bail!("node {} keeps changing", node.name())
+    async fn set_taint(&self, node: &Node, taint: OwnTaint, is_wanted: bool) -> Result<()> {
+        taints::set(&self.client, node, taint, is_wanted).await
     }
 
     async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {

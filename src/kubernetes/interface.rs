@@ -6,7 +6,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use crate::model::api::Snapshot;
-use crate::model::k8s::{Node, Pod};
+use crate::model::k8s::well_known::{DISCOURAGED, DRAINING};
+use crate::model::k8s::{Effect, Node, Pod};
 use crate::model::{Text, Time};
 
 /// The rest of an object's metadata as it was read, such as labels and owners. Saving would otherwise wipe it.
@@ -104,6 +105,29 @@ pub enum NominationResult {
     Forbidden(String),
 }
 
+/// The taints that the actuator writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnTaint {
+    Draining,
+    Discouraged,
+}
+
+impl OwnTaint {
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Draining => DRAINING,
+            Self::Discouraged => DISCOURAGED,
+        }
+    }
+
+    pub fn effect(self) -> Effect {
+        match self {
+            Self::Draining => Effect::NoSchedule,
+            Self::Discouraged => Effect::PreferNoSchedule,
+        }
+    }
+}
+
 /// ConfigMaps and Leases are those of the actuator's namespace.
 #[async_trait]
 pub trait Kubernetes: Send + Sync {
@@ -141,8 +165,8 @@ pub trait Kubernetes: Send + Sync {
     /// From the API server itself, not a watch. Finished pods are left out.
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>>;
 
-    /// Adds or removes the draining taint. A node that is gone, or is another of the same name, is left alone.
-    async fn set_draining(&self, node: &Node, draining: bool) -> Result<()>;
+    /// Adds or lifts the taint. A node that is gone, or is another of the same name, is left alone.
+    async fn set_taint(&self, node: &Node, taint: OwnTaint, is_wanted: bool) -> Result<()>;
 
     /// Sets or clears `status.nominatedNodeName`, unless the pod has been bound or has got another nomination since it
     /// was seen. In a view, a pod with a nomination that was set this way has it as its `steered_to` too.

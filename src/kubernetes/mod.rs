@@ -10,10 +10,13 @@ mod request;
 pub mod rights;
 mod salvage;
 mod slim;
+mod taints;
 pub mod watch;
 
 pub use api::ApiServer;
 pub use backoff::Backoff;
 pub use connect::connect;
-pub use interface::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, Subject};
+pub use interface::{
+    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, Subject,
+};
 pub use request::Refusal;

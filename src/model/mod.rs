@@ -7,6 +7,7 @@ pub(crate) mod read;
 
 pub mod api;
 pub(crate) mod go;
+mod hours;
 pub mod k8s;
 mod list;
 mod map;
@@ -15,6 +16,7 @@ mod text;
 mod time;
 mod values;
 
+pub use hours::Hours;
 pub use list::List;
 pub use map::{Counts, DeclaredResources, Labels, Map, ResourceList, Times};
 pub use quantity::{BadQuantity, DeclaredQuantity, Quantity};

@@ -35,9 +35,9 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
     scale_up::add_nodes(&mut placement)?;
     let outcomes = report::outcomes(&mut placement);
 
-    // What that leaves unneeded can go.
-    let scale_down = scale_down::remove_nodes(&mut placement);
-    let terminations = scale_down::end_instances(&placement, &scale_down, outcomes.rejections());
+    // What that leaves unneeded can go, and what is wasteful can be replaced.
+    let shrinkage = scale_down::remove_nodes(&mut placement);
+    let terminations = scale_down::end_instances(&placement, &shrinkage.scale_down, outcomes.rejections());
 
-    report::write(&mut placement, outcomes, scale_down, terminations)
+    report::write(&mut placement, outcomes, shrinkage, terminations)
 }

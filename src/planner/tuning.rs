@@ -97,3 +97,33 @@ pub fn scored_nodes_for_drain(pods: usize) -> usize {
 
 /// The steps for all nodes together. The 5,000 nodes of `cargo bench --bench speed` need a small part of it.
 pub const SCALE_DOWN_STEPS: usize = 100_000_000;
+
+// Consolidation: `scale_down/consolidation/`.
+
+/// How much one plan may search.
+pub struct Effort {
+    /// The nodes that it simulates.
+    pub nodes: usize,
+    pub steps: usize,
+}
+
+/// Both grow with the snapshot, and so keep to a share of the plan's time: a small one if it only reports.
+pub fn consolidation_effort(acts: bool, pods: usize) -> Effort {
+    match acts {
+        true => Effort { nodes: 100 + pods / 1000, steps: 1_000_000 + 5 * pods },
+        false => Effort { nodes: 50, steps: 20_000 + pods },
+    }
+}
+
+/// Finding that a node is held takes about this part of the time that a candidate does.
+pub const SCREENED_PER_CANDIDATE: usize = 4;
+/// How many nodes compete for an evicted pod. The scheduler itself scores 100 in all but large clusters.
+pub const DESTINATIONS: usize = 100;
+/// How many of the next most wasteful nodes are each tried together with a node.
+pub const PARTNERS: usize = 6;
+/// How many of those are tried all together with it.
+pub const LONGEST_RUN: usize = 4;
+/// How many different counts of new nodes are tried for a class.
+pub const NODE_COUNTS: usize = 4;
+/// What evicting a pod on trial and taking that back costs, in steps.
+pub const STEPS_PER_EVICTION: usize = 10;

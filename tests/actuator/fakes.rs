@@ -8,10 +8,11 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use fastrand::Rng;
 use scaleplan::actuator::Planner;
-use scaleplan::kubernetes::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult};
+use scaleplan::kubernetes::{
+    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint,
+};
 use scaleplan::model::api::{Plan, Snapshot};
-use scaleplan::model::k8s::well_known::DRAINING;
-use scaleplan::model::k8s::{Effect, Node, Pod, Taint};
+use scaleplan::model::k8s::{Node, Pod, Taint};
 use serde_json::json;
 use tokio::sync::watch::Receiver;
 use tokio::time::sleep;
@@ -225,12 +226,19 @@ impl Kubernetes for Link {
         .await
     }
 
-    async fn set_draining(&self, node: &Node, draining: bool) -> Result<()> {
+    async fn set_taint(&self, node: &Node, taint: OwnTaint, is_wanted: bool) -> Result<()> {
         self.api_write(|world| {
-            world.note(format!("{} {}", if draining { "taint" } else { "give back" }, node.name()));
+            if taint == OwnTaint::Draining {
+                world.note(format!("{} {}", if is_wanted { "taint" } else { "give back" }, node.name()));
+            }
             if let Some(node) = world.machines.get_mut(node.name().as_str()).and_then(|machine| machine.node.as_mut()) {
-                let taint = Taint { key: DRAINING.into(), effect: Effect::NoSchedule, ..Taint::default() };
-                Arc::make_mut(node).spec.taints = Vec::from_iter(draining.then_some(taint));
+                let taints = &mut Arc::make_mut(node).spec.taints;
+                taints.retain(|other| other.key != taint.key());
+                taints.extend(is_wanted.then(|| Taint {
+                    key: taint.key().into(),
+                    effect: taint.effect(),
+                    ..Taint::default()
+                }));
             }
             Ok(())
         })

@@ -1,4 +1,4 @@
-//! The world's scheduler. Like the real one it prefers the emptiest node, and honours nominations.
+//! The world's scheduler. Like the real one it prefers the emptiest node, and honours nominations and soft taints.
 
 use std::sync::Arc;
 
@@ -47,8 +47,9 @@ impl World {
             there.map(|pod| self.apps[pod.app].cpus).sum::<u32>() + self.missing_cpus(node)
         };
         let open = self.nodes().filter(|node| node.is_ready() && !node.is_draining() && !node.spec.unschedulable);
-        let choices =
-            open.map(|node| (*node.name() != pod.object.status.nominated_node, taken(node.name()), node.name()));
+        let choices = open.map(|node| {
+            ((*node.name() != pod.object.status.nominated_node, node.is_discouraged()), taken(node.name()), node.name())
+        });
         let (.., node) = choices.filter(|(_, taken, _)| taken + self.apps[pod.app].cpus <= NODE_CPUS).min()?;
         Some(node.to_string())
     }

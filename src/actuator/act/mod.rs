@@ -4,6 +4,8 @@ mod ledger;
 mod permit;
 mod removal;
 mod resize;
+mod rounds;
+mod soft_taints;
 pub mod steering;
 mod term;
 

@@ -9,6 +9,8 @@ use tokio::time::Instant;
 use super::ledger::{Decided, Ledger};
 use super::removal::{self, Removals};
 use super::resize::{self, Resizes};
+use super::rounds;
+use super::soft_taints::SoftTaints;
 use crate::actuator::context::Context;
 use crate::actuator::journal::{GroupRecord, Journal};
 use crate::actuator::objections::Review;
@@ -20,6 +22,7 @@ pub struct Term {
     ledger: Ledger,
     resizes: Resizes,
     removals: Removals,
+    soft_taints: SoftTaints,
     /// What the last plan was made for.
     last_snapshot: Option<Arc<Snapshot>>,
 }
@@ -44,7 +47,13 @@ pub struct Applied {
 impl Term {
     pub async fn begin(context: &Arc<Context>, number: u64) -> Result<Self> {
         let ledger = Ledger::load(context, number).await?;
-        Ok(Self { ledger, resizes: Resizes::default(), removals: Removals::default(), last_snapshot: None })
+        Ok(Self {
+            ledger,
+            resizes: Resizes::default(),
+            removals: Removals::default(),
+            soft_taints: SoftTaints::default(),
+            last_snapshot: None,
+        })
     }
 
     pub fn number(&self) -> u64 {
@@ -86,10 +95,12 @@ impl Term {
         self.last_snapshot = Some(snapshot.clone());
 
         self.removals.correct_taints(ledger, decided);
+        self.soft_taints.correct(ledger, decided);
         let review = Arc::new(Review::new(gathered_at, &self.removals.nodes(), snapshot, plan));
         ledger.context.objections.publish(review.clone());
         let held = self.resizes.choose(ledger, decided, &review.needless_growth);
         remember(ledger.journal_mut(), plan);
+        rounds::remember(ledger, decided, &held);
         let has_started_drains = self.removals.start_drains(ledger, decided);
         self.removals.queue_unregistered(ledger, decided);
         Applied { held, raised: self.resizes.raises(), has_effect: has_started_drains || self.resizes.has_first_try() }
@@ -136,7 +147,10 @@ impl Term {
     pub fn is_idle(&self) -> bool {
         let is_settled =
             |record: &GroupRecord| record.write.is_none() && record.unanswered.is_none() && record.ending.is_empty();
-        self.resizes.is_idle() && self.removals.is_idle() && self.journal().groups.values().all(is_settled)
+        self.journal().consolidation.round.is_none()
+            && self.resizes.is_idle()
+            && self.removals.is_idle()
+            && self.journal().groups.values().all(is_settled)
     }
 }
 

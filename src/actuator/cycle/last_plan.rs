@@ -22,14 +22,17 @@ pub struct LastPlan {
     changes: u64,
     groups: Vec<ReconciledGroup>,
     missing_groups: Vec<Text>,
-    /// It had timers running, or nodes on their way.
+    /// It had timers running, taints to change, or nodes on their way.
     is_in_motion: bool,
 }
 
 impl LastPlan {
     pub fn new(Decided { groups, snapshot, plan }: Decided, at: Instant, took: Duration, changes: u64) -> Self {
         let is_in_motion = !plan.scale_down.unneeded.is_empty()
+            || !plan.scale_down.discouraged.is_empty()
             || plan.scale_down.kept.iter().any(|it| it.code == KeptCode::Leaving)
+            || !plan.consolidation.state.since.is_empty()
+            || snapshot.nodes.each().any(|node| node.is_discouraged())
             || plan.summary.pending_pods > 0
             || plan.node_groups.iter().any(|group| group.upcoming > 0 || group.backoff.is_some());
         Self {

@@ -202,6 +202,10 @@ impl Loop {
         context.loop_state().is_stalled = false;
 
         let applied = term.apply(&groups, &snapshot, &plan, gathered_at);
+        // Two nodes are paid for in place of one until the round is over.
+        if term.journal().consolidation.round.is_some() {
+            self.schedule.run_within(RECHECK_DELAY);
+        }
         turn.adopt(&snapshot, &plan, context.flags.steer && !controls.paused);
         turn.set_basis(Basis { snapshot: snapshot.clone(), raised: applied.raised, raised_at: context.now() });
 
@@ -223,7 +227,9 @@ impl Loop {
         let began = Instant::now();
         let has_pending_pods =
             context.cluster.view().map_err(Stall::Kubernetes)?.pods.each().any(|pod| pod.is_pending());
-        let could_act = has_pending_pods || !term.journal().unneeded_since.is_empty();
+        let journal = term.journal();
+        let could_act =
+            has_pending_pods || !journal.unneeded_since.is_empty() || !journal.consolidation.since.is_empty();
         let read = self.cloud.read(context, could_act).await.map_err(Stall::Cloud)?;
         let controls = Controls::read(&*context.cluster, &context.flags).await.map_err(Stall::Kubernetes)?;
         let turn = context.steering.turn(term.number()).await;

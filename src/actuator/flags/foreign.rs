@@ -36,7 +36,6 @@ const NEEDLESS: &[&str] = &[
     "scale-down-non-empty-candidates-count",
     "scale-down-candidates-pool-ratio",
     "scale-down-candidates-pool-min-count",
-    "max-bulk-soft-taint-count",
     "max-bulk-soft-taint-time",
     "node-info-cache-expire-time",
     "node-deletion-batcher-interval",

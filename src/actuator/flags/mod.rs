@@ -1,5 +1,6 @@
 //! The actuator's flags: Cluster Autoscaler's names and syntax wherever the meaning is the same.
 
+mod consolidation;
 mod foreign;
 mod planning;
 
@@ -10,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use clap::{ArgAction, Parser, ValueEnum};
 
+pub use consolidation::Consolidation;
 pub use planning::{Planning, Removal};
 
 use crate::model::go::{parse_go_bool, parse_go_duration};
@@ -89,6 +91,8 @@ pub struct Flags {
     pub planning: Planning,
     #[command(flatten, next_help_heading = "Scale-down")]
     pub removal: Removal,
+    #[command(flatten, next_help_heading = "Consolidation")]
+    pub consolidation: Consolidation,
     #[command(flatten, next_help_heading = "Leader election")]
     pub election: Election,
 }

@@ -99,6 +99,9 @@ pub struct Removal {
     max_scale_down_parallelism: u32,
     #[arg(long, default_value_t = 1)]
     max_drain_parallelism: u32,
+    /// How many soft taints are written at once. 0 switches them off
+    #[arg(long, default_value_t = 10)]
+    pub max_bulk_soft_taint_count: u32,
     /// The longest grace period that an evicted pod gets. 0 is no limit
     #[arg(long, default_value_t = 600)]
     pub max_graceful_termination_sec: u32,
@@ -124,7 +127,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+pub(super) fn percentage(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).ok_or("expected a number from 0 to 100")
 }
 
@@ -162,6 +165,7 @@ impl Planning {
             grace_seconds: Some(self.node_grace_time),
             backoff_seconds: Some(self.initial_node_group_backoff_duration),
             max_backoff_seconds: Some(self.max_node_group_backoff_duration),
+            consolidation: Default::default(),
             scale_down: ScaleDownOptions {
                 enabled: Some(removal.scale_down_enabled),
                 utilization_threshold: Some(removal.scale_down_utilization_threshold),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, Timers};
-use crate::model::api::BoughtInVain;
+use crate::model::api::{BoughtInVain, ConsolidationState};
 use crate::model::read::is_default;
 use crate::model::{Text, Time};
 
@@ -34,6 +34,8 @@ records! {
         removals_paused_until: Option<Time>,
         /// Copied from the last plan, and sent back in the next snapshot.
         bought_in_vain: Vec<BoughtInVain>,
+        /// The same.
+        consolidation: ConsolidationState,
         /// By `namespace/name`: when each pod came back to the node that it had been evicted from.
         returned_pods: BTreeMap<Text, Time>,
     }

@@ -56,6 +56,8 @@ fn encode(journal: &Journal) -> Result<String> {
     }
     tracing::warn!("the journal is too large for its ConfigMap, so a restart would start its timers anew");
     let mut essential = Journal { unneeded_since: Timers::default(), bought_in_vain: Vec::new(), ..journal.clone() };
+    essential.consolidation.since = Default::default();
+    essential.consolidation.backoffs.clear();
     for record in essential.groups.values_mut() {
         (record.booting, record.late) = Default::default();
         record.failure.iter_mut().for_each(|failure| failure.message = Default::default());

@@ -36,6 +36,7 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
     let Sources { flags, provider, now, .. } = *sources;
     let mut options = flags.planning.options(&flags.removal);
     options.steers = flags.steer;
+    options.consolidation = flags.consolidation.options();
     options.scale_down.paused_until = journal.removals_paused_until;
 
     let nodes = NodesByInstance::new(&snapshot, provider);
@@ -84,6 +85,7 @@ fn recall(snapshot: &mut Snapshot, journal: &mut Journal, now: Time) {
         snapshot.nodes.each().filter_map(|it| Some((it.name().clone(), journal.unneeded_since.get(it.name())?)));
     snapshot.unneeded_since = timers.collect();
     snapshot.bought_in_vain.clone_from(&journal.bought_in_vain);
+    snapshot.consolidation.clone_from(&journal.consolidation);
     // A drain sees such a pod before the watch may show it.
     journal.returned_pods.retain(|key, at| {
         now < at.plus(SETTLING) || snapshot.pods.each().any(|pod| key.split_once('/') == Some(pod.id()))

@@ -92,6 +92,8 @@ metrics! {
         refused: Labelled<1, Gauge> = "scaleplan_refused_pods" "Refused pods by the nearest group's first reason";
         warnings: Labelled<1, Gauge> = "scaleplan_warnings" "The last plan's warnings by code";
         cost: Labelled<1, Float> = "scaleplan_hourly_cost" "Each group's target at its price";
+        saving: Labelled<1, Float> = "scaleplan_possible_hourly_saving" "What removing the unneeded nodes, and consolidation, would save";
+        not_consolidated: Labelled<1, Gauge> = "scaleplan_unconsolidated_nodes" "Nodes for which there is no saving, by reason";
         planned_nodes: Labelled<1, Gauge> = "scaleplan_planned_nodes" "Nodes that the last plan would add or remove";
     }
 }
@@ -180,6 +182,7 @@ impl Metrics {
         self.cooldown.set(down.kept.iter().any(|kept| kept.code == KeptCode::Cooldown).into());
         self.deletions.set(counts.being_deleted as i64);
         self.record_limits(snapshot);
+        self.record_savings(plan);
 
         let groups = || plan.node_groups.iter();
         set(&self.groups, "node_group_type", [("autoscaled", groups().count() as i64)]);
@@ -195,6 +198,14 @@ impl Metrics {
                 .set(template.hourly_cost * group.target_size as f64);
         }
         self.has_plan.store(true, Relaxed);
+    }
+
+    fn record_savings(&self, plan: &Plan) {
+        let consolidation = &plan.consolidation;
+        self.saving.get_or_create(&[("by", "scale_down".into())]).set(plan.scale_down.hourly_saving);
+        self.saving.get_or_create(&[("by", "consolidation".into())]).set(consolidation.hourly_saving);
+        let blocked = consolidation.blocked.iter().map(|kept| (kept.code, 1));
+        set(&self.not_consolidated, "reason", blocked.chain([(KeptCode::NotJudged, consolidation.not_judged as i64)]));
     }
 
     fn record_limits(&self, snapshot: &Snapshot) {

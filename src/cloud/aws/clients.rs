@@ -1,5 +1,6 @@
 //! The clients for AWS's services, set up by the SDK's usual variables and files.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ pub struct Clients {
     /// Without retries: a repeated terminate could decrement twice, and a late resize could undo a newer one.
     pub writer: aws_sdk_autoscaling::Client,
     pub eks: aws_sdk_eks::Client,
-    pub query: Query,
+    pub query: Arc<Query>,
 }
 
 impl Clients {
@@ -25,7 +26,7 @@ impl Clients {
             .await;
         let writer = aws_sdk_autoscaling::config::Builder::from(&config).retry_config(RetryConfig::disabled());
         Ok(Self {
-            query: Query::new(&config).await?,
+            query: Arc::new(Query::new(&config).await?),
             reader: aws_sdk_autoscaling::Client::new(&config),
             writer: aws_sdk_autoscaling::Client::from_conf(writer.build()),
             eks: aws_sdk_eks::Client::new(&config),

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, InstanceRequirements, LaunchTemplateSpecification};
-use aws_sdk_eks::types::Nodegroup;
+use aws_sdk_eks::types::{CapacityTypes, Nodegroup};
 
 use super::clients::Clients;
 use super::ec2::{self, Ebs, Image, InstanceType, LaunchData, Mapping, TemplateVersion};
+use super::prices::{self, Prices};
 use super::template::{self, Launch, Managed};
-use super::{Discovery, error, group, prices, tags};
+use super::{Discovery, error, group, tags};
 use crate::cloud::CloudGroup;
 use crate::cloud::cache::{Cache, CacheMiss};
 use crate::cloud::error::CallError;
@@ -29,6 +30,7 @@ pub struct Describer {
     pub clients: Clients,
     pub discovery: Discovery,
     details: Details,
+    prices: Prices,
 }
 
 #[derive(Default)]
@@ -64,7 +66,7 @@ impl Trouble {
 
 impl Describer {
     pub fn new(clients: Clients, discovery: Discovery) -> Self {
-        Self { clients, discovery, details: Details::default() }
+        Self { prices: Prices::new(clients.query.clone()), clients, discovery, details: Details::default() }
     }
 
     pub async fn describe(&self, asg: AutoScalingGroup, max_age: Duration) -> CloudGroup {
@@ -111,12 +113,15 @@ impl Describer {
             .map(|ids| ("topology.k8s.aws/zone-id", ids[0].as_str()));
         spec.template.labels =
             spec.template.labels.with(region.into_iter().chain(zone_id).map(|(key, value)| (key.into(), value.into())));
-        prices::declare(asg, launches, spec);
         tags::apply(tags::all(asg), spec);
         if let Some(managed) = managed {
             // EKS does not copy a node group's tags to its Auto Scaling group.
             tags::apply(managed.tags().into_iter().flatten().map(|(key, value)| (key.as_str(), value.as_str())), spec);
             group::apply_managed(managed, spec);
+        }
+        if spec.hourly_cost.is_none() {
+            let is_spot = managed.and_then(|it| it.capacity_type()) == Some(&CapacityTypes::Spot);
+            self.prices.declare(launches, if is_spot { 1.0 } else { prices::spot_share(asg, launches) }, spec);
         }
     }
 

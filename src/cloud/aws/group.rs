@@ -3,7 +3,6 @@
 use aws_sdk_autoscaling::types::{Activity, AutoScalingGroup};
 use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
 
-use super::prices::SPOT_FACTOR;
 use super::tags;
 use crate::cloud::CloudGroup;
 use crate::cloud::settings::{self, PAUSED};
@@ -114,9 +113,6 @@ pub fn apply_managed(managed: &Nodegroup, spec: &mut NodeGroup) {
     let tagged = spec.template.taints.take().unwrap_or_default().into_iter();
     taints.extend(tagged.filter(|it| !managed.taints().iter().any(|own| own.key() == Some(&it.key))));
     spec.template.taints = Some(taints);
-    if capacity_type == "SPOT" {
-        spec.cost_factor = Some(SPOT_FACTOR);
-    }
     block_while_updating(managed, spec);
 }
 

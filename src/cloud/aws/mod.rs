@@ -6,6 +6,7 @@ mod discovery;
 mod ec2;
 mod error;
 mod group;
+mod price_list;
 mod prices;
 mod provider;
 mod query;

@@ -1,4 +1,4 @@
-//! Signed calls to AWS's Query APIs, for the few read-only ones that have no SDK crate here.
+//! Signed calls to AWS's APIs, for the few read-only ones that have no SDK crate here.
 //!
 //! aws-sdk-ec2 alone takes 8 minutes and 8.5 GB to compile on two cores, for three calls. Credentials, the partition
 //! and endpoint overrides still come from the SDK.
@@ -14,6 +14,7 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, si
 use aws_types::service_config::ServiceConfigKey;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::cloud::error::CallError;
@@ -82,6 +83,8 @@ impl Query {
             ("iam", _) if self.model_endpoint.ends_with(".amazonaws.com") => {
                 ("https://iam.amazonaws.com".into(), "us-east-1")
             }
+            // So has the price list.
+            ("pricing", _) => ("https://api.pricing.us-east-1.amazonaws.com".into(), "us-east-1"),
             (_, region) => (self.model_endpoint.replacen("autoscaling", service, 1), region),
         };
         (own.or(self.config.endpoint_url().map(Into::into)).unwrap_or(usual), region)
@@ -113,10 +116,29 @@ impl Query {
         while let Some(inner) = failure.error.take() {
             failure = *inner;
         }
-        if status == 401 || failure.code.contains("Expired") {
+        Err(self.refusal(action, status, &failure.code, &failure.message).await)
+    }
+
+    /// The Price List API takes JSON.
+    pub async fn call_price_list(&self, action: &'static str, request: &Value) -> Result<Value, CallError> {
+        let target = action.replace("pricing:", "AWSPriceListService.");
+        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
+        let answer = self.post("pricing", &headers, request.to_string()).await;
+        let (status, text) = answer.map_err(|error| CallError::unanswered(action, format!("{error:#}")))?;
+        let answer: Value = serde_json::from_str(&text).unwrap_or_default();
+        if status == 200 {
+            return Ok(answer);
+        }
+        let code = answer["__type"].as_str().and_then(|name| name.rsplit('#').next()).unwrap_or_default();
+        let message = answer["Message"].as_str().or(answer["message"].as_str()).unwrap_or_default();
+        Err(self.refusal(action, status, code, message).await)
+    }
+
+    async fn refusal(&self, action: &'static str, status: u16, code: &str, message: &str) -> CallError {
+        if status == 401 || code.contains("Expired") {
             *self.credentials.lock().await = None;
         }
-        Err(super::error::of_answer(action, status, &failure.code, &failure.message))
+        super::error::of_answer(action, status, code, message)
     }
 
     async fn send(&self, action: &str, parameters: &[(&str, &str)]) -> Result<(u16, String)> {
@@ -129,20 +151,19 @@ impl Query {
         let fixed = [("Action", name), ("Version", version)];
         let body =
             form_urlencoded::Serializer::new(String::new()).extend_pairs(fixed.iter().chain(parameters)).finish();
-        let ((url, region), identity) = (self.endpoint(service), self.credentials().await?.into());
+        self.post(service, &[("content-type", FORM)], body).await
+    }
+
+    async fn post(&self, service: &str, headers: &[(&str, &str)], body: String) -> Result<(u16, String)> {
+        let (url, region) = self.endpoint(service);
+        let identity = self.credentials().await?.into();
         let signing = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region(region).name(service);
         let signing = signing.time(SystemTime::now()).settings(SigningSettings::default()).build()?.into();
-        let signable = SignableRequest::new(
-            "POST",
-            &url,
-            [("content-type", FORM)].into_iter(),
-            SignableBody::Bytes(body.as_bytes()),
-        )?;
+        let signable =
+            SignableRequest::new("POST", &url, headers.iter().copied(), SignableBody::Bytes(body.as_bytes()))?;
         let signature = sign(signable, &signing)?.into_parts().0;
-        let request = self.client.post(&url).header("content-type", FORM);
-        let response = signature
-            .headers()
-            .fold(request, |request, (name, value)| request.header(name, value))
+        let response = (headers.iter().copied().chain(signature.headers()))
+            .fold(self.client.post(&url), |request, (name, value)| request.header(name, value))
             .body(body)
             .send()
             .await?;

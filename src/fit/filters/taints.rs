@@ -15,8 +15,8 @@ pub fn check(tolerations: &[Toleration], taints: &[Taint], misses: &mut impl Mis
 }
 
 /// How many `PreferNoSchedule` taints the pod does not tolerate.
-pub fn count_discouraging(tolerations: &[Toleration], taints: &[Taint]) -> usize {
-    let soft = taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
+pub fn count_discouraging<'t>(tolerations: &[Toleration], taints: impl IntoIterator<Item = &'t Taint>) -> usize {
+    let soft = taints.into_iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
     soft.filter(|taint| !tolerations.iter().any(|toleration| tolerates(toleration, taint))).count()
 }
 

@@ -1,5 +1,7 @@
 //! What the filters see of a pod.
 
+use std::cmp::Reverse;
+
 use super::NodeTraits;
 use super::host_port::HostPort;
 use super::pod_matcher::PodMatcher;
@@ -64,6 +66,11 @@ impl PodTraits {
     #[inline]
     pub fn has_ports_or_volumes(&self) -> bool {
         self.volumes.is_some() || !self.ports.is_empty()
+    }
+
+    /// Less is sooner: the most important first, and then the largest.
+    pub fn eviction_order(&self) -> impl Ord + use<> {
+        Reverse((self.priority, self.requests.accelerators(), self.requests.cpu(), self.requests.memory()))
     }
 
     /// No node at all would help.

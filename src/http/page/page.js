@@ -6,14 +6,17 @@
  * @typedef {{pods: string[], message: string, nodeGroups: {nodeGroup: string, reasons: Reason[]}[]}} Rejection
  * @typedef {{zone?: string, pods: string[], requested: Strings}} NewNode
  * @typedef {{labels: Strings, taints: {key: string, value?: string, effect: string}[], allocatable: Strings,
- *   volumeLimits: Record<string, number>, zones: string[], daemons: string[], hourlyCost: number, sources: Strings}} Template
+ *   volumeLimits: Record<string, number>, zones: string[], daemons: string[], hourlyCost: number, sources: Strings,
+ *   price?: {source: string, asOf?: string, isEstimate: boolean}}} Template
  * @typedef {{name: string, minSize: number, maxSize: number, targetSize: number, backoff?: {code: string}, template?: Template}} Group
  * @typedef {{node: string, nodeGroup: string, code: string, message: string}} Kept
+ * @typedef {{hourlySaving: number, isEstimate: boolean, blocked: Kept[], notJudged: number,
+ *   savings: {replacement: {hourlySaving?: number, evictions?: number}, message: string}[]}} Consolidation
  * @typedef {{
  *   scaleUps: {nodeGroup: string, from: number, to: number, nodes: NewNode[]}[],
  *   fitsExisting: {pod: string, node: string}[], fitsUpcoming: {pod: string, nodeGroup: string, node?: string}[],
  *   rejections: Rejection[], ignored: {pod: string, code: string}[], warnings: {code: string, message: string}[],
- *   nodeGroups: Group[], scaleDown: {removals: {node: string, nodeGroup: string}[], kept: Kept[]},
+ *   nodeGroups: Group[], scaleDown: {removals: {node: string, nodeGroup: string}[], kept: Kept[]}, consolidation?: Consolidation,
  *   summary: {addedNodes: number, addedHourlyCost: number, pendingPods: number, rejectedPods: number}
  * }} Plan
  * @typedef {Node | string} Child
@@ -160,7 +163,11 @@ function groupDetails({ name, minSize, maxSize, targetSize, backoff, template })
     const taints = template.taints.map((it) => `${it.key}${it.value ? `=${it.value}` : ""}:${it.effect}`);
     rows.push(["taints", taints.join(", ") || "none"], ["hourlyCost", String(template.hourlyCost)]);
     rows.push(["zones", template.zones.join(", ")], ["daemons", template.daemons.join(", ")]);
-    return table(["Field", "Value", "Source"], rows.filter(([, value]) => value).map(([key, value]) => [key, value, template.sources[key] ?? ""]));
+    const { price } = template;
+    /** @type {Strings} */
+    const sources = { ...template.sources };
+    if (price) sources.hourlyCost = `${price.isEstimate ? "estimated from " : ""}${price.source}${price.asOf ? `, as of ${price.asOf}` : ""}`;
+    return table(["Field", "Value", "Source"], rows.filter(([, value]) => value).map(([key, value]) => [key, value, sources[key] ?? ""]));
   });
 }
 
@@ -173,10 +180,24 @@ function scaleUps(plan, matches) {
     const template = plan.nodeGroups.find((group) => group.name === nodeGroup)?.template;
     const wanted = nodes.filter((node) => matches("") || node.pods.some(matches));
     const cards = element("div.nodes");
-    const cost = ((template?.hourlyCost ?? 0) * nodes.length).toFixed(2);
+    const cost = `${template?.price?.isEstimate ? "about " : ""}${((template?.hourlyCost ?? 0) * nodes.length).toFixed(2)}`;
     const more = paged(cards, wanted, (node) => nodeCard(node, template));
     return wanted.length ? [element("h3", `${nodeGroup}: ${from} → ${to}, for ${cost} an hour`), cards, more] : [];
   });
+}
+
+/** @param {Consolidation | undefined} consolidation */
+function savings(consolidation) {
+  if (!consolidation?.savings.length && !consolidation?.blocked.length) return [];
+  const { hourlySaving, isEstimate, blocked, notJudged } = consolidation;
+  const rows = consolidation.savings.map(({ replacement, message }) => [message, (replacement.hourlySaving ?? 0).toFixed(2), String(replacement.evictions ?? 0)]);
+  const total = rows.length ? `It could save ${isEstimate ? "about " : ""}${hourlySaving.toFixed(2)} an hour.` : "No saving was found.";
+  const staying = blocked.map((it) => [it.node, it.code, it.message]);
+  return [
+    element("p", total, notJudged ? ` Nodes not judged: ${notJudged}.` : ""),
+    rows.length ? table(["Change", "Saving an hour", "Evictions"], rows) : "",
+    staying.length ? folded("details", `Nodes that stay: ${staying.length}`, () => table(["Node", "Code", "Why"], staying)) : "",
+  ];
 }
 
 function draw() {
@@ -199,6 +220,7 @@ function draw() {
     ...plan.fitsUpcoming.map((it) => [it.pod, it.node ? `will fit ${it.node}` : `fits a node on its way in ${it.nodeGroup}`]),
     ...plan.ignored.map((it) => [it.pod, `ignored: ${it.code}`]),
   ].filter(([pod]) => matches(pod));
+  const saved = savings(plan.consolidation);
   const members = [
     ...scaleDown.removals.map((it) => [it.node, it.nodeGroup, "is removed now"]),
     ...scaleDown.kept.map((it) => [it.node, it.nodeGroup, `stays: ${it.message}`]),
@@ -209,6 +231,7 @@ function draw() {
     ...section("New nodes", added, () => added),
     ...section("Other pending pods", others, () => [table(["Pod", "Outcome"], others)]),
     ...section("Warnings", plan.warnings, () => plan.warnings.map((it) => element("p.warning", element("span.code", it.code), ` ${it.message}`))),
+    ...section("Consolidation", saved, () => saved),
     ...section("Groups and their templates", plan.nodeGroups, () => plan.nodeGroups.map(groupDetails)),
     ...section("Scale-down", members, () => [table(["Node", "Group", "Verdict"], members)]),
   );

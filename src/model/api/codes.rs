@@ -65,7 +65,7 @@ codes! {
         NotUnderutilized, BlockedByPod, DisruptionBudget, NoPlaceToMovePods, NodeGroupMinSizeReached,
         ClusterMinimumReached, ScaleDownDisabledAnnotation, GroupBlocked, NotUnneededLongEnough, Cooldown,
         RemovalLimit, ClusterUnready, Starting, Leaving, Unregistered, Unready, ReceivesPods, ScalingUp, Evidence,
-        ZoneBalance, NotJudged, LocalVolume, UnreadableObject,
+        ZoneBalance, NotJudged, LocalVolume, UnreadableObject, Consolidating, NoSaving, AgainstPreference, Backoff,
     }
 }
 

@@ -30,11 +30,16 @@ strict! {
         zones "zones": Vec<Text>,
         zone_labels "zoneLabels": Vec<Text>,
         zone_choice "zoneChoice": ZoneChoice,
-        /// The price of one node. Default: estimated from CPU, memory and accelerators.
+        /// The price of one node. Default: estimated, by the instance type or else from CPU, memory and accelerators.
         hourly_cost "hourlyCost": Option<f64>,
+        /// Where `hourlyCost` comes from, for the plan's report.
+        price_source "priceSource": Text,
+        priced_at "pricedAt": Option<Time>,
+        /// `hourlyCost` is only an estimate.
+        price_is_estimate "priceIsEstimate": bool,
         /// Scales the estimated price, as for spot capacity. Ignored when `hourlyCost` is given.
         cost_factor "costFactor": Option<f64>,
-        /// The price of one core in that estimate. Default 0.034.
+        /// The price of one core in that estimate. Default 0.034. With any of these three, the instance type is not used.
         core_cost "coreCost": Option<f64>,
         /// The price of one GiB of memory in that estimate. Default 0.0036.
         memory_cost "memoryCost": Option<f64>,

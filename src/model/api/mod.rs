@@ -4,6 +4,7 @@
 
 mod caution;
 mod codes;
+mod consolidation;
 mod group;
 pub mod limits;
 mod options;
@@ -14,11 +15,15 @@ mod snapshot;
 
 pub use caution::{BoughtInVain, UnreadableObject};
 pub use codes::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, VerdictCode, WarningCode};
+pub use consolidation::{
+    Consolidation, ConsolidationOptions, ConsolidationState, NodeBackoff, Replacement, Round, Saving,
+};
 pub use group::{DeclareWith, DeclaredTemplate, Failure, Instance, InstanceState, NodeGroup, ZoneChoice};
 pub use options::Options;
 pub use plan::{
     BackoffReport, Explanation, FitsExisting, FitsUpcoming, GroupRefusal, GroupReport, GroupVerdict, Ignored,
-    InstanceTermination, MemberCounts, NewNode, Plan, Reason, Rejection, ScaleUp, Summary, TemplateReport, Warning,
+    InstanceTermination, MemberCounts, NewNode, Plan, PriceReport, Reason, Rejection, ScaleUp, Summary, TemplateReport,
+    Warning,
 };
 pub use scale_down::{DisplacedPod, Kept, Move, Removal, ScaleDown, Unneeded};
 pub use scale_down_options::{GroupScaleDown, ScaleDownOptions};

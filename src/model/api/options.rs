@@ -1,6 +1,6 @@
 //! Settings that hold for the whole snapshot.
 
-use super::ScaleDownOptions;
+use super::{ConsolidationOptions, ScaleDownOptions};
 use crate::model::{Counts, MINUTE, Quantity, Text};
 
 strict! {
@@ -37,6 +37,7 @@ strict! {
         /// The longest backoff. Default 1800.
         max_backoff_seconds "maxBackoffSeconds": Option<u32>,
         scale_down "scaleDown": ScaleDownOptions,
+        consolidation "consolidation": ConsolidationOptions,
     }
 }
 

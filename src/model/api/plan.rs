@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{BoughtInVain, IgnoredCode, ReasonCode, ScaleDown, TerminationCode, VerdictCode, WarningCode};
+use super::{
+    BoughtInVain, Consolidation, IgnoredCode, ReasonCode, ScaleDown, TerminationCode, VerdictCode, WarningCode,
+};
 use crate::model::k8s::Taint;
 use crate::model::{Counts, Labels, ResourceList, Text, Time};
 
@@ -29,6 +31,8 @@ pub struct Plan {
     pub node_groups: Vec<GroupReport>,
     /// Which nodes can go, and why the others stay.
     pub scale_down: ScaleDown,
+    #[serde(default)]
+    pub consolidation: Consolidation,
     /// Nodes that came for pods and could not take them. Send it back unchanged in the next snapshot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bought_in_vain: Vec<BoughtInVain>,
@@ -254,8 +258,22 @@ pub struct TemplateReport {
     pub daemons: Vec<Text>,
     pub daemon_requests: ResourceList,
     pub hourly_cost: f64,
+    #[serde(default)]
+    pub price: PriceReport,
     /// Where each value came from, by `labels.KEY`, `taints`, `allocatable.NAME`, `volumeLimits.DRIVER` and `hourlyCost`.
     pub sources: BTreeMap<String, String>,
+}
+
+/// Where a group's `hourlyCost` comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PriceReport {
+    pub source: Text,
+    /// When the source gave it, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<Time>,
+    pub is_estimate: bool,
 }
 
 /// The plan's totals.

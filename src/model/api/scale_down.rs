@@ -14,7 +14,14 @@ pub struct ScaleDown {
     pub removals: Vec<Removal>,
     /// Nodes that the cluster can do without, all at once. Send their times back in `unneededSince`.
     pub unneeded: Vec<Unneeded>,
+    /// What those cost together.
+    #[serde(default, rename = "hourlySaving")]
+    pub hourly_saving: f64,
     pub kept: Vec<Kept>,
+    /// The members that new pods should keep off, by the taint `DeletionCandidateOfClusterAutoscaler:PreferNoSchedule`.
+    /// Lift it from all others.
+    #[serde(default)]
+    pub discouraged: Vec<Text>,
     /// Pods on nodes that are draining already. They are planned for as if pending.
     pub displaced: Vec<DisplacedPod>,
 }
@@ -32,6 +39,9 @@ pub struct Removal {
     pub replace: bool,
     /// Where each pod would go. A forecast: the scheduler decides.
     pub moves: Vec<Move>,
+    /// The pods have room only if they are evicted in the order of `moves`, each once the last one's successor is bound.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_order: bool,
 }
 
 /// Where an evicted pod is expected to go.

@@ -60,6 +60,8 @@ strict! {
         blocked "blocked": Text,
         /// Why no pod may be evicted from the group's nodes now. Nodes without such pods may still be removed.
         empty_only "emptyOnly": Text,
+        /// Why consolidation neither takes nodes from the group nor adds any to it.
+        no_consolidation "noConsolidation": Text,
         /// The cloud evens out the group's zones by ending a machine of its own choice, so only the fullest may shrink.
         rebalances_zones "rebalancesZones": bool,
     }

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet, HashSetExt};
 
-use super::{BoughtInVain, NodeGroup, Options, UnreadableObject, limits};
+use super::{BoughtInVain, ConsolidationState, NodeGroup, Options, UnreadableObject, limits};
 use crate::model::k8s::{
     Budgets, Checked, Claims, CsiNodes, DaemonSets, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pod, Pods,
     StorageClasses,
@@ -34,6 +34,8 @@ strict! {
         unneeded_since "unneededSince": Times,
         /// The last plan's `boughtInVain`.
         bought_in_vain "boughtInVain": Vec<BoughtInVain>,
+        /// The last plan's `consolidation.state`.
+        consolidation "consolidation": ConsolidationState,
         /// Pods, as `namespace/name`, that came back to their node when it was drained. Each holds its node.
         returned_pods "returnedPods": Vec<Text>,
         /// The nodes that these objects might protect stay.

@@ -1,6 +1,6 @@
 //! Nodes.
 
-use super::well_known::{BETA_ZONE, DO_NOT_DISRUPT, DRAINING, GpuUnit, SCALE_DOWN_DISABLED, ZONE};
+use super::well_known::{BETA_ZONE, DISCOURAGED, DO_NOT_DISRUPT, DRAINING, GpuUnit, SCALE_DOWN_DISABLED, ZONE};
 use super::{Annotations, Condition, Present, Taint};
 use crate::model::{Labels, ResourceList, Text, Time};
 
@@ -118,7 +118,15 @@ impl Node {
     }
 
     pub fn is_draining(&self) -> bool {
-        self.spec.taints.iter().any(|taint| taint.key == DRAINING)
+        self.has_taint(DRAINING)
+    }
+
+    pub fn is_discouraged(&self) -> bool {
+        self.has_taint(DISCOURAGED)
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == key)
     }
 
     pub fn is_tainted_by_hand(&self) -> bool {

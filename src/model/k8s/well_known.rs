@@ -37,6 +37,8 @@ pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kuber
 
 /// The taint on a node that is being drained. Load balancer controllers know it by this name.
 pub const DRAINING: &str = "ToBeDeletedByClusterAutoscaler";
+/// The soft taint on a node that new pods should keep off.
+pub const DISCOURAGED: &str = "DeletionCandidateOfClusterAutoscaler";
 
 /// The scheme of an ID that stands in for a provider ID which the cloud has not given yet.
 pub(crate) const PLACEHOLDER_SCHEME: &str = "machine";

@@ -101,6 +101,10 @@ impl<'a> Inventory<'a> {
         existing::find(&self.nodes, name)
     }
 
+    pub fn group_named(&self, name: &str) -> Option<GroupId> {
+        self.groups.binary_search_by(|group| group.name().as_str().cmp(name)).ok()
+    }
+
     /// The group's upcoming nodes that have their Node, oldest first.
     pub fn registered_upcoming(&self, group: GroupId) -> impl Iterator<Item = &'a Node> {
         existing::upcoming(&self.groups[group], &self.nodes).map(|(_, node)| node)

@@ -71,10 +71,24 @@ impl<'a> Demand<'a> {
         demands.collect()
     }
 
-    /// A demand for each shape. No node is bought for an evicted pod, so no offering is eligible.
-    pub fn of_evicted(supply: &Supply<'a>, shapes: impl IntoIterator<Item = ShapeId>) -> Vec<Self> {
-        let refused: Rc<[_]> = vec![Eligibility::Refused; supply.inventory.offerings.all().len()].into();
-        shapes.into_iter().map(|shape| Self::new(supply, shape, Origin::Evicted, refused.clone())).collect()
+    /// A demand for each shape. A new node may take only the first `replaceable`, and only if it is sure to.
+    pub fn of_evicted(supply: &Supply<'a>, shapes: impl IntoIterator<Item = ShapeId>, replaceable: usize) -> Vec<Self> {
+        let inventory = supply.inventory;
+        let refused: Rc<[_]> = vec![Eligibility::Refused; inventory.offerings.all().len()].into();
+        let mut cache = EligibilityCache::new(inventory);
+        let demands = shapes.into_iter().enumerate().map(|(index, shape)| {
+            let mut eligibility = if index < replaceable {
+                cache.of(inventory.rules.shape(shape), Time::LONG_AGO)
+            } else {
+                refused.clone()
+            };
+            if index < replaceable && eligibility.contains(&Eligibility::Doubtful) {
+                let doubtful = Rc::make_mut(&mut eligibility).iter_mut().filter(|it| **it == Eligibility::Doubtful);
+                doubtful.for_each(|it| *it = Eligibility::Refused);
+            }
+            Self::new(supply, shape, Origin::Evicted, eligibility)
+        });
+        demands.collect()
     }
 
     fn new(supply: &Supply<'a>, shape_id: ShapeId, origin: Origin, eligibility: Rc<[Eligibility]>) -> Self {

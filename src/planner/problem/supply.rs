@@ -140,7 +140,7 @@ impl GroupSupply {
         let upcoming = starting.len().saturating_add(expected);
         Self {
             level: 0,
-            cost: group.template.as_ref().map_or(0.0, |template| template.hourly_cost).max(LEAST_COST),
+            cost: group.hourly_cost().max(LEAST_COST),
             upcoming,
             upcoming_in_zone: if zones == 1 { vec![0] } else { by_zone(&starting) },
             most_planned: upcoming.saturating_add(group.room_to_grow() as usize),

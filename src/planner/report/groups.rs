@@ -1,14 +1,9 @@
 //! What the planner made of each group.
 
-use crate::groups::{MemberState, Template};
+use crate::groups::{MemberState, Template, rounded};
 use crate::model::Labels;
 use crate::model::api::{BackoffReport, GroupReport, InstanceTermination, MemberCounts, TemplateReport};
 use crate::planner::inventory::{GroupId, Inventory};
-
-/// To a millionth, which hides the noise of floating-point sums.
-pub fn rounded(cost: f64) -> f64 {
-    (cost * 1e6).round() / 1e6
-}
 
 pub fn group_report(inventory: &Inventory, id: GroupId, terminations: Vec<InstanceTermination>) -> GroupReport {
     let group = &inventory.groups[id];
@@ -63,7 +58,7 @@ fn template_report(inventory: &Inventory, group: GroupId, template: &Template) -
         )
         .chain([
             ("taints".into(), template.taints_source.to_string()),
-            ("hourlyCost".into(), inventory.groups[group].spec.hourly_cost.map_or("estimated", |_| "declared").into()),
+            ("hourlyCost".into(), if template.price.origin.is_estimate { "estimated" } else { "declared" }.into()),
         ]);
     TemplateReport {
         sources: sources.collect(),
@@ -74,6 +69,7 @@ fn template_report(inventory: &Inventory, group: GroupId, template: &Template) -
         zones: template.zones.iter().filter_map(|zone| zone.name.clone()).collect(),
         daemons: offering.daemons.iter().map(|daemon| daemon.name.clone()).collect(),
         daemon_requests: daemon_requests.to_list(),
-        hourly_cost: rounded(template.hourly_cost),
+        hourly_cost: rounded(template.price.hourly),
+        price: template.price.origin.clone(),
     }
 }

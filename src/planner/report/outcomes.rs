@@ -1,10 +1,10 @@
 //! Enters each pending pod in the plan's list for its outcome.
 
-use super::groups::rounded;
 use super::naming::{NamedNode, name_nodes};
 use super::occupants::Occupants;
 use super::refusal;
 use crate::fit::NodeId;
+use crate::groups::rounded;
 use crate::model::Text;
 use crate::model::api::{DisplacedPod, FitsExisting, FitsUpcoming, NewNode, Plan, Rejection, ScaleUp};
 use crate::planner::inventory::{GroupId, Inventory, PodId};
@@ -145,7 +145,7 @@ impl Writer<'_> {
         if !nodes.is_empty() {
             let summary = &mut self.plan.summary;
             summary.added_nodes += nodes.len();
-            summary.added_hourly_cost += group.template.as_ref().map_or(0.0, |it| it.hourly_cost) * nodes.len() as f64;
+            summary.added_hourly_cost += group.hourly_cost() * nodes.len() as f64;
             let to = group.target + nodes.len() as i64;
             self.plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from: group.target, to, nodes });
         }

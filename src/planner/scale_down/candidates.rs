@@ -5,17 +5,17 @@ use foldhash::HashSet;
 use super::budgets::{BudgetId, Budgets};
 use super::evidence::member_kept_as_evidence;
 use super::local_volumes::LocalVolumes;
-use super::pods::{Fate, PodFacts, fate, short_name, utilization};
+use super::pods::{Fate, PodFacts, fate, may_end_soon, short_name, utilization};
 use super::stay::Stay;
 use super::unreadable::Unreadable;
 use crate::cancel;
 use crate::fit::{NodeId, ShapeId};
-use crate::groups::{Member, MemberState, ResolvedGroup};
-use crate::model::api::{Kept, KeptCode};
+use crate::groups::{MemberState, ResolvedGroup};
+use crate::model::api::{Kept, KeptCode, Move, Removal};
 use crate::model::k8s::{Object, Pod};
 use crate::model::{HOUR, MINUTE, Time};
 use crate::planner::inventory::{Availability, ExistingNode, GroupId, Inventory};
-use crate::planner::placement::{GroupSizes, Placement};
+use crate::planner::placement::Placement;
 use crate::words::listed;
 
 /// A node that could go if its pods have room elsewhere.
@@ -25,7 +25,7 @@ pub struct Candidate<'a> {
     pub service: Service,
     pub cost: f64,
     pub utilization: f64,
-    /// The pods that need another node, largest first.
+    /// The pods that need another node, the most important and the largest first.
     pub pods: Vec<(&'a Pod, ShapeId)>,
     /// A budget for each covered pod that would be evicted.
     pub budgets: Vec<BudgetId>,
@@ -33,6 +33,8 @@ pub struct Candidate<'a> {
     pub since: Time,
     pub wait_seconds: i64,
     pub is_late: bool,
+    /// Pods hold it that are likely to end by themselves. It cannot go yet, but new pods can be kept off it.
+    pub passing_hold: Option<Stay>,
 }
 
 /// What a node is good for. Where only some may go, the least useful go first.
@@ -55,55 +57,95 @@ impl Service {
 }
 
 impl Candidate<'_> {
+    /// `places` are those of its pods.
+    pub fn removal(&self, inventory: &Inventory, places: &[NodeId]) -> Removal {
+        let name = |node: NodeId| inventory.nodes[node].node.name().clone();
+        // A pod with `replicas` is listed once for each copy.
+        let pods = self.pods.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).flat_map(|copies| copies[0].0.keys());
+        Removal {
+            node: name(self.node),
+            node_group: inventory.groups[self.group].name().clone(),
+            hourly_cost: self.cost,
+            replace: false,
+            moves: pods.zip(places).map(|(pod, to)| Move { pod, node: name(*to) }).collect(),
+            in_order: false,
+        }
+    }
+
     pub fn kept(&self, inventory: &Inventory, stay: Stay) -> Kept {
         stay.of_member(inventory.nodes[self.node].node.name(), &inventory.groups[self.group])
     }
 }
 
-/// Returns the candidates, and the members that stay for reasons of their own.
-pub fn find<'a>(placement: &Placement<'_, 'a>, budgets: &Budgets<'a>) -> (Vec<Candidate<'a>>, Vec<Kept>) {
-    let inventory = placement.problem().inventory;
-    let mut receivers = placement.problem().existing_room.nodes();
-    receivers.extend(placement.nodes().filter(|node| !placement.is_empty(*node)));
-    let screening = Screening {
-        inventory,
-        sizes: placement.sizes(),
-        budgets,
-        receivers,
-        local_volumes: LocalVolumes::new(inventory.snapshot),
-        unreadable: Unreadable::new(inventory.snapshot),
-        returned_pods: inventory.snapshot.returned_pods.iter().filter_map(|key| key.split_once('/')).collect(),
-    };
-    let mut candidates = Vec::new();
-    let mut kept = Vec::new();
-    for (id, group) in inventory.groups.iter().enumerate() {
-        let evidence = member_kept_as_evidence(placement, id);
-        for (index, member) in group.members.iter().enumerate() {
-            match screening.member(id, member, evidence == Some(index)) {
-                Ok(candidate) => candidates.push(candidate),
-                Err(stay) => kept.push(stay.of_member(member.name(), group)),
-            }
-        }
-    }
-    (candidates, kept)
+/// What a member is screened for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    ScaleDown,
+    /// However much of it is in use.
+    Consolidation,
 }
 
-struct Screening<'s, 'a> {
+pub struct Screening<'s, 'a> {
     inventory: &'a Inventory<'a>,
-    sizes: &'s GroupSizes<'a>,
+    /// By group: this plan adds nodes to it.
+    grows: Vec<bool>,
+    /// By group: the member that shows its declaration to be wrong.
+    evidence: Vec<Option<usize>>,
     budgets: &'s Budgets<'a>,
     /// The nodes that this plan gives pods to.
     receivers: HashSet<NodeId>,
+    /// The old and the new nodes of the consolidation that is under way.
+    in_round: &'s HashSet<NodeId>,
     local_volumes: LocalVolumes<'a>,
     unreadable: Unreadable<'a>,
     /// By namespace and name.
     returned_pods: HashSet<(&'a str, &'a str)>,
 }
 
-impl<'a> Screening<'_, 'a> {
-    fn member(&self, id: GroupId, member: &Member, is_evidence: bool) -> Result<Candidate<'a>, Stay> {
+impl<'s, 'a> Screening<'s, 'a> {
+    pub fn new(placement: &Placement<'_, 'a>, budgets: &'s Budgets<'a>, in_round: &'s HashSet<NodeId>) -> Self {
+        let inventory = placement.problem().inventory;
+        let mut receivers = placement.problem().existing_room.nodes();
+        receivers.extend(placement.nodes().filter(|node| !placement.is_empty(*node)));
+        let groups = 0..inventory.groups.len();
+        Self {
+            inventory,
+            grows: groups.clone().map(|id| placement.sizes().growth(id) > 0).collect(),
+            evidence: groups.map(|id| member_kept_as_evidence(placement, id)).collect(),
+            budgets,
+            receivers,
+            in_round,
+            local_volumes: LocalVolumes::new(inventory.snapshot),
+            unreadable: Unreadable::new(inventory.snapshot),
+            returned_pods: inventory.snapshot.returned_pods.iter().filter_map(|key| key.split_once('/')).collect(),
+        }
+    }
+
+    /// Returns the candidates for scale-down, and the members that stay for reasons of their own.
+    pub fn all_members(&self) -> (Vec<Candidate<'a>>, Vec<Kept>) {
+        let mut candidates = Vec::new();
+        let mut kept = Vec::new();
+        for (id, group) in self.inventory.groups.iter().enumerate() {
+            for (index, member) in group.members.iter().enumerate() {
+                match self.member(id, index, Purpose::ScaleDown) {
+                    Ok(candidate) => candidates.push(candidate),
+                    Err(stay) => kept.push(stay.of_member(member.name(), group)),
+                }
+            }
+        }
+        (candidates, kept)
+    }
+
+    /// `member` is an index into the group's members.
+    pub fn for_consolidation(&self, group: GroupId, member: usize) -> Result<Candidate<'a>, Stay> {
+        let mut candidate = self.member(group, member, Purpose::Consolidation)?;
+        candidate.passing_hold.take().map_or(Ok(candidate), Err)
+    }
+
+    fn member(&self, id: GroupId, position: usize, purpose: Purpose) -> Result<Candidate<'a>, Stay> {
         let inventory = self.inventory;
         let group = &inventory.groups[id];
+        let member = &group.members[position];
         let options = &inventory.snapshot.options.scale_down;
         let own = &group.spec.scale_down;
         Stay::when(member.terminating, KeptCode::Leaving, "it is on its way out")?;
@@ -131,8 +173,11 @@ impl<'a> Screening<'_, 'a> {
             "unready nodes are not removed",
         )?;
 
+        let is_in_round = purpose == Purpose::ScaleDown && self.in_round.contains(&index);
+        Stay::when(is_in_round, KeptCode::Consolidating, "it is part of a replacement that is under way")?;
+
         let used = utilization(inventory, existing, own);
-        if used.share > used.threshold {
+        if purpose == Purpose::ScaleDown && used.share > used.threshold {
             let share = 100.0 * used.share;
             let threshold = 100.0 * used.threshold;
             return Err(Stay::new(
@@ -141,16 +186,15 @@ impl<'a> Screening<'_, 'a> {
             ));
         }
         Stay::when(self.receivers.contains(&index), KeptCode::ReceivesPods, "this plan gives it pending pods")?;
-        let grows = self.sizes.growth(id) > 0;
-        Stay::when(grows, KeptCode::ScalingUp, "this plan adds nodes to its group")?;
+        Stay::when(self.grows[id], KeptCode::ScalingUp, "this plan adds nodes to its group")?;
         let why = "it shows that the group's new nodes are not as declared; without it, another would be added in vain";
-        Stay::when(is_evidence, KeptCode::Evidence, why)?;
+        Stay::when(self.evidence[id] == Some(position), KeptCode::Evidence, why)?;
 
-        let timer = inventory
-            .snapshot
-            .unneeded_since
-            .get(node.name())
-            .map(|since| node.created().max(*since).min(inventory.now));
+        let timers = match purpose {
+            Purpose::ScaleDown => &inventory.snapshot.unneeded_since,
+            Purpose::Consolidation => &inventory.snapshot.consolidation.since,
+        };
+        let timer = timers.get(node.name()).map(|since| node.created().max(*since).min(inventory.now));
         let wait_seconds = match node.is_ready() {
             true => own.unneeded_seconds.or(options.unneeded_seconds).map_or(10 * MINUTE, i64::from),
             false => own.unready_seconds.or(options.unready_seconds).map_or(20 * MINUTE, i64::from),
@@ -159,19 +203,24 @@ impl<'a> Screening<'_, 'a> {
             node: index,
             group: id,
             service: Service::of(existing),
-            cost: group.template.as_ref().map_or(0.0, |template| template.hourly_cost),
+            cost: group.hourly_cost(),
             utilization: used.share,
             pods: Vec::new(),
             budgets: Vec::new(),
             since: timer.unwrap_or(inventory.now),
             wait_seconds,
             is_late: member.is_late(),
+            passing_hold: None,
         };
         self.add_pods(&mut candidate)?;
+        if candidate.passing_hold.is_some() {
+            return Ok(candidate);
+        }
         let evicts = existing.pods.iter().any(|(pod, _)| !pod.is_node_bound() && pod.metadata.deleted.is_none());
         Stay::when(evicts && !own.empty_only.is_empty(), KeptCode::GroupBlocked, &own.empty_only)?;
         // Another node's drain empties a budget for a while, which must not reset this node's timer.
-        if timer.is_none_or(|since| inventory.now.seconds_since(since) > wait_seconds + HOUR) {
+        let has_timer = timer.is_some_and(|since| inventory.now.seconds_since(since) <= wait_seconds + HOUR);
+        if !has_timer && !self.in_round.contains(&index) {
             self.budgets.check(&candidate.budgets)?;
         }
         Ok(candidate)
@@ -192,6 +241,7 @@ impl<'a> Screening<'_, 'a> {
     fn add_pods(&self, candidate: &mut Candidate<'a>) -> Result<(), Stay> {
         let inventory = self.inventory;
         let mut holders = Vec::new();
+        let mut is_passing = candidate.service == Service::Working;
         for &(pod, shape) in &inventory.nodes[candidate.node].pods {
             cancel::check();
             let budgets = self.budgets.asked_for(pod);
@@ -201,8 +251,13 @@ impl<'a> Screening<'_, 'a> {
             };
             match fate(inventory, inventory.nodes[candidate.node].node, pod, facts) {
                 Fate::Ends => continue,
-                Fate::Holds(why) => holders.push((pod.id(), why)),
+                Fate::Holds(why) => {
+                    holders.push((pod.id(), why));
+                    is_passing &= may_end_soon(pod, inventory.now, candidate.wait_seconds);
+                    candidate.pods.push((pod, shape));
+                }
                 _ if budgets.len() > 1 => {
+                    is_passing = false;
                     let names = listed(budgets.iter().map(|id| self.budgets.name(*id)));
                     holders
                         .push((pod.id(), format!("has several disruption budgets ({names}), so it cannot be evicted")));
@@ -213,13 +268,15 @@ impl<'a> Screening<'_, 'a> {
             candidate.budgets.extend(budgets);
         }
         if let Some(((namespace, name), why)) = holders.into_iter().min() {
-            return Err(Stay::new(KeptCode::BlockedByPod, format!("pod {namespace}/{name} {why}")));
+            let stay = Stay::new(KeptCode::BlockedByPod, format!("pod {namespace}/{name} {why}"));
+            if !is_passing {
+                return Err(stay);
+            }
+            candidate.passing_hold = Some(stay);
         }
-        let size = |shape| {
-            let requests = &inventory.rules.shape(shape).traits.requests;
-            (requests.cpu(), requests.memory())
-        };
-        candidate.pods.sort_unstable_by(|a, b| size(b.1).cmp(&size(a.1)).then_with(|| a.0.id().cmp(&b.0.id())));
+        let order =
+            |(pod, shape): &(&'a Pod, ShapeId)| (inventory.rules.shape(*shape).traits.eviction_order(), pod.id());
+        candidate.pods.sort_by_cached_key(order);
         candidate.budgets.sort_unstable();
         Ok(())
     }

@@ -19,7 +19,7 @@ pub struct Minimums<'a> {
     /// By group: its dead and cordoned nodes. They do not make up the minimum in place of a working one.
     out_of_service: Vec<i64>,
     /// By group: how many members stay in each zone.
-    zone_sizes: Vec<HashMap<Option<&'a Text>, usize>>,
+    zone_sizes: Vec<HashMap<Option<&'a Text>, i64>>,
     totals: Vec<Total>,
 }
 
@@ -89,11 +89,22 @@ impl<'a> Minimums<'a> {
         if self.replaces(candidate) {
             return;
         }
+        self.count(candidate, -1);
+    }
+
+    /// Undoes the removal of a working node.
+    pub fn note_return(&mut self, candidate: &Candidate) {
+        self.count(candidate, 1);
+    }
+
+    fn count(&mut self, candidate: &Candidate, change: i64) {
         let node = self.inventory.nodes[candidate.node].node;
-        self.surplus[candidate.group] -= 1;
-        self.out_of_service[candidate.group] -= i64::from(candidate.service != Service::Working);
-        self.zone_sizes[candidate.group].entry(node.zone()).and_modify(|size| *size -= 1);
-        self.totals.iter_mut().for_each(|total| total.surplus = total.surplus.saturating_sub(total.share_of(node)));
+        self.surplus[candidate.group] += change;
+        self.out_of_service[candidate.group] += change * i64::from(candidate.service != Service::Working);
+        self.zone_sizes[candidate.group].entry(node.zone()).and_modify(|size| *size += change);
+        for total in &mut self.totals {
+            total.surplus = total.surplus.saturating_add(change * total.share_of(node));
+        }
     }
 }
 
@@ -106,7 +117,7 @@ fn out_of_service(inventory: &Inventory) -> Vec<i64> {
     inventory.groups.iter().map(of_group).collect()
 }
 
-fn zone_sizes<'a>(group: &'a ResolvedGroup) -> HashMap<Option<&'a Text>, usize> {
+fn zone_sizes<'a>(group: &'a ResolvedGroup) -> HashMap<Option<&'a Text>, i64> {
     let zones = group.template.iter().flat_map(|template| &template.zones).filter_map(|zone| zone.name.as_ref());
     let mut sizes = HashMap::default();
     for member in group.members.iter().filter(|member| !member.terminating && !member.is_draining()) {

@@ -49,6 +49,10 @@ impl<'a> Pace<'a> {
         }
     }
 
+    pub fn is_cluster_unready(&self) -> bool {
+        self.unready_cluster.is_some()
+    }
+
     /// The nodes that go now, if each can do so without the others that are unneeded.
     pub fn choose(mut self, judged: &[(&Candidate, Result<Departure, Stay>)]) -> Vec<NodeId> {
         let mut chosen = Vec::new();
@@ -65,25 +69,45 @@ impl<'a> Pace<'a> {
 
     pub fn check(&self, candidate: &Candidate, departure: &Departure) -> Result<(), Stay> {
         self.unready_cluster.clone().map_or(Ok(()), Err)?;
-        let now = self.inventory.now;
-        let mut paused_until = self.inventory.snapshot.options.scale_down.paused_until.unwrap_or(Time::LONG_AGO);
         let is_empty_late_arrival = candidate.is_late && candidate.pods.is_empty();
         if !is_empty_late_arrival {
-            let waited = now.seconds_since(candidate.since);
-            if waited < candidate.wait_seconds {
-                let message = format!(
-                    "it has been unneeded for {} of {}",
-                    rough_duration(waited),
-                    rough_duration(candidate.wait_seconds)
-                );
-                return Err(Stay::new(KeptCode::NotUnneededLongEnough, message));
-            }
-            paused_until = paused_until.max(self.paused_until[candidate.group]);
+            self.check_time(candidate)?;
         }
-        if now < paused_until {
-            let message = format!("removals pause until {paused_until}, after a scale-up or a removal");
+        self.check_limits(candidate, departure)
+    }
+
+    /// Its timer, and the pause after a scale-up.
+    fn check_time(&self, candidate: &Candidate) -> Result<(), Stay> {
+        let waited = self.inventory.now.seconds_since(candidate.since);
+        if waited < candidate.wait_seconds {
+            let message = format!(
+                "it has been unneeded for {} of {}",
+                rough_duration(waited),
+                rough_duration(candidate.wait_seconds)
+            );
+            return Err(Stay::new(KeptCode::NotUnneededLongEnough, message));
+        }
+        self.check_cooldown(candidate.group)
+    }
+
+    pub fn check_cooldown(&self, group: GroupId) -> Result<(), Stay> {
+        self.check_pause(self.paused_until[group])
+    }
+
+    /// The pause that the caller asks for may end later than `until`.
+    fn check_pause(&self, until: Time) -> Result<(), Stay> {
+        let until = until.max(self.inventory.snapshot.options.scale_down.paused_until.unwrap_or(Time::LONG_AGO));
+        if self.inventory.now < until {
+            let message = format!("removals pause until {until}, after a scale-up or a removal");
             return Err(Stay::new(KeptCode::Cooldown, message));
         }
+        Ok(())
+    }
+
+    /// All but the time that the node must wait.
+    pub fn check_limits(&self, candidate: &Candidate, departure: &Departure) -> Result<(), Stay> {
+        self.unready_cluster.clone().map_or(Ok(()), Err)?;
+        self.check_pause(Time::LONG_AGO)?;
         Stay::when(self.removals == 0, KeptCode::RemovalLimit, "as many removals as allowed are under way")?;
         let lacks_a_drain = self.drains == 0 && !candidate.pods.is_empty();
         Stay::when(lacks_a_drain, KeptCode::RemovalLimit, "as many drains as allowed are under way")?;

@@ -2,10 +2,10 @@
 
 use crate::fit::filters::taints;
 use crate::fit::{Amounts, FirstMiss};
-use crate::model::HOUR;
 use crate::model::api::GroupScaleDown;
 use crate::model::k8s::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
 use crate::model::k8s::{Node, Pod, Taint, Volume};
+use crate::model::{HOUR, Time};
 use crate::planner::inventory::{ExistingNode, Inventory};
 
 const KNOWN_CONTROLLERS: [&str; 4] = ["ReplicaSet", "ReplicationController", "Job", "StatefulSet"];
@@ -74,6 +74,14 @@ pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, PodFacts { has_budget
         }
         _ => Fate::Moves,
     }
+}
+
+/// A job's pod will. Any other gets the benefit of the doubt for as long as its node would have to be unneeded.
+pub fn may_end_soon(pod: &Pod, now: Time, unneeded_seconds: i64) -> bool {
+    !pod.is_node_bound()
+        && (pod.metadata.controller().is_some_and(|owner| owner.kind == "Job")
+            || pod.metadata.annotations.is(SAFE_TO_EVICT, "on-completion")
+            || now.seconds_since(pod.metadata.created()) < unneeded_seconds)
 }
 
 /// An annotation's key as people know it: Cluster Autoscaler's without their prefix.

@@ -1,16 +1,14 @@
 //! Takes nodes away one after another, and has the solver place their pods as the scheduler would.
 
-use std::collections::VecDeque;
-
-use foldhash::HashMap;
+use foldhash::HashSet;
 
 use super::candidates::Candidate;
 use super::minimums::Minimums;
 use super::stay::Stay;
 use super::successors::Successors;
-use crate::fit::{NodeId, ShapeId};
+use crate::fit::NodeId;
 use crate::model::api::KeptCode;
-use crate::model::k8s::{Object, Pod};
+use crate::planner::inventory::Inventory;
 use crate::planner::placement::{Checkpoint, Placement, Role};
 use crate::planner::problem::DemandId;
 use crate::planner::solver::{self, GapChoice, NodeList, Strategy, Task};
@@ -36,18 +34,20 @@ pub struct Departure {
 
 impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
     /// The placement's problem must have the successors. `going` are the nodes that may go, in that order. They take pods
-    /// only if no other node does, the last first. `scored` is how many nodes compete for a pod.
+    /// only if no other node does, the last first. `closed` take none. `scored` is how many nodes compete for a pod.
     pub fn new(
         placement: &'s mut Placement<'c, 'a>,
         successors: &'s Successors<'a>,
         going: &[NodeId],
+        closed: &HashSet<NodeId>,
         scored: usize,
     ) -> Self {
         let inventory = placement.problem().inventory;
         let mut is_going = vec![false; inventory.nodes.len()];
         going.iter().for_each(|node| is_going[*node] = true);
         let is_ready = |node: &NodeId| placement.role(*node) == Role::Ready;
-        let staying = (0..inventory.nodes.len()).filter(|node| !is_going[*node]).filter(is_ready);
+        let staying =
+            (0..inventory.nodes.len()).filter(|node| !is_going[*node] && !closed.contains(node)).filter(is_ready);
         let destinations =
             NodeList::new(placement, staying).with_last_resorts(going.iter().rev().copied().filter(is_ready));
         let scoring = |among| Strategy { gap_choice: GapChoice::Scored { among }, ..Strategy::default() };
@@ -69,7 +69,7 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
     /// Those that find no room are left for a later scale-up.
     fn keep_room_for_leaving_pods(&mut self) {
         for (node, pods) in &self.successors.leaving {
-            let demands = self.evict(*node, pods);
+            let demands = self.successors.evict(self.placement, *node, pods);
             self.place(&demands);
             demands.into_iter().for_each(|demand| self.placement.set_aside(demand, self.placement.unplaced(demand)));
         }
@@ -77,7 +77,7 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
 
     /// A candidate outside its group's fullest zone is asked again once others have gone.
     pub fn remove_all<'k, 'p>(
-        mut self,
+        &mut self,
         candidates: &'k [Candidate<'p>],
     ) -> Vec<(&'k Candidate<'p>, Result<Departure, Stay>)> {
         let mut waiting: Vec<_> = candidates.iter().collect();
@@ -94,6 +94,15 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
                 return results;
             }
         }
+    }
+
+    pub fn inventory(&self) -> &'a Inventory<'a> {
+        self.placement.problem().inventory
+    }
+
+    /// The cluster without the nodes that have gone so far, for trying more. Its own removals must be over.
+    pub fn remains(&mut self) -> (&mut Placement<'c, 'a>, &mut Minimums<'a>) {
+        (self.placement, &mut self.minimums)
     }
 
     /// A node that must stay is left as it was.
@@ -125,47 +134,22 @@ impl<'s, 'c, 'a> Simulation<'s, 'c, 'a> {
     /// The successors come in any order. So they must all find a place with the smallest first, and with the largest.
     fn move_pods(&mut self, candidate: &Candidate) -> Result<Vec<NodeId>, Stay> {
         self.placement.close(candidate.node);
-        let largest_first = self.evict(candidate.node, &candidate.pods);
+        let largest_first = self.successors.evict(self.placement, candidate.node, &candidate.pods);
         let evicted = self.placement.checkpoint();
         if largest_first.len() > 1 {
             let list_before = self.destinations.checkpoint();
             self.place(&largest_first.iter().rev().copied().collect::<Vec<_>>());
-            self.places_since(evicted, candidate)?;
+            self.successors.places_since(self.placement, evicted, candidate)?;
             self.placement.rollback(evicted);
             self.destinations.rollback(list_before);
         }
         self.place(&largest_first);
-        self.places_since(evicted, candidate)
-    }
-
-    /// Returns the successors' demands, in the order of the pods.
-    fn evict(&mut self, node: NodeId, pods: &[(&Pod, ShapeId)]) -> Vec<DemandId> {
-        let mut demands = Vec::new();
-        for &(pod, shape) in pods {
-            let Some(demand) = self.successors.demand_of(pod, shape) else { continue };
-            demands.extend((self.placement.unplaced(demand) == 0).then_some(demand));
-            self.placement.evict(node, shape, demand);
-        }
-        demands
+        self.successors.places_since(self.placement, evicted, candidate)
     }
 
     fn place(&mut self, demands: &[DemandId]) {
         let task = Task { demands, nodes: &mut self.destinations, may_add_nodes: false, strategy: &self.strategy };
         self.steps += solver::place(self.placement, task);
-    }
-
-    fn places_since(&self, since: Checkpoint, candidate: &Candidate) -> Result<Vec<NodeId>, Stay> {
-        let mut places = HashMap::<_, VecDeque<_>>::default();
-        self.placement
-            .pods_put_since(since)
-            .for_each(|(node, demand)| places.entry(demand).or_default().push_back(node));
-        let nodes = candidate.pods.iter().map(|&(pod, shape)| {
-            let place = self.successors.demand_of(pod, shape).and_then(|demand| places.get_mut(&demand)?.pop_front());
-            place.ok_or_else(|| {
-                Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key()))
-            })
-        });
-        nodes.collect()
     }
 }
 

@@ -19,6 +19,14 @@ impl Stay {
         if condition { Err(Self::new(code, message)) } else { Ok(()) }
     }
 
+    pub fn code(&self) -> KeptCode {
+        self.code
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn of_member(self, member: &str, group: &ResolvedGroup) -> Kept {
         Kept { node: member.into(), node_group: group.name().clone(), code: self.code, message: self.message }
     }

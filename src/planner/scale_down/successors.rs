@@ -1,20 +1,27 @@
 //! The pods that will need room on the nodes that stay: the candidates', and those that lose their node anyway.
 
-use foldhash::HashSet;
+use std::collections::VecDeque;
+
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::candidates::Candidate;
 use super::pods::needs_room_once_gone;
+use super::stay::Stay;
 use crate::fit::{NodeId, ShapeId};
 use crate::groups::transient;
-use crate::model::k8s::Pod;
+use crate::model::api::KeptCode;
+use crate::model::k8s::{Object, Pod};
 use crate::planner::inventory::{Availability, Inventory};
+use crate::planner::placement::{Checkpoint, Placement};
 use crate::planner::problem::{Demand, DemandId, Problem};
 
 pub struct Successors<'a> {
     inventory: &'a Inventory<'a>,
     shapes: IndexSet<ShapeId, RandomState>,
+    /// So many of the first shapes may go on new nodes.
+    replaceable: usize,
     /// Their demands follow the scale-up's.
     first_id: DemandId,
     /// By node, the pods that go whether or not this plan removes anything.
@@ -22,16 +29,49 @@ pub struct Successors<'a> {
 }
 
 impl<'a> Successors<'a> {
-    pub fn of(problem: &Problem<'a>, candidates: &[Candidate]) -> Self {
+    /// `replaceable` are the candidates whose pods a new node may take.
+    pub fn of(problem: &Problem<'a>, candidates: &[Candidate], replaceable: &[Candidate]) -> Self {
         let inventory = problem.inventory;
         let leaving = leaving_pods(inventory, candidates);
+        let successor = |(pod, shape): &(&Pod, ShapeId)| inventory.successor(pod, *shape);
+        let mut shapes: IndexSet<_, _> = replaceable.iter().flat_map(|it| &it.pods).map(successor).collect();
+        let replaceable = shapes.len();
         let pods = candidates.iter().flat_map(|it| &it.pods).chain(leaving.iter().flat_map(|(_, pods)| pods));
-        let shapes = pods.map(|(pod, shape)| inventory.successor(pod, *shape)).collect();
-        Self { inventory, shapes, first_id: problem.demands.len(), leaving }
+        shapes.extend(pods.map(successor));
+        Self { inventory, shapes, replaceable, first_id: problem.demands.len(), leaving }
     }
 
     pub fn added_to(&self, problem: &Problem<'a>) -> Problem<'a> {
-        problem.with_demands(Demand::of_evicted(problem.supply, self.shapes.iter().copied()))
+        problem.with_demands(Demand::of_evicted(problem.supply, self.shapes.iter().copied(), self.replaceable))
+    }
+
+    /// Returns the successors' demands, in the order of the pods.
+    pub fn evict(&self, placement: &mut Placement, node: NodeId, pods: &[(&Pod, ShapeId)]) -> Vec<DemandId> {
+        let mut demands = Vec::new();
+        for &(pod, shape) in pods {
+            let Some(demand) = self.demand_of(pod, shape) else { continue };
+            demands.extend((placement.unplaced(demand) == 0).then_some(demand));
+            placement.evict(node, shape, demand);
+        }
+        demands
+    }
+
+    /// The new node of each of the candidate's pods.
+    pub fn places_since(
+        &self,
+        placement: &Placement,
+        since: Checkpoint,
+        candidate: &Candidate,
+    ) -> Result<Vec<NodeId>, Stay> {
+        let mut places = HashMap::<_, VecDeque<_>>::default();
+        placement.pods_put_since(since).for_each(|(node, demand)| places.entry(demand).or_default().push_back(node));
+        let nodes = candidate.pods.iter().map(|&(pod, shape)| {
+            let place = self.demand_of(pod, shape).and_then(|demand| places.get_mut(&demand)?.pop_front());
+            place.ok_or_else(|| {
+                Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key()))
+            })
+        });
+        nodes.collect()
     }
 
     /// `shape` is the bound pod's.

@@ -199,7 +199,8 @@ fn place_by_priority<'a>(
     let mut places = Vec::new();
     let mut place = |placement: &mut Placement<'_, 'a>, demands: &[DemandId]| {
         let before = placement.checkpoint();
-        let (displaced, pending): (Vec<_>, Vec<_>) = demands.iter().copied().partition(is_displaced);
+        let (mut displaced, pending): (Vec<_>, Vec<_>) = demands.iter().copied().partition(is_displaced);
+        displaced.sort_by_key(|id| problem.demands[*id].shape.traits.eviction_order());
         for (demands, strategy) in [(&pending, &packing), (&displaced, &scoring)] {
             solver::place(placement, Task { demands, nodes: &mut nodes, may_add_nodes: false, strategy });
         }

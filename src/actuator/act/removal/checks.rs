@@ -45,6 +45,7 @@ pub fn drain_for(
         group: group.spec.name.clone(),
         instance: instance.provider_id.clone(),
         planned,
+        order: removal.in_order.then(|| removal.moves.iter().map(|it| it.pod.clone()).collect()),
         evicted: Default::default(),
         is_late: instance.late,
         after: if removal.replace { AfterTerminate::Replace } else { AfterTerminate::Shrink },

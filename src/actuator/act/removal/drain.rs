@@ -8,14 +8,16 @@ use foldhash::HashSet;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::successor::{Arrival, Successor};
 use crate::actuator::context::{Context, Obstacle};
 use crate::cloud::{self, AfterTerminate, Change};
-use crate::kubernetes::{Eviction, Subject};
+use crate::kubernetes::{Eviction, OwnTaint, Subject};
 use crate::model::Text;
 use crate::model::k8s::well_known::{DELAY_DELETION_PREFIX, EVICT_DAEMON, SAFE_TO_EVICT};
 use crate::model::k8s::{Node, Object, Pod};
 
 const POLL: Duration = Duration::from_secs(2);
+const SUCCESSOR_POLL: Duration = Duration::from_millis(100);
 const EVICTION_RETRY: Duration = Duration::from_secs(5);
 /// Beyond a pod's grace period, for the kubelet to report that it is gone.
 const GRACE_MARGIN: Duration = Duration::from_secs(45);
@@ -29,6 +31,8 @@ pub struct Drain {
     pub instance: Text,
     /// The pods that were on the node when the plan was made. The plan says nothing about any other.
     pub planned: Vec<Arc<Pod>>,
+    /// By `namespace/name`, if the pods have room only in that order.
+    pub order: Option<Vec<String>>,
     /// The UIDs of those that have been evicted.
     pub evicted: HashSet<Text>,
     /// It came for a target that had been given up, and goes whether or not it is Ready.
@@ -75,7 +79,7 @@ impl Drain {
         let foreseen = cloud::rehearse(&*context.provider, &self.group, change).await;
         foreseen.map_err(|error| Abort::Outdated(format!("its instance could not be ended: {error}")))?;
         context.check_may_write(self.term, &self.group)?;
-        context.cluster.set_draining(&self.node, true).await?;
+        context.cluster.set_taint(&self.node, OwnTaint::Draining, true).await?;
         // A binding that the scheduler decided before it saw the taint lands within this time.
         self.pause(context, flags.node_delete_delay_after_taint).await?;
 
@@ -93,21 +97,23 @@ impl Drain {
 
     /// In rounds, since a disruption budget may let the pods go only one after another.
     async fn evict_pods(&mut self, context: &Context) -> Result<(), Abort> {
-        let deadline = Instant::now() + context.flags.removal.max_pod_eviction_time;
+        let mut deadline = Instant::now() + context.flags.removal.max_pod_eviction_time;
         while !self.left_to_evict(context).await?.is_empty() {
             self.wait_for_plan(context).await?;
             let pods = self.left_to_evict(context).await?;
             context.check_may_write(self.term, &self.group)?;
-            let answers =
-                join_all(pods.iter().map(|pod| context.cluster.evict(pod, grace_seconds(context, pod)))).await;
-            let mut refusals = Vec::new();
-            for (pod, answer) in pods.iter().zip(answers) {
-                match answer {
-                    Ok(Eviction::Accepted) => self.note_eviction(context, pod),
-                    Ok(Eviction::Refused(why)) => refusals.push((pod, why)),
-                    Err(error) => refusals.push((pod, format!("{error:#}"))),
+            let refusals = match self.order.clone() {
+                Some(order) => {
+                    let before = self.evicted.len();
+                    let refusals = self.evict_in_order(context, pods, &order).await?;
+                    // The later pods have not been asked yet, so their time starts now.
+                    if self.evicted.len() > before {
+                        deadline = Instant::now() + context.flags.removal.max_pod_eviction_time;
+                    }
+                    refusals
                 }
-            }
+                None => self.evict_together(context, pods).await,
+            };
             let Some((pod, why)) = refusals.first() else { break };
             if Instant::now() >= deadline {
                 for (pod, why) in &refusals {
@@ -120,6 +126,51 @@ impl Drain {
             self.pause(context, EVICTION_RETRY).await?;
         }
         Ok(())
+    }
+
+    /// Returns the pods that were not evicted, and why.
+    async fn evict_together(&mut self, context: &Context, pods: Vec<Pod>) -> Vec<(Pod, String)> {
+        let answers = join_all(pods.iter().map(|pod| context.cluster.evict(pod, grace_seconds(context, pod)))).await;
+        let mut refusals = Vec::new();
+        for (pod, answer) in pods.into_iter().zip(answers) {
+            match answer {
+                Ok(Eviction::Accepted) => self.note_eviction(context, &pod),
+                Ok(Eviction::Refused(why)) => refusals.push((pod, why)),
+                Err(error) => refusals.push((pod, format!("{error:#}"))),
+            }
+        }
+        refusals
+    }
+
+    /// Stops at the first refusal. If a successor finds no node, the drain ends, so that it can have the old one's room.
+    async fn evict_in_order(
+        &mut self,
+        context: &Context,
+        mut pods: Vec<Pod>,
+        order: &[String],
+    ) -> Result<Vec<(Pod, String)>, Abort> {
+        let position = |pod: &Pod| order.iter().position(|key| *key == pod.key());
+        pods.sort_by_cached_key(|pod| position(pod).unwrap_or(usize::MAX));
+        for pod in pods {
+            context.check_may_write(self.term, &self.group)?;
+            let successor = position(&pod).and(Successor::of(context, &pod, grace_seconds(context, &pod))?);
+            let key = pod.key();
+            let refusals = self.evict_together(context, vec![pod]).await;
+            if !refusals.is_empty() {
+                return Ok(refusals);
+            }
+            while let Some(successor) = &successor {
+                self.pause(context, SUCCESSOR_POLL).await?;
+                match successor.look(context)? {
+                    Arrival::Awaited => {}
+                    Arrival::Over => break,
+                    Arrival::Refused => {
+                        return Err(Abort::Outdated(format!("the successor of pod {key} found no node")));
+                    }
+                }
+            }
+        }
+        Ok(Vec::new())
     }
 
     async fn left_to_evict(&self, context: &Context) -> Result<Vec<Pod>, Abort> {

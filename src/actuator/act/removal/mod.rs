@@ -2,6 +2,7 @@
 
 mod checks;
 mod drain;
+mod successor;
 mod taints;
 mod termination;
 mod unregistered;
@@ -15,7 +16,7 @@ use tracing::{Instrument, info_span};
 
 use super::ledger::{Decided, Ledger};
 use crate::cloud::WriteError;
-use crate::kubernetes::Subject;
+use crate::kubernetes::{OwnTaint, Subject};
 use crate::model::api::{NodeGroup, Removal};
 use crate::model::k8s::Node;
 use crate::model::{Text, Time};
@@ -257,7 +258,8 @@ impl Removals {
         self.phases.insert(Victim::Node(node.name().clone()), Phase::ChangingTaint);
         let task = async move {
             let is_leader = context.leadership.term() == Ok(term);
-            let result = if is_leader { context.cluster.set_draining(&node, draining).await } else { Ok(()) };
+            let result =
+                if is_leader { context.cluster.set_taint(&node, OwnTaint::Draining, draining).await } else { Ok(()) };
             Step::TaintChanged(node.name().clone(), result)
         };
         self.tasks.spawn(task.instrument(span));

@@ -83,7 +83,9 @@ fn of_prices(inventory: &Inventory, warn: &mut impl FnMut(WarningCode, String)) 
     let usable = inventory.groups.iter().filter(|group| group.template.is_some());
     let unpriced =
         listed(usable.clone().filter(|it| it.spec.hourly_cost.is_none()).map(|it| format!("{:?}", it.name())));
-    if !unpriced.is_empty() && usable.clone().any(|group| group.spec.hourly_cost.is_some()) {
+    if !unpriced.is_empty()
+        && usable.clone().any(|group| group.spec.hourly_cost.is_some() && !group.spec.price_is_estimate)
+    {
         warn(
             EstimatedCost,
             format!(

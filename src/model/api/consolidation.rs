@@ -1,0 +1,96 @@
+//! Consolidation: nodes that could go although they are well used, or be replaced by cheaper ones.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Kept;
+use crate::model::{Hours, Text, Time, Times};
+
+strict! {
+    /// Every plan reports what consolidation could save. These settings decide whether and when it acts.
+    struct ConsolidationOptions {
+        enabled "enabled": bool,
+        /// A replacement must save this share of what its old nodes cost. Default 10.
+        min_saving_percent "minSavingPercent": Option<f64>,
+        /// It must also save this much an hour for each pod that it evicts. Default 0.001.
+        min_saving_per_pod "minSavingPerPod": Option<f64>,
+        /// The share of the groups' nodes that one round may take away. A round has at least one replacement. Default 10.
+        max_disrupted_percent "maxDisruptedPercent": Option<f64>,
+        /// No round begins and no drain is started in these hours.
+        quiet_hours "quietHours": Vec<Hours>,
+    }
+
+    /// What one plan's consolidation hands to the next.
+    struct ConsolidationState {
+        /// By node: since when there has been a saving for it.
+        since "since": Times,
+        round "round": Option<Round>,
+        backoffs "backoffs": Vec<NodeBackoff>,
+    }
+
+    /// Replacements whose new nodes were asked for together. Their old nodes are drained one after another.
+    struct Round {
+        started_at "startedAt": Time,
+        /// When it last got on. It ends if it stands still for the provision time.
+        moved_at "movedAt": Time,
+        /// One that is over has no `nodes` left.
+        replacements "replacements": Vec<Replacement>,
+        /// The node whose removal a plan has asked for last, and how many plans have.
+        draining "draining": Text,
+        tries "tries": u32,
+    }
+
+    /// Some nodes go, and perhaps fewer or cheaper ones come.
+    struct Replacement {
+        nodes "nodes": Vec<Text>,
+        /// The group of the new nodes. Absent if the pods fit on nodes that are there.
+        node_group "nodeGroup": Text,
+        new_nodes "newNodes": u32,
+        hourly_saving "hourlySaving": f64,
+        evictions "evictions": u32,
+    }
+
+    /// A node whose replacement has failed.
+    struct NodeBackoff required {
+        node "node": Text,
+    } {
+        until "until": Time,
+        /// How often it has failed. Each time doubles the wait.
+        count "count": u32,
+        why "why": Text,
+    }
+}
+
+/// What could be saved beyond the unneeded nodes. It is empty while scale-down is switched off.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Consolidation {
+    /// Of all `savings` together. More may show once they are made.
+    pub hourly_saving: f64,
+    /// Some price in that sum is an estimate.
+    pub is_estimate: bool,
+    /// In the order in which they would be made. Each assumes those before it.
+    pub savings: Vec<Saving>,
+    /// The nodes that were judged and stay, and why.
+    pub blocked: Vec<Kept>,
+    /// How many nodes the search did not get to. It begins with those that waste the largest share of their price.
+    pub not_judged: usize,
+    /// Send it back unchanged, as the next snapshot's `consolidation`.
+    pub state: ConsolidationState,
+}
+
+/// A replacement, and how far it has got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Saving {
+    pub replacement: Replacement,
+    /// What it does, and what it waits for.
+    pub message: String,
+}
+
+impl Round {
+    pub(crate) fn old_nodes(&self) -> impl Iterator<Item = &Text> {
+        self.replacements.iter().flat_map(|replacement| &replacement.nodes)
+    }
+}
