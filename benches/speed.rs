@@ -71,6 +71,8 @@ fn main() -> Result<()> {
         ("5,000 nodes", cluster(5000)),
         ("5,000 nodes a third full", idle),
         ("The same without scale-down", Workload { skip_scale_down: true, ..idle }),
+        ("5,000 nodes two thirds full", Workload { pods_per_node: 20, ..idle }),
+        ("The same with consolidation on", Workload { pods_per_node: 20, consolidate: true, ..idle }),
         ("1,000 pods that all differ", Workload { pending: 1000, ..burst }),
         ("10,000 pods that all differ", burst),
         ("The 10,000 with one zone spread", Workload { rules: Rules::AllSpread, ..burst }),

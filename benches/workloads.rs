@@ -24,6 +24,7 @@ pub struct Workload {
     pub verbose: bool,
     pub too_large: bool,
     pub skip_scale_down: bool,
+    pub consolidate: bool,
     pub seed: u64,
 }
 
@@ -170,7 +171,8 @@ impl Workload {
                 pods.push(self.pod(format!("{app}-{index}"), &app, (size(group).0 / 30, 128, 0), &extra));
             }
         }
-        let options = json!({"scaleDown": {"enabled": !self.skip_scale_down}});
+        let options =
+            json!({"scaleDown": {"enabled": !self.skip_scale_down}, "consolidation": {"enabled": self.consolidate}});
         format!(
             r#"{{"options":{options},"nodeGroups":{groups},"nodes":{},"pods":[{}]}}"#,
             Value::from(nodes),

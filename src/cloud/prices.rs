@@ -52,6 +52,15 @@ impl<T: Clone + Send + 'static> PriceCache<T> {
         entry.lookup.clone()
     }
 
+    /// Waits until no price is being read. Returns whether any was ever asked for.
+    pub async fn settle(&self) -> bool {
+        while lock(&self.state).values().any(|entry| entry.due.is_none()) {
+            tokio::task::yield_now().await;
+            drop(self.turn.lock().await);
+        }
+        !lock(&self.state).is_empty()
+    }
+
     fn update<F: Future<Output = Result<T, CallError>>>(
         &self,
         key: String,
@@ -66,7 +75,6 @@ impl<T: Clone + Send + 'static> PriceCache<T> {
             let answer = if is_denied { None } else { Some(fetch.await) };
             if let Some(Err(error)) = &answer {
                 *denied_at = error.is_denial().then(Instant::now);
-                tracing::info!(%error, "no price for {key} from the cloud, so the last one or an estimate is used");
             }
             let mut state = lock(&state);
             let Some(entry) = state.get_mut(&key) else { return };
@@ -75,7 +83,11 @@ impl<T: Clone + Send + 'static> PriceCache<T> {
             entry.due = Some(Instant::now() + if is_final { refresh } else { RETRY });
             match answer {
                 Some(Ok(price)) => entry.lookup = Lookup::Found(price, Time::now()),
-                _ if matches!(entry.lookup, Lookup::Awaited) => entry.lookup = Lookup::Unavailable,
+                Some(Err(error)) if matches!(entry.lookup, Lookup::Awaited) => {
+                    tracing::info!(%error, "the cloud tells no price for {key}, so it is estimated");
+                    entry.lookup = Lookup::Unavailable;
+                }
+                None if matches!(entry.lookup, Lookup::Awaited) => entry.lookup = Lookup::Unavailable,
                 _ => {}
             }
         }

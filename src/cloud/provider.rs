@@ -24,6 +24,11 @@ pub trait Provider: Send + Sync {
         provider_id
     }
 
+    /// Waits for the prices that `groups` has begun to read in the background. Returns whether there were any.
+    async fn await_prices(&self) -> bool {
+        false
+    }
+
     async fn rights(&self) -> Rights;
 }
 

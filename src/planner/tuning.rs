@@ -101,17 +101,21 @@ pub const SCALE_DOWN_STEPS: usize = 100_000_000;
 // Consolidation: `scale_down/consolidation/`.
 
 /// How much one plan may search.
+#[derive(Clone, Copy)]
 pub struct Effort {
     /// The nodes that it simulates.
     pub nodes: usize,
     pub steps: usize,
+    /// How many of the next most wasteful nodes are each tried together with a node.
+    pub partners: usize,
 }
 
-/// Both grow with the snapshot, and so keep to a share of the plan's time: a small one if it only reports.
+/// A plan that only reports looks at fewer choices, so that it takes hardly longer. "5,000 nodes two thirds full" in
+/// `cargo bench --bench speed` times both.
 pub fn consolidation_effort(acts: bool, pods: usize) -> Effort {
     match acts {
-        true => Effort { nodes: 100 + pods / 1000, steps: 1_000_000 + 5 * pods },
-        false => Effort { nodes: 50, steps: 20_000 + pods },
+        true => Effort { nodes: 100 + pods / 1000, steps: 3_000_000, partners: 6 },
+        false => Effort { nodes: 50, steps: 60_000 + pods / 2, partners: 1 },
     }
 }
 
@@ -119,9 +123,7 @@ pub fn consolidation_effort(acts: bool, pods: usize) -> Effort {
 pub const SCREENED_PER_CANDIDATE: usize = 4;
 /// How many nodes compete for an evicted pod. The scheduler itself scores 100 in all but large clusters.
 pub const DESTINATIONS: usize = 100;
-/// How many of the next most wasteful nodes are each tried together with a node.
-pub const PARTNERS: usize = 6;
-/// How many of those are tried all together with it.
+/// How many of a node's partners are tried all together with it.
 pub const LONGEST_RUN: usize = 4;
 /// How many different counts of new nodes are tried for a class.
 pub const NODE_COUNTS: usize = 4;

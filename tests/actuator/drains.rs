@@ -122,6 +122,8 @@ async fn pausing_a_group_forgets_its_denial() {
     rig.until(60, |world| world.wrote("give back") == 1).await;
     rig.world().faults.refusing_group = "";
     rig.world().deploy("other", 1, 1);
+    let pod = rig.world().create_pod("other");
+    rig.world().bind(&pod, &node);
     rig.pass(600).await;
     assert!(rig.world().machines.contains_key(&node) && rig.world().targets() == [2]);
     for is_paused in [true, false] {

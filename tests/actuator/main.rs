@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cloud;
+mod consolidation;
 mod drains;
 mod fakes;
 mod hardships;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use crate::Rig;
+use crate::consolidation::{CONSOLIDATE, dear};
 use crate::scale_down::{QUICK, sparse};
 use crate::world::{Group, NODE_CPUS, World, group};
 
@@ -50,6 +51,18 @@ async fn no_kill_leaves_a_drain_half_done() {
         assert!(world.all_run() && world.targets() == [1] && world.draining().is_none(), "{}", world.describe())
     };
     with_a_kill_at_every_step(|| sparse(3), QUICK, 2400, check).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_kill_makes_a_replacement_happen_twice_or_strands_a_taint() {
+    let check = |world: &World| {
+        let is_clean = world.nodes().all(|node| node.spec.taints.is_empty());
+        assert!(world.all_run() && world.targets() == [1, 0] && is_clean, "{}", world.describe());
+        assert_eq!(world.wrote("resize cheap to 2"), 0, "{}", world.describe());
+        // A resize that is lost for minutes fails its replacement, so its node goes again if it comes after all.
+        assert!(world.wrote("terminate") == 1 || world.faults.loss > 0, "{}", world.describe());
+    };
+    with_a_kill_at_every_step(|| dear(1), CONSOLIDATE, 1500, check).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -126,5 +139,70 @@ async fn a_day_of_rising_and_falling_load_does_no_harm() {
             .for_each(|(at, _)| *evictions.entry(at.unix_millis() / 10_000).or_insert(0) += 1);
         assert!(evictions.values().all(|count| *count == 1), "seed {seed}: the budget allows one at a time");
         assert!(world.wrote("terminate") > 5 && world.faults.kills > 5, "seed {seed}: the day was too quiet");
+    }
+}
+
+/// What a day cost, and what it would have if the pods could be cut up and were all at the lowest price.
+struct Bill {
+    cost: f64,
+    bound: f64,
+}
+
+/// The spot groups' prices move by a few percent every ten minutes, and they run dry together now and then.
+async fn a_day_with_moving_prices(seed: u64, flags: &str) -> Bill {
+    let mut dice = Rng::with_seed(seed);
+    let world = World::new(vec![group("spot-a", 1.0), group("spot-b", 1.0), group("sure", 3.0)]);
+    let mut rig = Rig::new(world, &format!("--scan-interval=30s --write-status-configmap=false {flags}"));
+    let mut bill = Bill { cost: 0.0, bound: 0.0 };
+    let mut is_dry = false;
+    for hour in 0..24usize {
+        let was_dry = std::mem::replace(&mut is_dry, dice.u8(..5) == 0);
+        let cpus = 6 + 2 * hour.min(24 - hour) + dice.usize(..3);
+        let batch = dice.usize(..3);
+        rig.world().deploy("web", cpus - 2 * batch, 1).max_unavailable = Some(1);
+        rig.world().deploy("batch", batch, 2);
+        let spot: Vec<_> = rig.world().machines.keys().filter(|name| name.starts_with("spot")).cloned().collect();
+        let mut losses = dice.fork();
+        spot.iter().filter(|_| losses.u8(..if is_dry { 2 } else { 12 }) == 0).for_each(|it| drop(rig.world().lose(it)));
+        // For each ten minutes: the dear nodes at their end, and whether a group was resized.
+        let mut periods = Vec::new();
+        for _ in 0..6 {
+            for name in ["spot-a", "spot-b"] {
+                rig.world().group(name).cost = 0.96 + 0.08 * dice.f64();
+                rig.world().group(name).is_dry = is_dry;
+            }
+            let writes = rig.world().writes.len();
+            rig.pass(600).await;
+            let world = rig.world();
+            bill.cost += world.groups.iter().map(|it| it.cost * world.size(it.name) as f64).sum::<f64>() / 6.0;
+            let cheapest = world.groups.iter().map(|it| it.cost).fold(f64::MAX, f64::min);
+            bill.bound += cheapest * cpus as f64 / f64::from(NODE_CPUS) / 6.0;
+            let grew =
+                |name| world.writes[writes..].iter().any(|(_, write)| write.starts_with(&format!("resize {name}")));
+            periods.push((world.size("sure"), grew("spot") || grew("sure")));
+        }
+        // After its first ten minutes an hour brings no new pod. So only leaving a dear node can be worth a new one.
+        let flaps = periods.windows(2).filter(|pair| pair[1].1 && pair[0].0 == 0 && !is_dry && !was_dry).count();
+        let world = rig.world();
+        assert!(
+            flaps == 0 && world.pods.values().all(|pod| pod.bound_at.is_some()),
+            "seed {seed}, hour {hour}: {}",
+            world.describe()
+        );
+    }
+    rig.actuator.take().unwrap().1.abort();
+    assert_eq!(rig.world().told("ConsolidationFailed", "given back"), 0, "seed {seed}");
+    bill
+}
+
+/// With `--nocapture` it prints the figures.
+#[tokio::test(start_paused = true)]
+async fn consolidation_makes_a_day_cheaper_and_never_flaps() {
+    for seed in seeds(1) {
+        let without = a_day_with_moving_prices(seed, "").await;
+        let with = a_day_with_moving_prices(seed, "--consolidate").await;
+        let [without, with] = [without, with].map(|bill| bill.cost / bill.bound);
+        println!("seed {seed}: {without:.2} times the bound without consolidation, and {with:.2} with it");
+        assert!(with < without, "seed {seed}");
     }
 }

@@ -38,7 +38,8 @@ class Aws:
         self.env = {"AWS_ENDPOINT_URL": proxy.url, "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
         self.env |= {name.upper(): value for name, value in KEYS.items()}
         self.lock = threading.RLock()  # moto is not safe for threads
-        self.faults = {}  # by action: a function like the proxy's `intercept`
+        # By action: a function like the proxy's `intercept`. moto has no prices worth the name.
+        self.faults = dict.fromkeys(["GetProducts", "DescribeSpotPriceHistory"], lambda *_: error("AccessDenied", 403))
         self.dry = {}  # by group: the target that it pretends to have
         self.node_taints = {}
         self.role = "arn:aws:iam::123456789012:role/test"
@@ -99,7 +100,7 @@ class Aws:
         return sum(f"Action={action}&" in body for body in self.proxy.bodies)
 
     def intercept(self, body, forward):
-        request = dict(parse_qsl(body))
+        request = {"Action": "GetProducts"} if '"ServiceCode"' in body else dict(parse_qsl(body))
 
         def answer():
             with self.lock:

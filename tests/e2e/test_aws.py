@@ -44,10 +44,10 @@ def test_the_snapshot_describes_every_kind_of_group_and_explains_a_pod(world):
     groups = {group["name"]: group for group in json.loads(printed.stdout)["nodeGroups"]}
     room = {name: group["template"]["allocatable"] for name, group in groups.items()}
     assert len(groups) == 106 and "hunter2" not in printed.stdout
-    assert (room["gpu"]["nvidia.com/gpu"], room["gpu"]["ephemeral-storage"], groups["gpu"]["acceleratorCost"]) == (
+    assert (room["gpu"]["nvidia.com/gpu"], room["gpu"]["ephemeral-storage"], groups["gpu"]["hourlyCost"]) == (
         "1",
         "89292Mi",
-        0.85,
+        1.006,
     )
     assert "taints" not in groups["gpu"]["template"] and "node-template/taint/gpu" in groups["gpu"]["warnings"][0]
     assert (room["neuron"]["aws.amazon.com/neuron"], room["neuron"]["aws.amazon.com/neuroncore"]) == ("1", "2")
@@ -55,7 +55,7 @@ def test_the_snapshot_describes_every_kind_of_group_and_explains_a_pod(world):
         "arm64",
         {"rebalancesZones": True},
     )
-    assert (room["mix"]["cpu"], room["mix"]["memory"], groups["mix"]["costFactor"]) == ("3920m", "14162Mi", 0.4)
+    assert (room["mix"]["cpu"], room["mix"]["memory"], round(groups["mix"]["hourlyCost"], 4)) == ("3920m", "14162Mi", 0.1184)
     assert "weighted" in groups["weighted"]["unusable"]
     planned = world.run("scaleplan", "plan", "-", text=printed.stdout)
     assert planned.returncode == 3 and f"add the tag {TAG}node-template/label/disk=ssd" in planned.stdout

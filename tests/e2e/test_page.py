@@ -57,6 +57,18 @@ def test_an_example_shows_causes_nodes_and_sources(service):
     expect(service.get_by_role("row", name="allocatable.cpu")).to_contain_text("seen on node fast-1")
 
 
+def test_a_saving_is_shown_with_what_blocks_the_rest(service):
+    room = {"cpu": 4, "memory": "16Gi", "pods": 30}
+    nodes = [{"metadata": {"name": name, "labels": {"pool": "dear"}}, "status": {"allocatable": room}} for name in "ab"]
+    pods = [pod("web", 3, nodeName="a"), pod("bare", 3, nodeName="b")]
+    pods[0]["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet", "name": "web", "controller": True}]
+    groups = [group("dear") | {"hourlyCost": 3, "selector": {"pool": "dear"}}, group("cheap") | {"hourlyCost": 1}]
+    give(service, {"nodeGroups": groups, "nodes": nodes, "pods": pods})
+    expect(service.get_by_role("row", name="replace a by 1 node of group cheap")).to_contain_text("2.00")
+    service.get_by_text("Nodes that stay: 1").click()
+    expect(service.get_by_role("row", name="BlockedByPod")).to_contain_text("default/bare")
+
+
 def test_markup_stays_text(service):
     give(
         service,

@@ -3,6 +3,7 @@
 
 mod cases;
 mod caution;
+mod consolidation;
 mod drains;
 mod fuzz;
 mod idle_machines;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::cycle::BUSY_MAX_AGE;
 use super::observe::controls::Controls;
@@ -22,6 +22,7 @@ use crate::model::api::Snapshot;
 use crate::model::k8s::Object;
 use connect::{Connections, connect};
 
+const LONGEST_WAIT_FOR_PRICES: Duration = Duration::from_secs(10);
 const LONGEST_SYNC: Duration = Duration::from_secs(120);
 
 pub enum Exit {
@@ -80,7 +81,10 @@ pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Sna
     let mut store = journal::Store::load(&cluster).await?;
     let controls = Controls::read(&cluster, &flags).await?;
     let read_at = Time::now();
-    let discovered = provider.groups(BUSY_MAX_AGE).await?;
+    let mut discovered = provider.groups(BUSY_MAX_AGE).await?;
+    if timeout(LONGEST_WAIT_FOR_PRICES, provider.await_prices()).await.unwrap_or(true) {
+        discovered = provider.groups(BUSY_MAX_AGE).await?;
+    }
     let deadline = Instant::now() + LONGEST_SYNC;
     let view = loop {
         match cluster.view() {

@@ -30,7 +30,7 @@ pub struct Describer {
     pub clients: Clients,
     pub discovery: Discovery,
     details: Details,
-    prices: Prices,
+    pub prices: Prices,
 }
 
 #[derive(Default)]

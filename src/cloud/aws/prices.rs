@@ -51,6 +51,11 @@ impl Prices {
         Self { query, on_demand: PriceCache::new(24 * hour), spot: PriceCache::new(hour) }
     }
 
+    /// Returns whether it has ever asked for a price.
+    pub async fn settle(&self) -> bool {
+        self.on_demand.settle().await | self.spot.settle().await
+    }
+
     /// AWS picks the type and the zone, so the price is the mean of all that it may.
     pub fn declare(&self, launches: &[Launch], spot_share: f64, spec: &mut NodeGroup) {
         let mut origins = Origins::default();

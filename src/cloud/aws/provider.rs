@@ -65,6 +65,10 @@ impl Provider for Aws {
         provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).unwrap_or(provider_id)
     }
 
+    async fn await_prices(&self) -> bool {
+        self.describer.prices.settle().await
+    }
+
     async fn rights(&self) -> Rights {
         rights::check(&self.describer).await
     }

@@ -94,7 +94,7 @@ impl<'a> Consolidator<'a> {
             let mut searched = Searched { blocked, not_judged: self.not_judged, ..Searched::default() };
             if !candidates.is_empty() {
                 let mut trials = Trials::new(placement, successors, minimums, |_| true);
-                search::search(&mut trials, candidates, self.effort.steps, &mut searched);
+                search::search(&mut trials, candidates, self.effort, &mut searched);
             }
             return Findings::Search(searched);
         }
@@ -107,10 +107,8 @@ impl<'a> Consolidator<'a> {
         let in_round = self.nodes_in_round();
         let mut trials = Trials::new(placement, successors, minimums, |node| !in_round.contains(&node));
         let destinations = [step.new.clone(), trials.destinations(first)].concat();
-        // Once pods have been moved, each further node that can go is a gain.
-        let has_begun = step.old.len() > candidates.len()
-            || step.recorded.nodes.len() > step.old.len()
-            || step.new.iter().any(|node| !self.inventory.nodes[*node].is_empty());
+        // Only while its new nodes are empty could they go instead, with no eviction. Else each node that can go is a gain.
+        let has_begun = step.new.is_empty() || step.new.iter().any(|node| !self.inventory.nodes[*node].is_empty());
         let old: Vec<_> = candidates.iter().take(if has_begun { 1 } else { candidates.len() }).collect();
         let drained = trials.drain(&old, &destinations);
         Findings::NextDrain(Some(drained.map(|mut places| (first, places.swap_remove(0)))))

@@ -1,24 +1,28 @@
 //! Looks for replacements. Each wasteful node is tried alone and with a few others, with no new node and with ever
-//! dearer ones, and the replacement that saves the most is kept. The next node is judged on the cluster that this leaves.
+//! dearer ones, and the best replacement that holds is kept. The next node is judged on the cluster that this leaves.
+
+use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
 use super::findings::{Proposal, Purchase, Searched};
+use super::start::nodes_per_round;
 use super::trial::Trials;
 use crate::fit::NodeId;
+use crate::groups::rounded;
 use crate::model::api::KeptCode;
 use crate::planner::inventory::{GroupId, Inventory, OfferingId};
 use crate::planner::placement::{Placement, Role};
 use crate::planner::problem::{Eligibility, Size};
 use crate::planner::scale_down::candidates::Candidate;
 use crate::planner::scale_down::stay::Stay;
-use crate::planner::tuning;
+use crate::planner::tuning::{self, Effort};
 
 /// `candidates` are in the order in which they are to be judged. What is found stays in the trials' placement.
 pub fn search<'k, 'a>(
     trials: &mut Trials<'_, '_, 'a>,
     candidates: &'k [Candidate<'a>],
-    most_steps: usize,
+    effort: Effort,
     searched: &mut Searched<'k, 'a>,
 ) {
     let inventory = trials.placement.problem().inventory;
@@ -27,11 +31,11 @@ pub fn search<'k, 'a>(
         if trials.placement.role(first.node) == Role::Closed {
             continue;
         }
-        if trials.steps > most_steps {
+        if trials.steps > effort.steps {
             searched.not_judged += 1;
             continue;
         }
-        match best_for(trials, first, &candidates[index + 1..], most_steps) {
+        match best_for(trials, first, &candidates[index + 1..], effort) {
             Ok(proposal) => searched.proposals.push(proposal),
             Err(stay) => stays.push((first, stay)),
         }
@@ -43,23 +47,26 @@ fn best_for<'k, 'a>(
     trials: &mut Trials<'_, '_, 'a>,
     first: &'k Candidate<'a>,
     others: &'k [Candidate<'a>],
-    most_steps: usize,
+    effort: Effort,
 ) -> Result<Proposal<'k, 'a>, Stay> {
     let inventory = trials.placement.problem().inventory;
     let has_received = !trials.placement.is_empty(first.node);
     Stay::when(has_received, KeptCode::ReceivesPods, "it takes the pods of nodes that go before it")?;
     trials.check_minimums(&[first])?;
     let destinations = trials.destinations(first);
+    let placement = &*trials.placement;
+    let can_go = |other: &&Candidate| placement.role(other.node) == Role::Ready && placement.is_empty(other.node);
+    let partners: Vec<_> = others.iter().filter(can_go).take(effort.partners).collect();
 
-    let mut proposals = proposals(trials, first, others, &destinations);
-    let worth = |proposal: &Proposal| proposal.saving(inventory) / proposal.old_cost().sqrt();
-    proposals.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+    let mut proposals = proposals(trials, first, &partners, &destinations);
+    let nodes_per_round = nodes_per_round(inventory);
+    proposals.sort_by_cached_key(|proposal| Reverse(worth(inventory, proposal, nodes_per_round).to_bits()));
     let mut stay = Stay::new(KeptCode::NoSaving, "its pods fit neither the other nodes nor any that would save enough");
     for proposal in proposals {
         match try_out(trials, &proposal, &destinations) {
             Ok(()) => return Ok(proposal),
             Err(why) if why.code() == KeptCode::AgainstPreference && proposal.old.len() == 1 => stay = why,
-            Err(_) if trials.steps > 2 * most_steps => {
+            Err(_) if trials.steps > 2 * effort.steps => {
                 return Err(Stay::new(KeptCode::NotJudged, "the search had used all its steps"));
             }
             Err(_) => {}
@@ -68,18 +75,23 @@ fn best_for<'k, 'a>(
     Err(stay)
 }
 
+/// Between the saving and its share of the price: by the first alone, large sloppy replacements would crowd out neat ones.
+/// Size beyond a round's counts for nothing, so such a replacement wins only if it saves a larger share.
+fn worth(inventory: &Inventory, proposal: &Proposal, nodes_per_round: usize) -> f64 {
+    let within_round = (nodes_per_round as f64 / proposal.old.len() as f64).min(1.0);
+    rounded(proposal.saving(inventory) * (within_round / proposal.old_cost()).sqrt())
+}
+
 /// Those that would save enough, and for which the sums of the requests allow some hope.
 fn proposals<'k, 'a>(
     trials: &mut Trials<'_, '_, 'a>,
     first: &'k Candidate<'a>,
-    others: &'k [Candidate<'a>],
+    partners: &[&'k Candidate<'a>],
     destinations: &[NodeId],
 ) -> Vec<Proposal<'k, 'a>> {
     let placement = &*trials.placement;
     let inventory = placement.problem().inventory;
-    let can_go = |other: &&Candidate| placement.role(other.node) == Role::Ready && placement.is_empty(other.node);
-    let partners: Vec<_> = others.iter().filter(can_go).take(tuning::PARTNERS).collect();
-    let pairs = partners.iter().map(|partner| vec![first, partner]);
+    let pairs = partners.iter().map(|partner| vec![first, *partner]);
     let runs = (2..=partners.len().min(tuning::LONGEST_RUN)).map(|count| [&[first], &partners[..count]].concat());
 
     let mut proposals = Vec::new();

@@ -11,14 +11,13 @@ use crate::words::rough_duration;
 pub fn start(inventory: &Inventory, searched: Searched, pace: &Pace, scale_down: &ScaleDown, outcome: &mut Outcome) {
     let Searched { proposals, blocked, not_judged } = searched;
     let options = &inventory.snapshot.options.consolidation;
-    let members: usize = inventory.groups.iter().map(|group| group.members.len()).sum();
-    let most_nodes = members as f64 * options.max_disrupted_percent.unwrap_or(10.0) / 100.0;
+    let most_nodes = nodes_per_round(inventory);
     let mut obstacle = obstacle(inventory, pace, scale_down);
     let mut round = Round { started_at: inventory.now, moved_at: inventory.now, ..Round::default() };
     let mut new_nodes = BTreeMap::new();
     for proposal in &proposals {
         let nodes = round.old_nodes().count() + proposal.old.len();
-        let is_full = !round.replacements.is_empty() && nodes as f64 > most_nodes.ceil();
+        let is_full = !round.replacements.is_empty() && nodes > most_nodes;
         let own_obstacle =
             check_time(inventory, proposal, pace).or(is_full.then(|| "it waits for a later round".into()));
         let replacement = proposal.replacement(inventory);
@@ -43,6 +42,13 @@ pub fn start(inventory: &Inventory, searched: Searched, pace: &Pace, scale_down:
     outcome.report.state.round = Some(round).filter(|round| !round.replacements.is_empty());
     outcome.report.blocked = blocked;
     outcome.report.not_judged = not_judged;
+}
+
+/// How many old nodes a round may have, unless it is one replacement.
+pub fn nodes_per_round(inventory: &Inventory) -> usize {
+    let members: usize = inventory.groups.iter().map(|group| group.members.len()).sum();
+    let percent = inventory.snapshot.options.consolidation.max_disrupted_percent.unwrap_or(10.0);
+    ((members as f64 * percent / 100.0).ceil() as usize).max(1)
 }
 
 /// Why no round can begin now.
