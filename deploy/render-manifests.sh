@@ -9,5 +9,10 @@ render() {
   helm template scaleplan "$here/helm/scaleplan" --namespace kube-system --set image.repository=IMAGE "$@" | grep -v '^$'
 }
 render --set autoDiscovery.clusterName=CLUSTER_NAME,awsRegion=AWS_REGION > "$out/aws.yaml"
+render --set cloudProvider=azure,autoDiscovery.clusterName=CLUSTER_NAME,azureUseWorkloadIdentityExtension=true \
+  --set secretKeyRefNameOverride=scaleplan-azure,extraEnv.ARM_SUBSCRIPTION_ID=SUBSCRIPTION,extraEnv.ARM_RESOURCE_GROUP=NODE_GROUP \
+  --set 'rbac.serviceAccount.annotations.azure\.workload\.identity/client-id=IDENTITY' > "$out/azure.yaml"
+render --set-json 'autoscalingGroupsnamePrefix=[{"name": "NAME_PREFIX", "minSize": 0, "maxSize": 10}]' \
+  --set cloudProvider=gce,extraArgs.regional=true > "$out/gce.yaml"
 render --set cloudProvider=clusterapi,autoDiscovery.clusterName=CLUSTER_NAME > "$out/clusterapi.yaml"
 render --set mode=service,service.tokenSecret=scaleplan-token > "$out/service.yaml"

@@ -17,7 +17,14 @@
 
 // The model has helpers that only one of the programs uses.
 #![cfg_attr(
-    not(all(feature = "cli", feature = "service", feature = "aws", feature = "clusterapi")),
+    not(all(
+        feature = "cli",
+        feature = "service",
+        feature = "aws",
+        feature = "azure",
+        feature = "gce",
+        feature = "clusterapi"
+    )),
     allow(dead_code, unused_imports)
 )]
 

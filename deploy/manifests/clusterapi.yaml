@@ -123,8 +123,8 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: scaleplan
         app.kubernetes.io/name: scaleplan
-        app.kubernetes.io/instance: "scaleplan"
       annotations:
         checksum/service-account: 80cef5a6c27cf5f2043dafd24599c900717e5edff55ac83765dc682a09725ba8
     spec:

@@ -49,8 +49,8 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: scaleplan
         app.kubernetes.io/name: scaleplan
-        app.kubernetes.io/instance: "scaleplan"
     spec:
       automountServiceAccountToken: false
       priorityClassName: "system-cluster-critical"

@@ -7,9 +7,11 @@ use foldhash::HashMap;
 use tokio::time::{Instant, timeout};
 
 use super::error::CallError;
+use crate::model::api::NodeGroup;
 
 /// One group's slow detail must not hold up the others for long.
 const LONGEST_CALL: Duration = Duration::from_secs(3);
+const LONGEST_LIST: Duration = Duration::from_secs(30);
 /// How long an error is remembered, so that a missing right or a hanging call is not met again by every group.
 const ERROR_AGE: Duration = Duration::from_secs(5);
 /// After a call that hung, none of its kind is made for this long: each group would wait for its own in turn.
@@ -22,6 +24,7 @@ pub struct Cache<T> {
     /// Each with when it was last used.
     entries: Mutex<HashMap<String, (Instant, Shared<T>)>>,
     last_hang: Mutex<Option<(Instant, CallError)>>,
+    longest_call: Duration,
 }
 
 /// Locked during a call, so that groups which need the same answer share one.
@@ -38,13 +41,46 @@ pub struct CacheMiss<T> {
     pub older: Option<Arc<T>>,
 }
 
+/// What went wrong while one group was read.
+#[derive(Default)]
+pub struct Trouble {
+    pub errors: Vec<CallError>,
+    /// A call that may yet work has left a detail unknown.
+    pub leaves_a_gap: bool,
+}
+
+impl Trouble {
+    /// The last answer stands in for a while, so that throttling changes nothing.
+    pub fn settle<T>(&mut self, answer: Result<Arc<T>, CacheMiss<T>>) -> Option<Arc<T>> {
+        answer.map(Some).unwrap_or_else(|miss| {
+            self.leaves_a_gap |= miss.older.is_none() && !miss.error.is_final();
+            self.errors.push(miss.error);
+            miss.older
+        })
+    }
+
+    pub fn report(self, spec: &mut NodeGroup) {
+        spec.warnings.extend(self.errors.iter().map(|error| error.warning().into()));
+    }
+}
+
 impl<T> Default for Cache<T> {
     fn default() -> Self {
-        Self { entries: Mutex::default(), last_hang: Mutex::default() }
+        Self { entries: Mutex::default(), last_hang: Mutex::default(), longest_call: LONGEST_CALL }
     }
 }
 
 impl<T> Cache<T> {
+    /// For answers that may take several pages.
+    pub fn for_lists() -> Self {
+        Self { longest_call: LONGEST_LIST, ..Self::default() }
+    }
+
+    /// The last answer, however old.
+    pub async fn last(&self, key: &str) -> Option<Arc<T>> {
+        self.entry(key).lock().await.value.as_ref().map(|(_, value)| value.clone())
+    }
+
     pub async fn get(
         &self,
         action: &'static str,
@@ -78,7 +114,7 @@ impl<T> Cache<T> {
         if let Some((_, error)) = recent_hang {
             return Err(error);
         }
-        timeout(LONGEST_CALL, fetch).await.unwrap_or_else(|late| {
+        timeout(self.longest_call, fetch).await.unwrap_or_else(|late| {
             Err(last_hang().insert((Instant::now(), CallError::unanswered(action, late))).1.clone())
         })
     }

@@ -1,12 +1,13 @@
 //! The changes that can be made to a group, and what must hold for each on every cloud.
 
 use super::{CloudGroup, WriteError};
+use crate::model::Time;
 use crate::model::api::InstanceState;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change<'a> {
-    /// Sets the target, if it is still `from`.
-    Resize { from: i64, to: i64 },
+    /// Sets the target, if it is still `from`. Every try of one resize has the same `decided_at`.
+    Resize { from: i64, to: i64, decided_at: Time },
     /// Ends one member, by its `providerID`.
     Terminate { instance: &'a str, after: AfterTerminate },
 }
@@ -15,7 +16,7 @@ pub enum Change<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AfterTerminate {
     Shrink,
-    /// The cloud launches another in the member's place.
+    /// The cloud launches another in the member's place. Where it cannot, the target falls, and a plan raises it again.
     Replace,
 }
 
@@ -31,7 +32,7 @@ impl<'a> Checked<'a> {
             return Err(WriteError::Stale(why.to_string()));
         }
         let is_needed = match change {
-            Change::Resize { from, to } => check_resize(group, from, to).map(|()| true),
+            Change::Resize { from, to, .. } => check_resize(group, from, to).map(|()| true),
             Change::Terminate { instance, after } => check_terminate(group, instance, after),
         };
         if is_needed != Ok(false) && !group.spec.unusable.is_empty() {

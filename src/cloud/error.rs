@@ -3,6 +3,9 @@
 use std::error::Error;
 use std::fmt::Display;
 
+use crate::model::Time;
+use crate::model::api::Failure;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
     /// A right is missing.
@@ -22,6 +25,7 @@ impl ErrorClass {
     pub fn of_status(status: u16) -> Self {
         match status {
             429 => Self::Unavailable,
+            408 => Self::Unknown,
             400..500 => Self::Refused,
             _ => Self::Unknown,
         }
@@ -64,6 +68,13 @@ impl CallError {
         self.class == ErrorClass::Denied
     }
 
+    pub fn warning(&self) -> String {
+        match self.is_denial() {
+            true => format!("the right {} is missing", self.action),
+            false => format!("{:.300}", self.to_string()),
+        }
+    }
+
     /// Asking again would not help.
     pub fn is_final(&self) -> bool {
         matches!(self.class, ErrorClass::Denied | ErrorClass::Refused)
@@ -89,6 +100,17 @@ pub enum WriteError {
     Unknown(String),
 }
 
+impl WriteError {
+    /// A refusal gets the same code as a failed launch with that cause.
+    pub fn of_resize(error: CallError) -> Self {
+        if error.class != ErrorClass::Refused {
+            return error.into();
+        }
+        let Failure { code, message, .. } = launch_failure(&error.code, &error.message, None);
+        Self::Refused { code: code.to_string(), message: message.to_string(), lacks_right: false }
+    }
+}
+
 impl From<CallError> for WriteError {
     fn from(CallError { code, message, class, .. }: CallError) -> Self {
         match class {
@@ -100,4 +122,36 @@ impl From<CallError> for WriteError {
             ErrorClass::Unknown => Self::Unknown(format!("{code}: {message}")),
         }
     }
+}
+
+/// The class of a failed launch, from the cloud's own code and message.
+pub fn failure_code(words: &str) -> &'static str {
+    let words = words.to_lowercase();
+    let classes: [(&str, &[&str]); 3] = [
+        ("QuotaExceeded", &["quota", "limitexceeded", "vcpu limit", "countexceeded", "count exceeded"]),
+        (
+            "OutOfAddresses",
+            &["freeaddresses", "free addresses", "subnetisfull", "insufficientsubnetsize", "ip_space_exhausted"],
+        ),
+        (
+            "OutOfCapacity",
+            &[
+                "insufficient",
+                "not have sufficient",
+                "no spot capacity",
+                "unfulfillable",
+                "allocationfailed",
+                "overconstrained",
+                "skunotavailable",
+                "resource_pool_exhausted",
+            ],
+        ),
+    ];
+    let class = classes.iter().find(|(_, signs)| signs.iter().any(|sign| words.contains(sign)));
+    class.map_or("LaunchFailed", |class| class.0)
+}
+
+pub fn launch_failure(code: &str, message: &str, at: Option<Time>) -> Failure {
+    let words = format!("{code}: {message}");
+    Failure { code: failure_code(&words).into(), message: format!("{words:.300}").into(), at, count: 1 }
 }

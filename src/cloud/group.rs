@@ -1,7 +1,13 @@
 //! A node group as one read of the cloud shows it.
 
+use anyhow::Context;
+use futures::StreamExt;
+
+use super::error::CallError;
 use crate::model::Text;
 use crate::model::api::{Failure, NodeGroup};
+
+const CONCURRENT_READS: usize = 16;
 
 /// The actuator adds what only it remembers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,6 +20,8 @@ pub struct CloudGroup {
     pub failed: Vec<Text>,
     /// The unfilled part of the target can be taken back without the cloud ending one of the present members.
     pub members_are_protected: bool,
+    /// The target falls only when a member is ended, and is never taken back.
+    pub falls_only_by_id: bool,
     /// A terminate lowers the target at once, and its instance shows as ending only later.
     pub target_falls_first: bool,
     /// The cluster that the cloud says the group belongs to, unless the flags name that cluster or the group.
@@ -28,6 +36,19 @@ pub struct Discovered {
     pub missing: Vec<Text>,
 }
 
+impl Discovered {
+    /// Fails if any group's read does, but only once all have ended, so that the others' answers are cached.
+    pub async fn gather(
+        reads: Vec<impl Future<Output = Result<CloudGroup, CallError>>>,
+        missing: Vec<Text>,
+    ) -> anyhow::Result<Self> {
+        let answers: Vec<_> = futures::stream::iter(reads).buffer_unordered(CONCURRENT_READS).collect().await;
+        let mut groups = answers.into_iter().collect::<Result<Vec<_>, _>>().context("cannot list a group's members")?;
+        groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
+        Ok(Self { groups, missing })
+    }
+}
+
 impl CloudGroup {
     pub fn target(&self) -> i64 {
         self.spec.target_size.unwrap_or_default()
@@ -37,11 +58,26 @@ impl CloudGroup {
         self.spec.failure.as_ref()
     }
 
+    /// It is refused, and its Nodes' taints are left as they are too.
+    pub fn leave_to_another_autoscaler(&mut self, why: &str) {
+        self.spec.unusable = why.into();
+        self.paused = Some("another autoscaler drives the group".into());
+    }
+
+    /// Keeps the later of two failures. One without a time is from just now.
+    pub fn note_failure(&mut self, failure: Failure) {
+        let age = |failure: &Failure| (failure.at.is_none(), failure.at);
+        if self.failure().is_none_or(|known| age(known) < age(&failure)) {
+            self.spec.failure = Some(failure);
+        }
+    }
+
     /// The lowest target at which the cloud has no reason to end a member of its own choice.
     pub fn lowest_safe_target(&self) -> i64 {
         let members = self.spec.alive().count() as i64;
         // Failed members still fill their part of the target, and are ended by ID.
         let can_lower = (members == 0 || self.members_are_protected)
+            && !self.falls_only_by_id
             && self.failed.is_empty()
             && self.spec.scale_down.blocked.is_empty();
         if can_lower { members.max(self.spec.min_size) } else { self.target() }

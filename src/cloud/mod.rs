@@ -9,18 +9,40 @@ macro_rules! replies {
     )*};
 }
 
+/// The same for JSON, where a field may be `null` too.
+#[cfg(any(feature = "azure", feature = "gce"))]
+macro_rules! json_replies {
+    ($(struct $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {
+        replies! {$(
+            struct $name { $($(#[$meta])* #[serde(deserialize_with = "crate::cloud::rest::null_as_default")] $field: $type,)* }
+        )*}
+    };
+}
+
 #[cfg(feature = "aws")]
 pub mod aws;
+#[cfg(feature = "azure")]
+pub mod azure;
 #[cfg(feature = "clusterapi")]
 pub mod clusterapi;
+#[cfg(feature = "gce")]
+pub mod gce;
 
+mod background;
+mod bounds;
 mod cache;
 mod change;
+mod environment;
 mod error;
+mod expected_node;
 mod group;
+mod members;
+mod operations;
 mod prices;
 mod provider;
+mod rest;
 mod settings;
+mod tags;
 mod write;
 
 pub use change::{AfterTerminate, Change, Checked};

@@ -1,5 +1,6 @@
 //! What a cloud has to supply: reads, and raw writes. The order and the checks are in `write.rs`.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -20,8 +21,8 @@ pub trait Provider: Send + Sync {
     fn write_lifetime(&self) -> i64;
 
     /// The part of a provider ID on which a Node and its instance are sure to agree.
-    fn instance_id<'a>(&self, provider_id: &'a str) -> &'a str {
-        provider_id
+    fn instance_id<'a>(&self, provider_id: &'a str) -> Cow<'a, str> {
+        provider_id.into()
     }
 
     /// Waits for the prices that `groups` has begun to read in the background. Returns whether there were any.
@@ -39,7 +40,9 @@ pub trait LiveGroup: Send + Sync {
     fn group(&self) -> &CloudGroup;
 
     /// Tests whether the write would be taken, as far as that can be known. It changes nothing.
-    async fn rehearse(&self, change: Checked<'_>) -> Result<(), WriteError>;
+    async fn rehearse(&self, _change: Checked<'_>) -> Result<(), WriteError> {
+        Ok(())
+    }
 
     /// Fails if the provider cannot make the change safely as things stand.
     fn work_left(&self, _change: Checked<'_>) -> Result<WorkLeft, WriteError> {

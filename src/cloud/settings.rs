@@ -13,10 +13,27 @@ const COST: &str = "scaleplan/hourly-cost";
 const CONSOLIDATE: &str = "scaleplan/consolidate";
 const PRIORITY: &str = "scaleplan/priority";
 
+/// How a provider has keys written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spelling {
+    Slashes,
+    /// For keys that cannot hold a slash: `_` stands for it, and `~2` for `_`.
+    Underscores,
+}
+
+impl Spelling {
+    pub fn write(self, key: &str) -> String {
+        match self {
+            Self::Slashes => key.into(),
+            Self::Underscores => key.replace('_', "~2").replace('/', "_"),
+        }
+    }
+}
+
 /// Why the group is paused, given the value of [`PAUSED`]. Someone who mistypes the value still meant to pause.
-pub fn pause(kind_of_setting: &str, value: Option<&str>) -> Option<Text> {
+pub fn pause(setting: &str, value: Option<&str>) -> Option<Text> {
     let is_paused = value.is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
-    is_paused.then(|| format!("the {kind_of_setting} {PAUSED} pauses the group").into())
+    is_paused.then(|| format!("the {setting} pauses the group").into())
 }
 
 pub fn parse_taint(key: &str, value: &str, effect: &str) -> Result<Taint, &'static str> {
@@ -27,31 +44,39 @@ pub fn parse_taint(key: &str, value: &str, effect: &str) -> Result<Taint, &'stat
     }
 }
 
+/// As the kubelet's flag has it: `KEY=VALUE:EFFECT` or `KEY:EFFECT`.
+pub fn parse_kubelet_taint(taint: &str) -> Result<Taint, &'static str> {
+    let (pair, effect) = taint.rsplit_once(':').ok_or("is not KEY=VALUE:EFFECT or KEY:EFFECT")?;
+    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+    parse_taint(key, value, effect)
+}
+
 pub fn parse_amount(value: &str) -> Result<Quantity, &'static str> {
     value.parse().ok().filter(|amount: &Quantity| !amount.is_negative()).ok_or("is not a quantity such as 4 or 16Gi")
 }
 
 /// Applies one of scaleplan's own settings. Other keys pass.
-pub fn apply_own_setting(key: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
+pub fn apply_own_setting(spelling: Spelling, key: &str, value: &str, group: &mut NodeGroup) -> Result<(), String> {
     match key {
         COST => {
             let cost = value.parse().ok().filter(|cost: &f64| (0.0..1e9).contains(cost));
             group.hourly_cost = Some(cost.ok_or("is not a price such as 0.192")?);
-            group.price_source = COST.into();
+            group.price_source = spelling.write(COST).into();
         }
         PRIORITY => group.priority = value.parse().map_err(|_| "is not a whole number")?,
         // As with a pause, someone who mistypes the value still meant to keep the group out.
         CONSOLIDATE => {
             let is_on = parse_go_bool(value);
             if is_on != Ok(true) {
-                group.scale_down.no_consolidation = format!("its group has {CONSOLIDATE}: false").into();
+                group.scale_down.no_consolidation =
+                    format!("its group has {}: false", spelling.write(CONSOLIDATE)).into();
             }
             is_on.map_err(|_| "is neither true nor false, so the group is not consolidated")?;
         }
         PAUSED => parse_go_bool(value).map(drop).map_err(|_| "is neither true nor false, so the group is paused")?,
         _ => {
             if let Some(meant) = nearest(key, [COST, PRIORITY, PAUSED, CONSOLIDATE]) {
-                return Err(format!("is not read. Did you mean {meant}?"));
+                return Err(format!("is not read. Did you mean {}?", spelling.write(meant)));
             }
         }
     }

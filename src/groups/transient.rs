@@ -41,6 +41,8 @@ const STATUS: &[&str] = &[
     NETWORK_UNAVAILABLE,
     "node.cluster.x-k8s.io/outdated-revision",
     "NodeWithImpairedVolumes",
+    "autoscaling.gke.io/defrag-candidate",
+    "node.gke.io/balloon-pod-resize",
     DISCOURAGED,
     "status-taint.cluster-autoscaler.kubernetes.io/*",
 ];

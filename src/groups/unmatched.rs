@@ -20,7 +20,8 @@ const FOREIGN_LABELS: [&str; 4] = [
     "eks.amazonaws.com/compute-type",
 ];
 /// Labels that the cloud sets, so that a wrong tag cannot make a group's own Node look like a stranger's.
-const IDENTIFYING_LABELS: [&str; 2] = [INSTANCE_TYPE, "eks.amazonaws.com/nodegroup"];
+const IDENTIFYING_LABELS: [&str; 4] =
+    [INSTANCE_TYPE, "eks.amazonaws.com/nodegroup", "kubernetes.azure.com/agentpool", "cloud.google.com/gke-nodepool"];
 /// `launchedAt` may be when the caller first saw the instance, which can be after its Node was created.
 const LAUNCH_TIME_ERROR: i64 = 10 * MINUTE;
 

@@ -79,6 +79,7 @@ fn without_bodies() -> Targets {
         .with_default(LevelFilter::DEBUG)
         .with_target("scaleplan", LevelFilter::TRACE)
         .with_target("kube", LevelFilter::OFF)
+        .with_targets(["azure", "typespec", "google_cloud"].map(|libraries| (libraries, LevelFilter::OFF)))
 }
 
 fn tracer_provider(service: &'static str) -> Result<Option<SdkTracerProvider>> {

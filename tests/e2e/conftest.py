@@ -7,7 +7,10 @@ from contextlib import ExitStack
 import pytest
 import yaml
 from aws import emulated_aws
+from azure import Azure
 from clusterapi import ClusterApi
+from fleet import SECRET
+from gce import Gce
 from kubernetes import Kubelets, control_plane
 from support import BINARIES, ROOT, Proxy, free_port, repeating, running, session, until
 
@@ -45,7 +48,9 @@ class World:
     def __init__(self, stack, folder, provider):
         self.stack, self.folder, self.log = stack, folder, folder / "actuator.log"
         self.cluster = stack.enter_context(control_plane(folder))
-        self.cloud = stack.enter_context(emulated_aws()) if provider == "aws" else ClusterApi(self.cluster, provider)
+        clouds = {"aws": lambda _: emulated_aws(), "azure": Azure, "gce": Gce}
+        is_cloud = provider in clouds
+        self.cloud = stack.enter_context(clouds[provider](folder)) if is_cloud else ClusterApi(self.cluster, provider)
         self.kubelets = Kubelets(self.cluster, self.cloud)
         stack.enter_context(repeating(self.kubelets.step))
         self.planner = stack.enter_context(Proxy(f"http://{serve(stack, folder)}"))
@@ -77,6 +82,15 @@ class World:
     def run(self, program, *arguments, text=None):
         command = [BINARIES / program, *arguments]
         return subprocess.run(command, env=self.cloud.env, input=text, text=True, capture_output=True, timeout=120)
+
+    def snapshot(self, *flags, env=None):
+        """The groups by the last part of their names, from a stand-in for Azure or Google Cloud."""
+        command = [BINARIES / "scaleplan", "snapshot", f"--kubeconfig={self.cluster.admin}", *self.cloud.flags, *flags]
+        done = subprocess.run(command, env=self.cloud.env | (env or {}), text=True, capture_output=True, timeout=120)
+        assert SECRET not in done.stdout + done.stderr
+        if done.returncode:
+            raise ValueError(done.stderr)
+        return {it["name"].split("/test-")[-1]: it for it in json.loads(done.stdout)["nodeGroups"]}
 
     def await_plans(self, count):
         """Long enough for the loop to have done anything that it was going to."""
@@ -132,9 +146,10 @@ def stack():
 
 @pytest.fixture
 def world(request, stack, tmp_path):
-    """On AWS, unless a test asks for a version of Cluster API."""
+    """On AWS, unless a test asks for another cloud or a version of Cluster API."""
     made = World(stack, tmp_path, getattr(request, "param", "aws"))
     yield made
     print(made.log.read_text() if made.log.exists() else "")
     assert not made.kubelets.killed
+    assert not made.log.exists() or SECRET not in made.log.read_text()
     assert not getattr(made.cloud, "unmarked_victims", None)

@@ -55,7 +55,11 @@ def test_the_snapshot_describes_every_kind_of_group_and_explains_a_pod(world):
         "arm64",
         {"rebalancesZones": True},
     )
-    assert (room["mix"]["cpu"], room["mix"]["memory"], round(groups["mix"]["hourlyCost"], 4)) == ("3920m", "14162Mi", 0.1184)
+    assert (room["mix"]["cpu"], room["mix"]["memory"], round(groups["mix"]["hourlyCost"], 4)) == (
+        "3920m",
+        "14162Mi",
+        0.1184,
+    )
     assert "weighted" in groups["weighted"]["unusable"]
     planned = world.run("scaleplan", "plan", "-", text=printed.stdout)
     assert planned.returncode == 3 and f"add the tag {TAG}node-template/label/disk=ssd" in planned.stdout

@@ -20,6 +20,15 @@ FORMS = [
         "autoDiscovery": {"namespace": "default"},
         "clusterAPIKubeconfigSecret": "workload",
     },
+    {"cloudProvider": "azure", "azureUseWorkloadIdentityExtension": True, "podLabels": {"team": "a"}},
+    {
+        "cloudProvider": "gce",
+        "autoscalingGroupsnamePrefix": [
+            {"name": "{{ .Values.autoDiscovery.clusterName }}-", "minSize": 0, "maxSize": 3}
+        ],
+        "extraVolumes": [{"name": "key", "secret": {"secretName": "key"}}],
+        "extraVolumeMounts": [{"name": "key", "mountPath": "/key"}],
+    },
     {"mode": "service", "service": {"tlsSecret": "tls"}},
     {"extraArgs": {"leader-elect": False}, "replicaCount": 1},
 ]
@@ -59,6 +68,15 @@ def test_the_service_is_on_loopback_or_behind_a_token():
         "PodDisruptionBudget",
         "ServiceMonitor",
     }
+
+
+def test_azures_secret_reaches_only_the_actuator():
+    objects = render({"cloudProvider": "azure", "azureClientSecret": "a", "azureUseManagedIdentityExtension": True})
+    (secret,) = (it for it in objects if it["kind"] == "Secret")
+    env = {it["name"]: it for it in containers(objects)["actuator"]["env"]}
+    source = env["ARM_CLIENT_SECRET"]["valueFrom"]["secretKeyRef"]
+    assert (source["name"], secret["data"][source["key"]]) == (secret["metadata"]["name"], "YQ==")
+    assert env["ARM_USE_MANAGED_IDENTITY_EXTENSION"]["value"] == "true" and "env" not in containers(objects)["service"]
 
 
 def test_it_takes_cluster_autoscalers_values():

@@ -12,8 +12,24 @@ image:
   pullSecrets: []
 
 # From here to `rbac`, the values are those of Cluster Autoscaler's chart.
+# aws, azure, gce or clusterapi.
 cloudProvider: aws
 awsRegion: ""
+# Azure. On AKS the resource group is that of the nodes, MC_... They go into a Secret, unless one is named below.
+azureSubscriptionID: ""
+azureResourceGroup: ""
+azureVMType: vmss
+azureTenantID: ""
+azureClientID: ""
+azureClientSecret: ""
+azureUserAssignedIdentityID: ""
+azureUseWorkloadIdentityExtension: false
+azureUseManagedIdentityExtension: false
+azureEnableForceDelete: false
+# It has no effect: a resize always carries the ETag.
+azureEnableVMSSEtag: true
+# A Secret with any of SubscriptionID, ResourceGroup, VMType, TenantID, ClientID, ClientSecret and UserAssignedIdentityID.
+secretKeyRefNameOverride: ""
 autoDiscovery:
   clusterName: ""
   # AWS: a group must have all of these.
@@ -23,13 +39,18 @@ autoDiscovery:
   # Cluster API. With a namespace, rights are granted only there.
   namespace: ""
   labels: []
-# AWS groups by name: {name, minSize, maxSize}.
+# Groups by name: {name, minSize, maxSize}. On Google Cloud the name is the group's URL.
 autoscalingGroups: []
+# Google Cloud's groups by the start of their names, in the same form.
+autoscalingGroupsnamePrefix: []
 # Flags of the actuator. A suffix such as `_2` lets one repeat. `leader-elect: false` needs `replicaCount: 1`.
 extraArgs: {}
 # Used when extraArgs.expander names `priority`.
 expanderPriorities: {}
 extraEnv: {}
+# For the actuator's files, such as a cloud config or a key.
+extraVolumes: []
+extraVolumeMounts: []
 # Cluster API: Secrets whose key `value` holds a kubeconfig. Without one, that cluster is the one that the pod runs in.
 clusterAPIKubeconfigSecret: ""
 clusterAPIManagementKubeconfigSecret: ""
@@ -39,7 +60,7 @@ rbac:
     # To keep an IAM role that is bound to an account's name, give that name and set this to false.
     create: true
     name: ""
-    # For IRSA: eks.amazonaws.com/role-arn. Pod Identity needs none.
+    # For workload identity: eks.amazonaws.com/role-arn, azure.workload.identity/client-id or iam.gke.io/gcp-service-account.
     annotations: {}
 
 # For mode: service.
@@ -65,6 +86,7 @@ resources:
 podDisruptionBudget:
   maxUnavailable: 1
 podAnnotations: {}
+podLabels: {}
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []

@@ -19,6 +19,7 @@ pub struct Connections {
 pub async fn connect(flags: &Flags) -> Result<Connections> {
     let client = kubernetes::connect(flags.kubeconfig.as_deref()).await?;
     let management = match &flags.cloud_config {
+        _ if flags.cloud_provider != CloudProvider::Clusterapi => client.clone(),
         None if !flags.clusterapi_cloud_config_authoritative => client.clone(),
         file => kubernetes::connect(file.as_deref()).await.context("for the management cluster")?,
     };
@@ -34,6 +35,16 @@ async fn provider(flags: &Flags, management: &kube::Client) -> Result<Arc<dyn Pr
         #[cfg(feature = "aws")]
         CloudProvider::Aws => {
             Ok(Arc::new(cloud::aws::Aws::connect(cloud::aws::Discovery::parse(filters, &flags.nodes)?).await?))
+        }
+        #[cfg(feature = "azure")]
+        CloudProvider::Azure => {
+            let discovery = cloud::azure::Discovery::parse(filters, &flags.nodes)?;
+            Ok(Arc::new(cloud::azure::Azure::connect(discovery, flags.cloud_config.as_deref()).await?))
+        }
+        #[cfg(feature = "gce")]
+        CloudProvider::Gce => {
+            let discovery = cloud::gce::Discovery::parse(filters, &flags.nodes)?;
+            Ok(Arc::new(cloud::gce::Gce::connect(discovery, flags.cloud_config.as_deref(), flags.regional).await?))
         }
         #[cfg(feature = "clusterapi")]
         CloudProvider::Clusterapi => {

@@ -90,7 +90,6 @@ const NEEDLESS_SWITCHES: &[&str] = &[
     "log-text-split-stream",
     "max-node-skip-eval-time-tracker-enabled",
     "node-removal-latency-tracking-enabled",
-    "regional",
     "salvo-scale-up",
     "scale-from-unschedulable",
     "scaleup-simulation-for-skipped-node-groups-enabled",

@@ -59,13 +59,16 @@ pub struct Flags {
 
     #[arg(long, value_enum, default_value_t = CloudProvider::Aws, help_heading = "Groups")]
     pub cloud_provider: CloudProvider,
-    /// asg:tag=KEY,KEY=VALUE, or clusterapi:namespace=N,clusterName=C,LABEL=VALUE
+    /// asg:tag=KEY,KEY=VALUE; label:KEY=VALUE,KEY=VALUE; mig:namePrefix=PREFIX,min=N,max=N; or clusterapi:namespace=N,clusterName=C,LABEL=VALUE
     #[arg(long, help_heading = "Groups")]
     pub node_group_auto_discovery: Vec<String>,
-    /// MIN:MAX:NAME
+    /// MIN:MAX:NAME. On Google Cloud the name is the group's URL
     #[arg(long, help_heading = "Groups")]
     pub nodes: Vec<String>,
-    /// Cluster API: the management cluster's kubeconfig. Default: the workload cluster's
+    /// Google Cloud: discover groups in all zones of the region, not only in this machine's
+    #[arg(long, value_parser = parse_go_bool, help_heading = "Groups")]
+    pub regional: bool,
+    /// Azure's JSON, Google Cloud's INI, or the kubeconfig of Cluster API's management cluster
     #[arg(long, help_heading = "Groups")]
     pub cloud_config: Option<PathBuf>,
     /// Cluster API: without --cloud-config, the management cluster is the one that this pod runs in
@@ -100,6 +103,8 @@ pub struct Flags {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum CloudProvider {
     Aws,
+    Azure,
+    Gce,
     Clusterapi,
 }
 

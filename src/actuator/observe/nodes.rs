@@ -1,5 +1,7 @@
 //! Finds the Node of each instance.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
 use crate::cloud::Provider;
@@ -8,7 +10,7 @@ use crate::model::k8s::Node;
 
 pub struct NodesByInstance<'a> {
     provider: &'a dyn Provider,
-    nodes: HashMap<&'a str, &'a Node>,
+    nodes: HashMap<Cow<'a, str>, &'a Node>,
 }
 
 impl<'a> NodesByInstance<'a> {
@@ -20,6 +22,6 @@ impl<'a> NodesByInstance<'a> {
     }
 
     pub fn of(&self, instance: &Instance) -> Option<&'a Node> {
-        self.nodes.get(self.provider.instance_id(&instance.provider_id)).copied()
+        self.nodes.get(&*self.provider.instance_id(&instance.provider_id)).copied()
     }
 }

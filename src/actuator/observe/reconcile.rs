@@ -62,6 +62,7 @@ impl Reconciler<'_> {
 
     fn group(&self, record: &mut GroupRecord, cloud: &CloudGroup) -> ReconciledGroup {
         let mut spec = cloud.spec.clone();
+        let failed = self.failed_without_a_node(cloud, &mut spec);
         let unseen_endings = self.apply_endings(record, &mut spec);
         let read = cloud.target() - if cloud.target_falls_first { 0 } else { unseen_endings };
         self.settle_unanswered(record, read);
@@ -93,12 +94,24 @@ impl Reconciler<'_> {
         ReconciledGroup {
             spec,
             paused: cloud.paused.clone(),
-            failed: cloud.failed.clone(),
+            failed,
             locked: self.lock(record),
             lowest_safe_target: cloud.lowest_safe_target(),
             unapplied: self.due_again(record, read),
             lags: target != read,
         }
+    }
+
+    /// A failed member that has a Node, such as a lost spot machine, is drained and ended like any dead node.
+    fn failed_without_a_node(&self, cloud: &CloudGroup, spec: &mut NodeGroup) -> Vec<Text> {
+        let mut failed = Vec::new();
+        for instance in spec.instances.iter_mut().filter(|instance| cloud.failed.contains(&instance.provider_id)) {
+            match self.nodes.of(instance) {
+                Some(_) => instance.state = InstanceState::Running,
+                None => failed.push(instance.provider_id.clone()),
+            }
+        }
+        failed
     }
 
     /// When a write that was journalled at `at` would show in every read, if it were ever to land.
@@ -130,6 +143,8 @@ impl Reconciler<'_> {
         record.ending.retain(|id, ending| {
             let age = self.read_at.seconds_since(ending.at);
             match spec.instances.iter_mut().find(|it| it.provider_id == *id) {
+                // It has gone, and the cloud has given its ID to a new one.
+                Some(instance) if instance.launched_at > Some(ending.at.plus(CLOCK_SKEW)) => return false,
                 // A lifecycle hook can keep it running, and its Node must stay empty meanwhile.
                 Some(instance) if instance.state == InstanceState::Terminating => {
                     ending.accepted = true;
@@ -169,7 +184,8 @@ impl Reconciler<'_> {
             write.seen |= !lags;
             return if lags { write.to } else { read };
         }
-        if !write.seen && read == write.from && write.to > write.from {
+        let is_explained = record.failure.as_ref().is_some_and(|failure| failure.resize == record.resized_at);
+        if !write.seen && read == write.from && write.to > write.from && !is_explained {
             let message = format!("the target did not become {} within {allowed_seconds} s", write.to);
             record.fail("ResizeNotApplied", &message, deadline);
         }
@@ -222,19 +238,23 @@ impl Reconciler<'_> {
 
     fn track_failure(&self, record: &mut GroupRecord, spec: &NodeGroup, reported: Option<&Failure>) {
         let unfilled_since = record.resized_at.filter(|_| spec.unfilled() > 0);
-        let reported = reported.zip(unfilled_since).and_then(|(failure, since)| {
+        let is_over = |at: Time| {
+            let nodes = spec.alive().filter_map(|instance| self.nodes.of(instance));
+            let has_launched = nodes.filter(|node| node.is_ready()).any(|node| node.created() > at);
+            has_launched || self.read_at > at.plus(self.backoff_reset)
+        };
+        // A cloud may give up a target by itself, and leave only its word that the scale-up has failed.
+        let unnoticed_since = record.scaled_up_at.filter(|since| {
+            record.failure.as_ref().is_none_or(|known| known.at < *since)
+                && reported.and_then(|failure| failure.at).is_some_and(|at| !is_over(at.min(self.read_at)))
+        });
+        let reported = reported.zip(unfilled_since.or(unnoticed_since)).and_then(|(failure, since)| {
             let at = failure.at.unwrap_or(self.read_at);
             (at >= since.plus(-CLOCK_SKEW)).then(|| (failure, at.min(self.read_at).max(since)))
         });
-        if let Some((failure, at)) = reported {
-            record.fail(&failure.code, &failure.message, at);
-        } else if let Some(failure) = &record.failure {
-            let nodes = spec.alive().filter_map(|instance| self.nodes.of(instance));
-            let has_launched = nodes.filter(|node| node.is_ready()).any(|node| node.created() > failure.at);
-            let is_old = self.read_at > failure.at.plus(self.backoff_reset);
-            if has_launched || is_old {
-                record.failure = None;
-            }
+        match reported {
+            Some((failure, at)) => record.fail(&failure.code, &failure.message, at),
+            None => _ = record.failure.take_if(|failure| is_over(failure.at)),
         }
         let provision = spec.provision(self.options);
         let is_lost = |since: Time| {

@@ -12,11 +12,13 @@ use super::prices::{self, Prices};
 use super::template::{self, Launch, Managed};
 use super::{Discovery, error, group, tags};
 use crate::cloud::CloudGroup;
-use crate::cloud::cache::{Cache, CacheMiss};
+use crate::cloud::cache::{Cache, CacheMiss, Trouble};
 use crate::cloud::error::CallError;
+use crate::cloud::expected_node::{add_labels, add_region};
+use crate::cloud::settings::Spelling;
+use crate::cloud::tags::apply as apply_tags;
 use crate::model::Text;
 use crate::model::api::{Failure, NodeGroup};
-use crate::model::k8s::well_known::{BETA_REGION, REGION};
 
 pub const ACTIVITIES: &str = "autoscaling:DescribeScalingActivities";
 pub const CONFIGURATIONS: &str = "autoscaling:DescribeLaunchConfigurations";
@@ -45,25 +47,6 @@ struct Details {
     failures: Cache<Option<Failure>>,
 }
 
-/// What went wrong while one group was read.
-#[derive(Default)]
-struct Trouble {
-    errors: Vec<CallError>,
-    /// A call that may yet work has left a detail unknown.
-    leaves_a_gap: bool,
-}
-
-impl Trouble {
-    /// The last answer stands in for a while, so that throttling changes nothing.
-    fn settle<T>(&mut self, answer: Result<Arc<T>, CacheMiss<T>>) -> Option<Arc<T>> {
-        answer.map(Some).unwrap_or_else(|miss| {
-            self.leaves_a_gap |= miss.older.is_none() && !miss.error.is_final();
-            self.errors.push(miss.error);
-            miss.older
-        })
-    }
-}
-
 impl Describer {
     pub fn new(clients: Clients, discovery: Discovery) -> Self {
         Self { prices: Prices::new(clients.query.clone()), clients, discovery, details: Details::default() }
@@ -88,10 +71,7 @@ impl Describer {
         if spec.unfilled() > 0 {
             spec.failure = trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
         }
-        spec.warnings.extend(trouble.errors.iter().map(|error| match error.is_denial() {
-            true => format!("the IAM right {} is missing", error.action).into(),
-            false => format!("{:.300}", error.to_string()).into(),
-        }));
+        trouble.report(spec);
         found
     }
 
@@ -107,16 +87,19 @@ impl Describer {
             disk_gibibytes: it.disk_size().map(i64::from),
         });
         spec.template = template::template(launches, facts.as_ref());
-        let region = [REGION, BETA_REGION].map(|key| (key, self.clients.query.region()));
+        add_region(&mut spec.template, self.clients.query.region());
         let zone_id = Some(asg.availability_zone_ids())
             .filter(|ids| ids.len() == 1)
             .map(|ids| ("topology.k8s.aws/zone-id", ids[0].as_str()));
-        spec.template.labels =
-            spec.template.labels.with(region.into_iter().chain(zone_id).map(|(key, value)| (key.into(), value.into())));
-        tags::apply(tags::all(asg), spec);
+        add_labels(&mut spec.template, zone_id);
+        apply_tags(Spelling::Slashes, tags::all(asg), spec);
         if let Some(managed) = managed {
             // EKS does not copy a node group's tags to its Auto Scaling group.
-            tags::apply(managed.tags().into_iter().flatten().map(|(key, value)| (key.as_str(), value.as_str())), spec);
+            apply_tags(
+                Spelling::Slashes,
+                managed.tags().into_iter().flatten().map(|(key, value)| (key.as_str(), value.as_str())),
+                spec,
+            );
             group::apply_managed(managed, spec);
         }
         if spec.hourly_cost.is_none() {

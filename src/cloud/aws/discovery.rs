@@ -7,6 +7,7 @@ use aws_sdk_autoscaling::Client;
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter};
 
 use super::{error, tags};
+use crate::cloud::bounds::parse_named;
 use crate::cloud::error::CallError;
 use crate::model::Text;
 
@@ -36,15 +37,8 @@ impl Discovery {
             }
         }
         for spec in nodes {
-            let parse = || {
-                let (min, rest) = spec.split_once(':')?;
-                let (max, name) = rest.split_once(':')?;
-                let (min, max) = (min.parse::<u32>().ok()?, max.parse::<u32>().ok()?);
-                (min <= max && !name.is_empty()).then(|| (name.to_owned(), (min.into(), max.into())))
-            };
-            discovery.named.extend([
-                parse().with_context(|| format!("--nodes={spec}: expected MIN:MAX:NAME, with MIN at most MAX"))?
-            ]);
+            let (name, bounds) = parse_named(spec, "NAME")?;
+            discovery.named.insert(name.into(), bounds);
         }
         Ok(discovery)
     }

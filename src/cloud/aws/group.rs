@@ -5,7 +5,8 @@ use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
 
 use super::tags;
 use crate::cloud::CloudGroup;
-use crate::cloud::settings::{self, PAUSED};
+use crate::cloud::error::failure_code;
+use crate::cloud::settings::{self, PAUSED, Spelling};
 use crate::model::api::{Failure, GroupScaleDown, Instance, InstanceState, NodeGroup, ZoneChoice};
 use crate::model::k8s::{Effect, Taint};
 use crate::model::{Text, Time};
@@ -31,7 +32,7 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         zone_choice: ZoneChoice::Emptiest,
         suspended: is_suspended("Launch"),
         unusable: unusable(asg).unwrap_or_default().into(),
-        declare_with: tags::hints(),
+        declare_with: crate::cloud::tags::hints(Spelling::Slashes),
         scale_down: GroupScaleDown {
             blocked: if is_suspended("Terminate") { "the group's Terminate process is suspended" } else { "" }.into(),
             rebalances_zones: asg.availability_zones().len() > 1 && !is_suspended("AZRebalance"),
@@ -50,9 +51,8 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         spec,
         members_are_protected: asg.instances().iter().all(is_protected),
         cluster: tags::get(asg, "eks:cluster-name").or(owner).unwrap_or_default().into(),
-        paused: settings::pause("tag", tags::get(asg, PAUSED)),
-        target_falls_first: false,
-        failed: Vec::new(),
+        paused: settings::pause(&format!("tag {PAUSED}"), tags::get(asg, PAUSED)),
+        ..CloudGroup::default()
     }
 }
 
@@ -147,20 +147,6 @@ pub fn launch_failure(activities: &[Activity]) -> Option<Failure> {
         at: at.map(Time::from_unix_millis),
         count: 1,
     })
-}
-
-/// An activity has no error code, only words.
-fn failure_code(message: &str) -> &'static str {
-    let message = message.to_lowercase();
-    let classes: [(&str, &[&str]); 3] = [
-        ("QuotaExceeded", &["limitexceeded", "vcpu limit", "countexceeded", "count exceeded"]),
-        ("OutOfAddresses", &["freeaddresses", "free addresses"]),
-        ("OutOfCapacity", &["insufficient", "not have sufficient", "no spot capacity", "unfulfillable"]),
-    ];
-    classes
-        .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| message.contains(sign)))
-        .map_or("LaunchFailed", |class| class.0)
 }
 
 #[cfg(test)]

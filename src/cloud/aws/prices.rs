@@ -1,54 +1,28 @@
 //! What a group's next node is expected to cost, if it has no price tag.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 
 use super::price_list;
 use super::query::Query;
 use super::template::Launch;
-use crate::cloud::prices::{Lookup, PriceCache};
+use crate::cloud::background::BackgroundCache;
+use crate::cloud::prices::{DAILY, HOURLY, Origins, mean};
 use crate::groups::ec2_prices;
-use crate::model::Time;
 use crate::model::api::NodeGroup;
 use crate::model::k8s::well_known::OS;
 
-/// Spot capacity usually costs 30 to 50% of the on-demand price.
-const SPOT_FACTOR: f64 = 0.4;
-
 pub struct Prices {
     query: Arc<Query>,
-    on_demand: PriceCache<f64>,
-    spot: PriceCache<BTreeMap<String, f64>>,
-}
-
-/// Where the parts of one group's price come from.
-#[derive(Default)]
-struct Origins {
-    sources: BTreeSet<&'static str>,
-    oldest: Option<Time>,
-    is_estimate: bool,
-    is_awaited: bool,
-}
-
-impl Origins {
-    fn note(&mut self, source: &'static str, as_of: Option<Time>) {
-        self.sources.insert(source);
-        self.oldest = self.oldest.into_iter().chain(as_of).min();
-    }
-
-    fn found<T>(&mut self, lookup: Lookup<T>) -> Option<(T, Time)> {
-        self.is_awaited |= matches!(lookup, Lookup::Awaited);
-        if let Lookup::Found(price, at) = lookup { Some((price, at)) } else { None }
-    }
+    on_demand: BackgroundCache<f64>,
+    spot: BackgroundCache<BTreeMap<String, f64>>,
 }
 
 impl Prices {
     pub fn new(query: Arc<Query>) -> Self {
-        let hour = Duration::from_secs(3600);
-        Self { query, on_demand: PriceCache::new(24 * hour), spot: PriceCache::new(hour) }
+        Self { query, on_demand: BackgroundCache::new(DAILY), spot: BackgroundCache::new(HOURLY) }
     }
 
     /// Returns whether it has ever asked for a price.
@@ -61,18 +35,8 @@ impl Prices {
         let mut origins = Origins::default();
         let price = |launch: &Launch| self.of_type(&launch.data.instance_type, spot_share, spec, &mut origins);
         let prices: Option<Vec<_>> = launches.iter().map(price).collect::<Vec<_>>().into_iter().collect();
-        match prices.and_then(|prices| mean(prices.into_iter())) {
-            Some(price) => {
-                spec.hourly_cost = Some(price);
-                spec.price_source = Vec::from_iter(origins.sources).join(", and ").into();
-                spec.priced_at = origins.oldest;
-                spec.price_is_estimate = origins.is_estimate || launches.len() > 1;
-            }
-            None => spec.cost_factor = Some(1.0 - spot_share + spot_share * SPOT_FACTOR),
-        }
-        if origins.is_awaited && spec.scale_down.no_consolidation.is_empty() {
-            spec.scale_down.no_consolidation = "its group's price is still being read".into();
-        }
+        origins.is_estimate |= launches.len() > 1;
+        origins.declare(prices.and_then(|prices| mean(prices.into_iter())), spot_share, spec);
     }
 
     fn of_type(&self, name: &str, spot_share: f64, spec: &NodeGroup, origins: &mut Origins) -> Option<f64> {
@@ -100,8 +64,7 @@ impl Prices {
             origins.note("AWS Price List", Some(at));
             return Some(price);
         }
-        origins.note(ec2_prices::SOURCE, ec2_prices::date());
-        origins.is_estimate = true;
+        origins.note_table(ec2_prices::SOURCE, ec2_prices::date());
         ec2_prices::on_demand(name)
     }
 
@@ -115,14 +78,13 @@ impl Prices {
             origins.note("spot price history", Some(at));
             return Some(price);
         }
-        origins.note("spot taken as 40% of on-demand", None);
-        origins.is_estimate = true;
-        Some(SPOT_FACTOR * self.on_demand(name, spec, origins)?)
+        let on_demand = self.on_demand(name, spec, origins)?;
+        Some(origins.estimate_spot(on_demand))
     }
 
     fn request(&self, name: &str, spec: &NodeGroup) -> Request {
         let is_windows = spec.template.labels.get(OS).is_some_and(|os| os == "windows");
-        let key = format!("{name}{}", if is_windows { " with Windows" } else { "" });
+        let key = format!("the price of {name}{}", if is_windows { " with Windows" } else { "" });
         Request { key, query: self.query.clone(), instance_type: name.into(), is_windows }
     }
 }
@@ -133,11 +95,6 @@ struct Request {
     query: Arc<Query>,
     instance_type: String,
     is_windows: bool,
-}
-
-fn mean(prices: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = prices.fold((0.0, 0), |(sum, count), price| (sum + price, count + 1));
-    (count > 0).then(|| sum / f64::from(count))
 }
 
 /// The chance that the group's next node is a spot instance.

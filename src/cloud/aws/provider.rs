@@ -1,11 +1,12 @@
 //! Reads Auto Scaling groups, and writes to them.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
-use futures::StreamExt;
+use futures::FutureExt;
 
 use super::clients::Clients;
 use super::describe::Describer;
@@ -16,8 +17,6 @@ use crate::cloud::{
 };
 use crate::model::MINUTE;
 
-/// Groups whose details are read at once.
-const CONCURRENCY: usize = 16;
 /// Auto Scaling refuses a request whose signature is older, as `RequestExpired`.
 const SIGNATURE_LIFETIME: i64 = 15 * MINUTE;
 
@@ -38,10 +37,8 @@ impl Provider for Aws {
         let Describer { clients, discovery, .. } = &self.describer;
         let found = discovery.all(&clients.reader).await.context("cannot list the Auto Scaling groups")?;
         let missing = discovery.missing(&found);
-        let described = futures::stream::iter(found).map(|asg| self.describer.describe(asg, max_age));
-        let mut groups: Vec<_> = described.buffer_unordered(CONCURRENCY).collect().await;
-        groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
-        Ok(Discovered { groups, missing })
+        let describe = |asg| self.describer.describe(asg, max_age).map(Ok);
+        Discovered::gather(found.into_iter().map(describe).collect(), missing).await
     }
 
     async fn read_live<'p>(&'p self, name: &str, change: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {
@@ -61,8 +58,8 @@ impl Provider for Aws {
     }
 
     /// Kubelets differ in how they write the zone, but not the instance ID.
-    fn instance_id<'a>(&self, provider_id: &'a str) -> &'a str {
-        provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).unwrap_or(provider_id)
+    fn instance_id<'a>(&self, provider_id: &'a str) -> Cow<'a, str> {
+        provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).unwrap_or(provider_id).into()
     }
 
     async fn await_prices(&self) -> bool {

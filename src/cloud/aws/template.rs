@@ -1,15 +1,13 @@
 //! From a launch template and an instance type to the node that the kubelet will report, by the EKS images' defaults.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ec2::{Image, InstanceType, LaunchData, Mapping, Requirements};
+use crate::cloud::expected_node::{ExpectedNode, GIBIBYTE, MEBIBYTE, least_of, usual_reserved_millicores};
+use crate::model::Quantity;
 use crate::model::api::DeclaredTemplate;
-use crate::model::k8s::well_known::{ARCH, CPU, INSTANCE_TYPE, MEMORY, OS, PODS, STORAGE};
-use crate::model::{DeclaredResources, Quantity};
+use crate::model::k8s::well_known::{PODS, STORAGE};
 
-const MEBIBYTE: i64 = 1 << 20;
-const GIBIBYTE: i64 = 1 << 30;
 /// With requirements in place of a type, the smallest type that has them decides, and this is what a `large` holds.
 const FEWEST_PODS: i64 = 29;
 
@@ -29,37 +27,8 @@ pub struct Managed {
     pub disk_gibibytes: Option<i64>,
 }
 
-#[derive(Debug, Default)]
-struct ExpectedNode {
-    labels: BTreeMap<&'static str, String>,
-    allocatable: BTreeMap<&'static str, Quantity>,
-    capacity: BTreeMap<&'static str, Quantity>,
-    volumes: Option<i64>,
-}
-
-/// AWS chooses among the launches, so only the least of each resource, and the labels that all share, are promised.
 pub fn template(launches: &[Launch], managed: Option<&Managed>) -> DeclaredTemplate {
-    let mut nodes = launches.iter().map(|launch| expected(launch, managed));
-    let mut least = nodes.next().unwrap_or_default();
-    for other in nodes {
-        least.labels.retain(|key, value| other.labels.get(key) == Some(value));
-        for (mine, theirs) in [(&mut least.allocatable, &other.allocatable), (&mut least.capacity, &other.capacity)] {
-            mine.retain(|name, amount| theirs.get(name).inspect(|theirs| *amount = (**theirs).min(*amount)).is_some());
-        }
-        least.volumes = least.volumes.min(other.volumes);
-    }
-    let declared = |amounts: BTreeMap<_, Quantity>| {
-        amounts.into_iter().map(|(name, it)| (name, it.into())).collect::<DeclaredResources>()
-    };
-    DeclaredTemplate {
-        mixed: !least.labels.contains_key(INSTANCE_TYPE) && !launches.is_empty(),
-        labels: least.labels.into_iter().map(|(key, value)| (key, value.into())).collect(),
-        allocatable: declared(least.allocatable),
-        capacity: declared(least.capacity),
-        volume_limits: least.volumes.map(|limit| ("ebs.csi.aws.com", limit)).into_iter().collect(),
-        taints: None,
-        ..DeclaredTemplate::default()
-    }
+    least_of(launches.iter().map(|launch| expected(launch, managed)), "ebs.csi.aws.com")
 }
 
 fn expected(launch: &Launch, managed: Option<&Managed>) -> ExpectedNode {
@@ -83,16 +52,8 @@ fn expected(launch: &Launch, managed: Option<&Managed>) -> ExpectedNode {
         .into_iter()
         .find(|(ec2, _)| architectures.iter().any(|it| it.starts_with(ec2)));
 
-    let mut expected = ExpectedNode::default();
     let os = if is_windows { "windows" } else { "linux" };
-    let labels = [
-        ([OS, "beta.kubernetes.io/os"], Some(os)),
-        ([ARCH, "beta.kubernetes.io/arch"], arch.map(|(_, name)| name)),
-        ([INSTANCE_TYPE, "beta.kubernetes.io/instance-type"], kind.map(|it| it.instance_type.as_str())),
-    ];
-    for (keys, value) in labels {
-        expected.labels.extend(keys.into_iter().filter_map(|key| Some((key, value?.to_owned()))));
-    }
+    let mut expected = ExpectedNode::new(os, arch.map(|(_, name)| name), kind.map(|it| it.instance_type.as_str()));
 
     let least = data.instance_requirements.clone().unwrap_or_default();
     let set_cores =
@@ -111,18 +72,13 @@ fn expected(launch: &Launch, managed: Option<&Managed>) -> ExpectedNode {
     // The kernel keeps up to 7.5%. Amazon Linux reserves by the addressable pods even where fewer are allowed.
     let visible = (mebibytes - if arch.is_some_and(|(_, it)| it == "arm64") { 64 } else { 0 }) * 925 / 1000;
     let reserved = 255 + 11 * if is_bottlerocket { pods } else { addressable } + 100;
-    expected
-        .capacity
-        .extend([(CPU, Quantity::from_units(cores)), (MEMORY, Quantity::from_units(mebibytes * MEBIBYTE))]);
-    expected.allocatable.extend([
-        (CPU, Quantity::from_millis((1000 * cores - reserved_millicores(cores)).max(0))),
-        (MEMORY, Quantity::from_units((visible - reserved).max(0) * MEBIBYTE)),
-        (PODS, Quantity::from_units(pods)),
-    ]);
+    expected.set_cpu(cores, usual_reserved_millicores(cores));
+    expected.set_memory(mebibytes, visible - reserved);
+    expected.offer(PODS, pods);
     if let Some(disk) = disk_gibibytes(launch, managed, is_bottlerocket) {
         // The file system takes about 2%, eviction keeps 10% free, and the kubelet reserves 1 GiB.
         let usable = disk * GIBIBYTE / 1000 * 882 - GIBIBYTE;
-        expected.allocatable.insert(STORAGE, Quantity::from_units(usable.max(0) / MEBIBYTE * MEBIBYTE));
+        expected.offer(STORAGE, usable / MEBIBYTE * MEBIBYTE);
     }
     if kind.is_none() {
         expected.allocatable.extend(required_device(&least).map(|(name, count)| (name, Quantity::from_units(count))));
@@ -136,11 +92,6 @@ fn expected(launch: &Launch, managed: Option<&Managed>) -> ExpectedNode {
         expected.volumes = kind.ebs_info.maximum_ebs_attachments.map(|most| (most - own_disks - network_card).max(0));
     }
     expected
-}
-
-/// 6% of the first core, 1% of the second, 0.5% of the next two, and 0.25% of the rest.
-fn reserved_millicores(cores: i64) -> i64 {
-    60 + 10 * (cores - 1).clamp(0, 1) + 5 * (cores - 2).clamp(0, 2) + 5 * (cores - 4).max(0) / 2
 }
 
 fn addressable_pods(kind: &InstanceType, is_windows: bool) -> i64 {
@@ -201,6 +152,7 @@ fn disk_gibibytes(launch: &Launch, managed: Option<&Managed>, is_bottlerocket: b
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::k8s::well_known::{ARCH, CPU, INSTANCE_TYPE, MEMORY, OS};
 
     fn launch(name: &str, cores: i64, mebibytes: i64, interfaces: i64, addresses: i64, extra: &str) -> Launch {
         let kind = format!(

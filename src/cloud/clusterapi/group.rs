@@ -137,7 +137,7 @@ impl ClusterObjects {
             failed,
             members_are_protected,
             target_falls_first: true,
-            cluster: Text::default(),
+            ..CloudGroup::default()
         }
     }
 
@@ -183,7 +183,10 @@ impl ClusterObjects {
         let is_paused = |it: &&Object| it.spec.paused || it.annotation(&self.api_group, "paused").is_some();
         let holder =
             [object].into_iter().chain(self.clusters.iter().map(|it| &**it).find(is_its_cluster)).find(is_paused);
-        let by_annotation = settings::pause("annotation", object.metadata.annotations.get(PAUSED).map(String::as_str));
+        let by_annotation = settings::pause(
+            &format!("annotation {PAUSED}"),
+            object.metadata.annotations.get(PAUSED).map(String::as_str),
+        );
         holder.map(|it| format!("{} {} is paused", it.kind, it.metadata.name).into()).or(by_annotation)
     }
 }

@@ -1,5 +1,6 @@
 //! Reads the groups of a management cluster.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -93,7 +94,7 @@ impl Provider for ClusterApi {
             let machine_api = api("Machine").await?;
             let object = group_api.get(&known.metadata.name).await?;
             // Only a raise is safe whatever the Machines are.
-            if !matches!(change, Change::Resize { from, to } if to > from) {
+            if !matches!(change, Change::Resize { from, to, .. } if to > from) {
                 objects.set_machines(machine_api.list(&Default::default()).await?.into_iter().map(Arc::new).collect());
             }
             let is_ours = self.is_ours(&object, &objects);
@@ -109,8 +110,13 @@ impl Provider for ClusterApi {
 
     /// Providers and kubelets differ in what they put before the machine's own ID. In an Azure scale set that is a
     /// mere number, which is unique only with the rest.
-    fn instance_id<'a>(&self, provider_id: &'a str) -> &'a str {
-        provider_id.rsplit('/').next().filter(|id| !id.bytes().all(|byte| byte.is_ascii_digit())).unwrap_or(provider_id)
+    fn instance_id<'a>(&self, provider_id: &'a str) -> Cow<'a, str> {
+        provider_id
+            .rsplit('/')
+            .next()
+            .filter(|id| !id.bytes().all(|byte| byte.is_ascii_digit()))
+            .unwrap_or(provider_id)
+            .into()
     }
 
     async fn rights(&self) -> Rights {

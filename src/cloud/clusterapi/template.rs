@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::objects::Object;
-use crate::cloud::settings::{apply_own_setting, parse_amount, parse_taint, set_autoscaling_option};
+use crate::cloud::settings::{Spelling, apply_own_setting, parse_amount, parse_kubelet_taint, set_autoscaling_option};
 use crate::model::api::{DeclareWith, DeclaredTemplate, NodeGroup};
 use crate::model::k8s::Taint;
 use crate::model::k8s::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
@@ -33,6 +33,7 @@ pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Obj
         taint: format!("list them, or none, in the annotation {CAPACITY}/taints").into(),
         resource: format!("set the annotation {CAPACITY}/cpu, memory, ephemeral-disk, or gpu-type and gpu-count")
             .into(),
+        ..DeclareWith::default()
     };
     spec.template = inherited(object, infrastructure.as_deref().ok());
     spec.template.revision = object.spec.template.spec.infrastructure_ref.name.as_str().into();
@@ -44,7 +45,7 @@ pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Obj
                 Err(format!("is not read. Did you mean {CAPACITY}/{setting}?"))
             }
             (_, Some(option)) => set_autoscaling_option(option, value.trim(), spec),
-            _ => apply_own_setting(key, value.trim(), spec),
+            _ => apply_own_setting(Spelling::Slashes, key, value.trim(), spec),
         };
         spec.warnings.extend(applied.err().map(|problem| format!("annotation {key}={value:.200} {problem}").into()));
     }
@@ -123,7 +124,7 @@ fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTem
             return outcome;
         }
         "taints" => {
-            let (own, outcome) = parse_list(value, taint);
+            let (own, outcome) = parse_list(value, parse_kubelet_taint);
             let mut taints = [take(&mut template.some_taints), take(&mut template.initial_taints)].concat();
             taints.retain(|taint| !own.iter().any(|it| it.key == taint.key && it.effect == taint.effect));
             taints.extend(own);
@@ -160,12 +161,6 @@ fn parse_list<'t, T>(
         }
     }
     (items, outcome)
-}
-
-fn taint(text: &str) -> Result<Taint, &'static str> {
-    let (pair, effect) = text.rsplit_once(':').ok_or("is not KEY=VALUE:EFFECT or KEY:EFFECT")?;
-    let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
-    parse_taint(key, value, effect)
 }
 
 #[cfg(test)]

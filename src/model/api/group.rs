@@ -121,6 +121,8 @@ strict! {
         label "label": Text,
         taint "taint": Text,
         resource "resource": Text,
+        /// For `{escapedKey}`: what stands for each character that the provider does not allow in a key.
+        escapes "escapes": Labels,
     }
 }
 

@@ -12,8 +12,12 @@ pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const BETA_REGION: &str = "failure-domain.beta.kubernetes.io/region";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 /// Labels whose value is the type of a node's GPUs.
-pub const ACCELERATOR_LABELS: [&str; 3] =
-    ["k8s.amazonaws.com/accelerator", "cluster-api/accelerator", "cloud.google.com/gke-accelerator"];
+pub const ACCELERATOR_LABELS: [&str; 4] = [
+    "k8s.amazonaws.com/accelerator",
+    "kubernetes.azure.com/accelerator",
+    "cluster-api/accelerator",
+    "cloud.google.com/gke-accelerator",
+];
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";

@@ -48,10 +48,17 @@ labels:
 {{- with $discovery.clusterName }}{{ $filters = append $filters (printf "clusterName=%s" .) }}{{ end }}
 {{- range $discovery.labels }}{{ range $key, $value := . }}{{ $filters = append $filters (printf "%s=%v" $key $value) }}{{ end }}{{ end }}
 - {{ printf "--node-group-auto-discovery=clusterapi:%s" (join "," $filters) | quote }}
-{{- else if $discovery.clusterName }}
+{{- else if and (eq .Values.cloudProvider "gce") .Values.autoscalingGroupsnamePrefix }}
+{{- range .Values.autoscalingGroupsnamePrefix }}
+- {{ printf "--node-group-auto-discovery=mig:namePrefix=%s,min=%v,max=%v" (tpl .name $) .minSize .maxSize | quote }}
+{{- end }}
+{{- else if and (eq .Values.cloudProvider "azure") $discovery.clusterName }}
+- {{ printf "--node-group-auto-discovery=label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=%s" (tpl $discovery.clusterName .) | quote }}
+{{- else if and (eq .Values.cloudProvider "aws") $discovery.clusterName }}
 - {{ printf "--node-group-auto-discovery=asg:tag=%s" (tpl (join "," $discovery.tags) .) | quote }}
 {{- else if not (or .Values.autoscalingGroups (hasKey .Values.extraArgs "node-group-auto-discovery")) }}
-{{- fail "set autoDiscovery.clusterName or autoscalingGroups, or no group will be found" }}
+{{- $byFilter := ternary "autoscalingGroupsnamePrefix" "autoDiscovery.clusterName" (eq .Values.cloudProvider "gce") }}
+{{- fail (printf "set %s or autoscalingGroups, or no group will be found" $byFilter) }}
 {{- end }}
 {{- range .Values.autoscalingGroups }}
 - {{ printf "--nodes=%v:%v:%s" .minSize .maxSize .name | quote }}
@@ -65,12 +72,40 @@ securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{- define "scaleplan.env" -}}
 {{- $env := deepCopy .Values.extraEnv }}
 {{- with .Values.awsRegion }}{{ $_ := set $env "AWS_REGION" . }}{{ end }}
-{{- with $env }}
-env:
-  {{- range $name, $value := . }}
-  - {name: {{ $name | quote }}, value: {{ $value | toString | quote }}}
-  {{- end }}
+{{- range $name, $value := $env }}
+- {name: {{ $name | quote }}, value: {{ $value | toString | quote }}}
 {{- end }}
+{{- end -}}
+
+{{- define "scaleplan.azureEnv" -}}
+{{- if eq .Values.cloudProvider "azure" }}
+{{- $secret := .Values.secretKeyRefNameOverride | default (printf "%s-azure" (include "scaleplan.name" .)) }}
+{{- $keys := dict "SUBSCRIPTION_ID" "SubscriptionID" "RESOURCE_GROUP" "ResourceGroup" "VM_TYPE" "VMType" "TENANT_ID" "TenantID" "CLIENT_ID" "ClientID" "CLIENT_SECRET" "ClientSecret" "USER_ASSIGNED_IDENTITY_ID" "UserAssignedIdentityID" }}
+{{- range $name, $key := $keys }}
+{{- if not (hasKey $.Values.extraEnv (printf "ARM_%s" $name)) }}
+- {name: ARM_{{ $name }}, valueFrom: {secretKeyRef: {name: {{ $secret | quote }}, key: {{ $key }}, optional: true}}}
+{{- end }}
+{{- end }}
+{{- if .Values.azureUseManagedIdentityExtension }}
+- {name: ARM_USE_MANAGED_IDENTITY_EXTENSION, value: "true"}
+{{- end }}
+{{- if .Values.azureEnableForceDelete }}
+- {name: AZURE_ENABLE_FORCE_DELETE, value: "true"}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "scaleplan.azureSettings" -}}
+SubscriptionID: {{ .Values.azureSubscriptionID | b64enc | quote }}
+ResourceGroup: {{ .Values.azureResourceGroup | b64enc | quote }}
+VMType: {{ .Values.azureVMType | b64enc | quote }}
+TenantID: {{ .Values.azureTenantID | b64enc | quote }}
+ClientID: {{ .Values.azureClientID | b64enc | quote }}
+ClientSecret: {{ .Values.azureClientSecret | b64enc | quote }}
+UserAssignedIdentityID: {{ .Values.azureUserAssignedIdentityID | b64enc | quote }}
 {{- end -}}

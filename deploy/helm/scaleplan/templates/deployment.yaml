@@ -28,10 +28,15 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "scaleplan.labels" . | nindent 8 }}
+        {{- $labels := deepCopy .Values.podLabels }}
+        {{- if and $sidecar .Values.azureUseWorkloadIdentityExtension }}{{ $_ := set $labels "azure.workload.identity/use" "true" }}{{ end }}
+        {{- merge (include "scaleplan.labels" . | fromYaml) $labels | toYaml | nindent 8 }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
       {{- /* A pod keeps the token and the cloud role of the account that it started with, so a new account needs new pods. */}}
       {{- if $sidecar }}{{ $_ := set $annotations "checksum/service-account" (toJson .Values.rbac.serviceAccount | sha256sum) }}{{ end }}
+      {{- if and $sidecar (eq .Values.cloudProvider "azure") }}
+      {{- $_ := set $annotations "checksum/azure" (include "scaleplan.azureSettings" . | sha256sum) }}
+      {{- end }}
       {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -73,6 +78,10 @@ spec:
         {{- if $sidecar }}
         - name: actuator
           {{- include "scaleplan.container" . | nindent 10 }}
+          {{- with print (include "scaleplan.azureEnv" .) (include "scaleplan.env" .) | trim }}
+          env:
+            {{- . | nindent 12 }}
+          {{- end }}
           command: [scaleplan-actuator]
           args:
             - --cloud-provider={{ .Values.cloudProvider }}
@@ -99,10 +108,14 @@ spec:
             httpGet: {path: /health-check, port: http}
             timeoutSeconds: 5
           resources: {{ toJson .Values.resources.actuator }}
-          {{- template "scaleplan.mounts" $secrets }}
+          {{- template "scaleplan.mounts" (dict "secrets" $secrets "others" .Values.extraVolumeMounts) }}
         {{- end }}
         - name: service
           {{- include "scaleplan.container" . | nindent 10 }}
+          {{- with include "scaleplan.env" . | trim }}
+          env:
+            {{- . | nindent 12 }}
+          {{- end }}
           command: [scaleplan, serve]
           args:
             {{- if $sidecar }}
@@ -131,20 +144,26 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: http, scheme: {{ if $tls }}HTTPS{{ else }}HTTP{{ end }}}
             timeoutSeconds: 5
-          {{- template "scaleplan.mounts" $secrets }}
+          {{- template "scaleplan.mounts" (dict "secrets" $secrets) }}
           {{- end }}
           resources: {{ toJson .Values.resources.service }}
-      {{- with $secrets }}
+      {{- if or $secrets .Values.extraVolumes }}
       volumes:
-        {{- range $name, $secret := . }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- range $name, $secret := $secrets }}
         - {name: {{ $name }}, secret: {secretName: {{ $secret | quote }}}}
         {{- end }}
       {{- end }}
 
 {{- define "scaleplan.mounts" }}
-{{- with . }}
+{{- if or .secrets .others }}
           volumeMounts:
-            {{- range $name, $_ := . }}
+            {{- range .others }}
+            - {{ toJson . }}
+            {{- end }}
+            {{- range $name, $_ := .secrets }}
             - {name: {{ $name }}, mountPath: /etc/scaleplan/{{ $name }}, readOnly: true}
             {{- end }}
 {{- end }}

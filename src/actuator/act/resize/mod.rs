@@ -198,9 +198,11 @@ impl Resizes {
                 Phase::Journalled(attempt) => {
                     let Try { from, to, journalled_at, .. } = attempt;
                     let permit = ledger.permit(group, journalled_at);
+                    let write = ledger.record(group).and_then(|record| record.write.as_ref());
+                    let change = Change::Resize { from, to, decided_at: write.map_or(journalled_at, |write| write.at) };
                     let task = async move {
                         let provider = &*permit.context.provider;
-                        let result = cloud::write(provider, &permit.group, Change::Resize { from, to }, &permit).await;
+                        let result = cloud::write(provider, &permit.group, change, &permit).await;
                         Answer { group: permit.group, result }
                     };
                     self.tasks.spawn(task.instrument(tracing::info_span!("resize", %group, from, to)));

@@ -42,9 +42,15 @@ impl<'c> Case<'c> {
         value: &str,
         effect: &str,
     ) -> String {
-        match pattern(&self.group.spec.declare_with).as_str() {
+        let declare_with = &self.group.spec.declare_with;
+        let escape = |character| declare_with.escapes.get(character).map_or(character, Text::as_str);
+        let escaped: String = key.split_inclusive(|_| true).map(escape).collect();
+        match pattern(declare_with).as_str() {
             "" => format!("declare {key} in the group's {field}"),
-            pattern => pattern.replace("{effect}", effect).replace("{value}", value).replace("{key}", key),
+            pattern => {
+                let pattern = pattern.replace("{effect}", effect).replace("{value}", value);
+                pattern.replace("{escapedKey}", &escaped).replace("{key}", key)
+            }
         }
     }
 }

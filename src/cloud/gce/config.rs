@@ -1,0 +1,72 @@
+//! Cluster Autoscaler's cloud config, the metadata server, and the credentials.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use async_trait::async_trait;
+use configparser::ini::Ini;
+use google_cloud_auth::credentials::{AccessTokenCredentials, Builder};
+
+use super::discovery::Place;
+use crate::cloud::environment::{metadata, read_text, variable};
+use crate::cloud::rest::Credentials;
+
+#[derive(Default)]
+pub struct Config {
+    project: Option<String>,
+    /// A zone, or a region.
+    location: Option<String>,
+}
+
+impl Config {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut file = Ini::new();
+        file.read(read_text(path)?).map_err(|error| anyhow!("{} is not an INI file: {error}", path.display()))?;
+        let get = |key| file.get("global", key).map(|it| it.trim_matches('"').to_owned()).filter(|it| !it.is_empty());
+        if get("token-url").is_some_and(|url| url != "nil") {
+            bail!(
+                "token-url in {} is not supported: use the metadata server, or GOOGLE_APPLICATION_CREDENTIALS",
+                path.display()
+            );
+        }
+        Ok(Self { project: get("project-id"), location: get("local-zone") })
+    }
+
+    /// Where discovery looks: this machine's project and zone, unless the file says otherwise.
+    pub async fn home(self) -> Result<Place> {
+        let project = or_ask(self.project, "project/project-id", "project-id").await?;
+        Ok(Place { project, location: or_ask(self.location, "instance/zone", "local-zone").await? })
+    }
+}
+
+async fn or_ask(configured: Option<String>, path: &str, key: &str) -> Result<String> {
+    if let Some(value) = configured {
+        return Ok(value);
+    }
+    let host = variable("GCE_METADATA_HOST").unwrap_or_else(|| "metadata.google.internal".into());
+    let answer = metadata(&format!("http://{host}/computeMetadata/v1/{path}"), ("Metadata-Flavor", "Google")).await;
+    let answer =
+        answer.with_context(|| format!("no metadata server answers, so set {key} in the file of --cloud-config"))?;
+    Ok(answer.rsplit('/').next().unwrap_or_default().into())
+}
+
+pub struct Login(AccessTokenCredentials);
+
+impl Login {
+    pub fn new() -> Result<Self> {
+        let credentials = Builder::default().with_scopes(["https://www.googleapis.com/auth/cloud-platform"]);
+        // The library's own message could quote the key.
+        let credentials = credentials.build_access_token_credentials().map_err(|error| {
+            let problem = if error.is_loading() { "cannot be read" } else { "is not one of Google's credential files" };
+            anyhow!("the file in GOOGLE_APPLICATION_CREDENTIALS {problem}")
+        })?;
+        Ok(Self(credentials))
+    }
+}
+
+#[async_trait]
+impl Credentials for Login {
+    async fn token(&self) -> Result<String> {
+        Ok(self.0.access_token().await?.token)
+    }
+}

@@ -1,0 +1,124 @@
+//! Translates what Google says of a MIG, its members and its pool, with no further calls.
+
+use super::api::{ManagedInstance, Mig, NodePool, path_of};
+use super::discovery::Place;
+use super::launch::Launch;
+use crate::cloud::CloudGroup;
+use crate::cloud::bounds::Bounds;
+use crate::cloud::error::launch_failure;
+use crate::cloud::members::{Condition, Listing, Member};
+use crate::cloud::settings::{self, PAUSED};
+use crate::model::api::{Instance, NodeGroup};
+
+const STATEFUL: &str = "it is stateful, so ending an instance could lose its disks or addresses";
+
+/// All but the members and the template.
+pub fn outline(place: &Place, mig: &Mig, (min_size, max_size): Bounds) -> CloudGroup {
+    let spec = NodeGroup {
+        name: place.group_name(&mig.name),
+        min_size,
+        max_size,
+        zones: (!place.is_region()).then(|| place.location.as_str().into()).into_iter().collect(),
+        zone_labels: vec!["topology.gke.io/zone".into()],
+        unusable: unusable(place, mig).unwrap_or_default().into(),
+        ..NodeGroup::default()
+    };
+    let paused = described_settings(mig).find(|(key, _)| *key == PAUSED).map(|(_, value)| value);
+    let paused = settings::pause(&format!("setting {PAUSED} in its description"), paused);
+    let mut group = CloudGroup { spec, paused, falls_only_by_id: true, ..CloudGroup::default() };
+    if !mig.status.autoscaler.is_empty() {
+        group.leave_to_another_autoscaler("Compute Engine's own autoscaler drives it; delete that autoscaler");
+    }
+    group
+}
+
+/// A MIG has no labels, so its description holds scaleplan's settings, as words such as `scaleplan/paused=true`.
+pub fn described_settings(mig: &Mig) -> impl Iterator<Item = (&str, &str)> {
+    let words = mig.description.split(|it: char| it.is_whitespace() || it == ',' || it == ';');
+    words.filter(|word| word.starts_with("scaleplan")).map(|word| word.split_once('=').unwrap_or((word, "")))
+}
+
+fn unusable(place: &Place, mig: &Mig) -> Option<&'static str> {
+    if place.is_region() {
+        Some(
+            "it is regional, so Google picks the zones and ends instances to even them out; use one group for each zone",
+        )
+    } else if !mig.stateful_policy.preserved_state.is_empty() {
+        Some(STATEFUL)
+    } else if mig.target_stopped_size > 0 || mig.target_suspended_size > 0 {
+        Some("it has a standby pool of stopped or suspended instances")
+    } else {
+        (mig.target_size_policy.mode == "BULK").then_some("it makes its instances only all at once (BULK)")
+    }
+}
+
+/// The template of new instances. In a canary it is that of the version without a size of its own.
+pub fn template_link(mig: &Mig) -> &str {
+    let main = mig.versions.iter().find(|version| version.target_size.as_ref().is_none_or(is_unset));
+    path_of(main.map_or(&mig.instance_template, |version| &version.instance_template))
+}
+
+/// Google adds the `calculated` size to each version.
+fn is_unset(size: &serde_json::Value) -> bool {
+    size.get("fixed").is_none() && size.get("percent").is_none()
+}
+
+pub fn fingerprint(mig: &Mig) -> String {
+    format!("{} {} {:?} {}", mig.id, mig.target_size, mig.current_actions, template_link(mig))
+}
+
+/// A member that cannot be named is an error, since it could be any Node's.
+pub fn member(mig: &Mig, managed: &ManagedInstance) -> Option<Member> {
+    let ["projects", project, "zones", zone, "instances", name] =
+        path_of(&managed.instance).split('/').collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let own_template = path_of(&managed.version.instance_template);
+    let instance = Instance {
+        provider_id: format!("gce://{project}/{zone}/{name}").into(),
+        outdated: !own_template.is_empty() && own_template != template_link(mig),
+        ..Instance::default()
+    };
+    Some(Member {
+        instance,
+        condition: condition(managed),
+        is_stateful: !managed.preserved_state_from_config.is_empty(),
+    })
+}
+
+/// A stock-out does not fail the write. The member stays listed, and Google tries for ever.
+fn condition(managed: &ManagedInstance) -> Condition {
+    let is_up = managed.instance_status == "RUNNING";
+    match (managed.current_action.as_str(), managed.last_attempt.errors.errors.first()) {
+        ("DELETING" | "ABANDONING", _) => Condition::Ending,
+        ("CREATING" | "CREATING_WITHOUT_RETRIES" | "RECREATING", Some(error)) if !is_up => {
+            Condition::Failed(launch_failure(&error.code, &error.message, None))
+        }
+        ("CREATING" | "CREATING_WITHOUT_RETRIES" | "RECREATING", _) => Condition::Starting,
+        _ => Condition::Running,
+    }
+}
+
+pub fn apply_members(listing: &Listing, group: &mut CloudGroup) {
+    if listing.members.iter().any(|member| member.is_stateful) {
+        group.spec.unusable = STATEFUL.into();
+    }
+}
+
+/// A GKE pool's description is GKE's, so a node label can pause it too.
+pub fn apply_launch(launch: &Launch, group: &mut CloudGroup) {
+    let by_label =
+        settings::pause(&format!("node label {PAUSED}"), launch.kube_env.labels.get(PAUSED).map(String::as_str));
+    group.paused = group.paused.take().or(by_label);
+}
+
+pub fn apply_pool_state(pool: &NodePool, group: &mut CloudGroup) {
+    if pool.autoscaling.enabled {
+        group.leave_to_another_autoscaler(
+            "GKE's own autoscaler drives its pool; run gcloud container node-pools update --no-enable-autoscaling",
+        );
+    } else if ["PROVISIONING", "RECONCILING", "STOPPING"].contains(&pool.status.as_str()) {
+        group.paused = Some(format!("GKE is changing its pool ({})", pool.status).into());
+    }
+}
