@@ -24,7 +24,7 @@ pub struct Cache<T> {
     /// Each with when it was last used.
     entries: Mutex<HashMap<String, (Instant, Shared<T>)>>,
     last_hang: Mutex<Option<(Instant, CallError)>>,
-    longest_call: Duration,
+    is_for_lists: bool,
 }
 
 /// Locked during a call, so that groups which need the same answer share one.
@@ -32,6 +32,7 @@ type Shared<T> = Arc<tokio::sync::Mutex<Entry<T>>>;
 
 struct Entry<T> {
     value: Option<(Instant, Arc<T>)>,
+    /// With until when it is remembered.
     error: Option<(Instant, CallError)>,
 }
 
@@ -66,14 +67,14 @@ impl Trouble {
 
 impl<T> Default for Cache<T> {
     fn default() -> Self {
-        Self { entries: Mutex::default(), last_hang: Mutex::default(), longest_call: LONGEST_CALL }
+        Self { entries: Mutex::default(), last_hang: Mutex::default(), is_for_lists: false }
     }
 }
 
 impl<T> Cache<T> {
-    /// For answers that may take several pages.
+    /// For answers that may take several pages. One that hangs says nothing about the others.
     pub fn for_lists() -> Self {
-        Self { longest_call: LONGEST_LIST, ..Self::default() }
+        Self { is_for_lists: true, ..Self::default() }
     }
 
     /// The last answer, however old.
@@ -93,11 +94,16 @@ impl<T> Cache<T> {
         if let Some((_, value)) = entry.value.as_ref().filter(|(at, _)| at.elapsed() < max_age) {
             return Ok(value.clone());
         }
-        let error = match entry.error.as_ref().filter(|(at, _)| at.elapsed() < ERROR_AGE) {
+        let began = Instant::now();
+        let error = match entry.error.as_ref().filter(|(until, _)| began < *until) {
             Some((_, error)) => error.clone(),
             None => match self.call(action, fetch).await {
                 Ok(value) => return Ok(entry.value.insert((Instant::now(), Arc::new(value))).1.clone()),
-                Err(error) => entry.error.insert((Instant::now(), error)).1.clone(),
+                Err(error) => {
+                    // A slow failure is remembered longer, so that waiting for it takes a small part of the loop's time.
+                    let until = Instant::now() + ERROR_AGE.max(4 * began.elapsed());
+                    entry.error.insert((until, error)).1.clone()
+                }
             },
         };
         let older = entry.value.as_ref().filter(|(at, _)| at.elapsed() < max_age.saturating_add(STAND_IN_AGE));
@@ -109,12 +115,15 @@ impl<T> Cache<T> {
         action: &'static str,
         fetch: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
+        if self.is_for_lists {
+            return timeout(LONGEST_LIST, fetch).await.unwrap_or_else(|late| Err(CallError::unanswered(action, late)));
+        }
         let last_hang = || self.last_hang.lock().unwrap_or_else(PoisonError::into_inner);
         let recent_hang = last_hang().clone().filter(|(at, _)| at.elapsed() < PAUSE_AFTER_HANG);
         if let Some((_, error)) = recent_hang {
             return Err(error);
         }
-        timeout(self.longest_call, fetch).await.unwrap_or_else(|late| {
+        timeout(LONGEST_CALL, fetch).await.unwrap_or_else(|late| {
             Err(last_hang().insert((Instant::now(), CallError::unanswered(action, late))).1.clone())
         })
     }

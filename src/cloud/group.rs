@@ -1,13 +1,7 @@
 //! A node group as one read of the cloud shows it.
 
-use anyhow::Context;
-use futures::StreamExt;
-
-use super::error::CallError;
 use crate::model::Text;
 use crate::model::api::{Failure, NodeGroup};
-
-const CONCURRENT_READS: usize = 16;
 
 /// The actuator adds what only it remembers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,25 +22,14 @@ pub struct CloudGroup {
     pub cluster: Text,
 }
 
-/// One complete read of the cloud.
+/// One read of the cloud.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Discovered {
     pub groups: Vec<CloudGroup>,
     /// Each name or filter that matches no group, as its flag was written.
     pub missing: Vec<Text>,
-}
-
-impl Discovered {
-    /// Fails if any group's read does, but only once all have ended, so that the others' answers are cached.
-    pub async fn gather(
-        reads: Vec<impl Future<Output = Result<CloudGroup, CallError>>>,
-        missing: Vec<Text>,
-    ) -> anyhow::Result<Self> {
-        let answers: Vec<_> = futures::stream::iter(reads).buffer_unordered(CONCURRENT_READS).collect().await;
-        let mut groups = answers.into_iter().collect::<Result<Vec<_>, _>>().context("cannot list a group's members")?;
-        groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
-        Ok(Self { groups, missing })
-    }
+    /// The groups and zones that are left out because they cannot be read, each with the cause.
+    pub unread: Vec<Text>,
 }
 
 impl CloudGroup {

@@ -38,6 +38,7 @@ mod expected_node;
 mod group;
 mod members;
 mod operations;
+mod outages;
 mod prices;
 mod provider;
 mod rest;

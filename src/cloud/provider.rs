@@ -11,7 +11,7 @@ use crate::kubernetes::rights::Right;
 
 #[async_trait]
 pub trait Provider: Send + Sync {
-    /// All groups, or an error: never a part. What changes seldom, such as a group's labels, may be `max_age` old.
+    /// All groups but those that it names as unread, or an error. What changes seldom, such as a group's labels, may be `max_age` old.
     async fn groups(&self, max_age: Duration) -> Result<Discovered>;
 
     /// The group as it is now, with all that the change depends on. `None` if it is gone, or no longer discovered.

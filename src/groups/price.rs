@@ -38,6 +38,13 @@ impl Price {
     }
 }
 
+/// What a node of another type than the template's costs, as a multiple of the template's price.
+pub fn relative_price(spec: &NodeGroup, own: (&Text, &Amounts), template: (&Text, &Amounts)) -> f64 {
+    let by_table = ec2_prices::on_demand(own.0).zip(ec2_prices::on_demand(template.0));
+    let (own, template) = by_table.unwrap_or_else(|| (by_capacity(spec, own.1), by_capacity(spec, template.1)));
+    if template > 0.0 { own / template } else { 1.0 }
+}
+
 /// To a millionth, which hides the noise of floating-point sums.
 pub fn rounded(cost: f64) -> f64 {
     (cost * 1e6).round() / 1e6

@@ -6,12 +6,13 @@ use foldhash::HashMap;
 
 use super::context::Context;
 use super::declaration::Declaration;
-use super::price::Price;
+use super::price::{Price, relative_price};
 use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
 use super::{Member, transient};
 use crate::cancel;
 use crate::fit::{Amounts, NEW_NODE, NodeTraits};
+use crate::model::api::NodeGroup;
 use crate::model::k8s::well_known::{
     ACCELERATOR_LABELS, CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE, is_accelerator,
 };
@@ -89,6 +90,16 @@ impl Template {
             taints: self.taints.clone(),
             allocatable: self.room(),
             volume_limits: self.volume_limits.iter().map(|(driver, (limit, _))| (driver.clone(), *limit)).collect(),
+        }
+    }
+
+    /// What a member costs. One from an older launch specification may be of another type.
+    pub fn price_of(&self, spec: &NodeGroup, node: &Node) -> f64 {
+        match (node.metadata.labels.get(INSTANCE_TYPE), self.labels.get(INSTANCE_TYPE)) {
+            (Some(own), Some((next, _))) if own != next => {
+                self.price.hourly * relative_price(spec, (own, &Amounts::of(node.capacity())), (next, &self.capacity))
+            }
+            _ => self.price.hourly,
         }
     }
 

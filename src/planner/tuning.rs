@@ -119,6 +119,8 @@ pub fn consolidation_effort(acts: bool, pods: usize) -> Effort {
     }
 }
 
+// The rest bound the time for one node. The cost of a fleet was not measured against them.
+
 /// Finding that a node is held takes about this part of the time that a candidate does.
 pub const SCREENED_PER_CANDIDATE: usize = 4;
 /// How many nodes compete for an evicted pod. The scheduler itself scores 100 in all but large clusters.

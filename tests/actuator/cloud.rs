@@ -134,6 +134,9 @@ impl LiveGroup for Live<'_> {
                 world.faults.throttled_writes = fewer;
                 return Err(WriteError::Unavailable("throttled".into()));
             }
+            if world.faults.ignores_terminates && matches!(change, Write::Terminate(..)) {
+                return Ok(true);
+            }
             let (delay, is_answered) = world.fate(group, latency as i64);
             delay.into_iter().for_each(|seconds| world.send(group, change.clone(), seconds));
             Ok(is_answered)
@@ -153,7 +156,7 @@ impl Provider for Link {
             ensure!(!world.faults.cloud_is_down, "throttled");
             let age = world.faults.dice.usize(..=world.faults.most_lag);
             let groups = world.past_reads.get(age).cloned().unwrap_or_else(|| world.read_cloud());
-            Ok(Discovered { groups, missing: world.missing_groups.clone() })
+            Ok(Discovered { groups, missing: world.missing_groups.clone(), unread: Vec::new() })
         })
     }
 

@@ -114,3 +114,17 @@ async fn the_largest_pod_goes_first_and_a_successor_without_a_node_ends_the_drai
     let world = rig.world();
     assert_eq!((world.wrote("evict large"), world.wrote("evict aaa-small")), (1, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_is_protected_during_a_drain_stays() {
+    let mut world = World::new(vec![group("cheap", 1.0), Group { target: 1, ..group("dear", 3.0) }]);
+    world.deploy("large", 1, 2);
+    world.deploy("small", 1, 1);
+    let small = world.create_pod("small");
+    world.step();
+    let mut rig = Rig::new(world, CONSOLIDATE);
+    rig.until(200, |world| world.wrote("evict large") == 1).await;
+    rig.world().pod_mut(&small).metadata.annotations.0 = [(SAFE_TO_EVICT, "false".into())].into_iter().collect();
+    rig.until(60, |world| world.wrote("give back") == 1).await;
+    assert_eq!(rig.world().wrote("evict small"), 0);
+}

@@ -34,6 +34,8 @@ pub struct Faults {
     pub next_write_lands_after: Option<i64>,
     /// How many seconds a terminate's read of its group takes, and then the write.
     pub terminate_seconds: (u64, u64),
+    /// The cloud accepts them, and nothing happens.
+    pub ignores_terminates: bool,
     /// How many of the next writes are throttled.
     pub throttled_writes: u32,
     /// Why the provider knows beforehand that it would not end an instance.
@@ -60,6 +62,7 @@ impl Default for Faults {
             lateness: 0,
             next_write_lands_after: None,
             terminate_seconds: (0, 0),
+            ignores_terminates: false,
             throttled_writes: 0,
             foreseen_refusal: None,
             refuse_nomination: None,

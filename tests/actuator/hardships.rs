@@ -114,3 +114,13 @@ async fn a_pod_that_cannot_be_evicted_is_told() {
         |world: &World| world.events.iter().any(|it| it.reason == "ScaleDownFailed" && it.subject.kind == "Pod");
     rig.until(160, is_told).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn pods_go_elsewhere_while_an_accepted_terminate_does_not_happen() {
+    let mut rig = Rig::new(World::new(vec![Group { target: 1, ..group("cheap", 1.0) }, group("dear", 3.0)]), QUICK);
+    rig.world().faults.ignores_terminates = true;
+    rig.until(120, |world| world.draining().is_some()).await;
+    rig.pass(30).await;
+    rig.world().deploy("web", 1, 3);
+    rig.until(90, |world| world.targets() == [1, 1]).await;
+}

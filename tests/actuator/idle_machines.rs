@@ -60,7 +60,7 @@ async fn another_clusters_instances_are_not_ended() {
     let mut rig = running(vec![Group { cluster: "theirs", ..broken(2) }], "").await;
     rig.pass(2 * PROVISION).await;
     assert_eq!(rig.world().writes, []);
-    assert!(rig.world().told("ProviderWarning", "tagged for cluster theirs") > 0);
+    assert!(rig.world().told("ProviderWarning", "belongs to cluster theirs") > 0);
 }
 
 #[tokio::test(start_paused = true)]

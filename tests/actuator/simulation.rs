@@ -57,12 +57,14 @@ async fn no_kill_leaves_a_drain_half_done() {
 async fn no_kill_makes_a_replacement_happen_twice_or_strands_a_taint() {
     let check = |world: &World| {
         let is_clean = world.nodes().all(|node| node.spec.taints.is_empty());
-        assert!(world.all_run() && world.targets() == [1, 0] && is_clean, "{}", world.describe());
+        assert!(world.all_run() && world.machines.len() == 1 && is_clean, "{}", world.describe());
         assert_eq!(world.wrote("resize cheap to 2"), 0, "{}", world.describe());
         // A resize that is lost for minutes fails its replacement, so its node goes again if it comes after all.
-        assert!(world.wrote("terminate") == 1 || world.faults.loss > 0, "{}", world.describe());
+        let is_done = world.targets() == [1, 0] && world.wrote("terminate") == 1;
+        assert!(is_done || world.faults.loss > 0, "{}", world.describe());
     };
-    with_a_kill_at_every_step(|| dear(1), CONSOLIDATE, 1500, check).await;
+    let flags = format!("{CONSOLIDATE} --scan-interval=30s --write-status-configmap=false");
+    with_a_kill_at_every_step(|| dear(1), &flags, 1500, check).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -97,6 +97,11 @@ class World:
         seen = len(self.planner.bodies)
         until(lambda: len(self.planner.bodies) >= seen + count)
 
+    def await_reads(self, count):
+        """Like `await_plans`, for a loop that may be too idle to plan. Only the stand-ins count reads."""
+        seen = len(self.cloud.calls(self.cloud.LIST))
+        until(lambda: len(self.cloud.calls(self.cloud.LIST)) >= seen + count)
+
     def await_running(self, pods):
         until(lambda: len(self.cluster.running_pods()) == pods)
 

@@ -8,6 +8,7 @@ ZONE, PROJECT = "us-central1-a", "/compute/v1/projects/p1"
 LINK = f"https://links.invalid{PROJECT}"
 MIGS = f"{PROJECT}/zones/{ZONE}/instanceGroupManagers"
 TOKEN = f"{SECRET}-token"
+FLAVOR = ("Metadata-Flavor", "Google")
 METADATA = {
     "project/project-id": "p1",
     "instance/zone": f"projects/1/zones/{ZONE}",
@@ -63,7 +64,7 @@ class Gce(Fleet):
 
         shown, machine_type = self.shown(), {"guestCpus": 4, "memoryMb": 16384, "maximumPersistentDisks": 128}
         return {
-            f"GET /computeMetadata/v1/({'|'.join(METADATA)})$": lambda _, path: (200, METADATA[path]),
+            f"GET /computeMetadata/v1/({'|'.join(METADATA)})$": lambda _, path: (200, METADATA[path], FLAVOR),
             "POST /v1/projects/p1:testIamPermissions$": self.held,
             "GET /v1/services/.*/skus$": page("skus", lambda: self.skus),
             "GET /v1/projects/p1/locations/us-central1/clusters/test/nodePools/(.*)": self.pool,

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 from azure import SETS, TAG
@@ -58,7 +59,7 @@ def test_every_credential_of_cluster_autoscaler_works_and_a_missing_one_is_named
     assert world.snapshot(f"--cloud-config={file}", env=blank | {"ARM_RESOURCE_GROUP": ""})
     for env, words in [
         (blank, "no Azure credentials"),
-        ({"AZURE_CLIENT_SECRET": "wrong"}, "The secret is wrong"),
+        ({"ARM_CLIENT_SECRET": "wrong"}, "The secret is wrong"),
         ({"ARM_RESOURCE_GROUP": ""}, "set ARM_RESOURCE_GROUP"),
         ({"ARM_VM_TYPE": "standard"}, "only scale sets"),
     ]:
@@ -84,30 +85,29 @@ def test_a_wrong_capacity_or_a_deallocated_vm_never_makes_a_raise_a_decrease(wor
     world.cluster.deploy("web", 3, "3")
     world.start(QUICK_REMOVAL | {"scale-down-unready-time": "1s"})
     world.await_running(3)
-    world.await_plans(4)
+    world.await_reads(4)
     assert [call.json() for call in cloud.calls(cloud.RAISE)] == [{"sku": {"capacity": 4}}] * 2
     assert cloud.sizes() == {"general": 4} and not cloud.calls(cloud.END)
 
 
 def test_an_evicted_spot_vm_is_deleted_and_its_id_serves_again(world):
     cloud = world.cloud
-    group = cloud.add_group("spot", size=1, spot=True)
+    group = cloud.add_group("spot", size=1, least=1, spot=True)
     until(lambda: world.kubelets.nodes)
     group.machines[0].state = "deallocated"
     not_ready = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     world.cluster.call("PATCH", "/api/v1/nodes/spot000000/status", not_ready)
-    world.start(
-        QUICK_REMOVAL
-        | {"scale-down-unready-time": "1s", "max-node-provision-time": "8s", "max-node-startup-time": "8s"}
-    )
-    world.await_sizes(spot=0)
-    world.await_plans(4)
-    world.cluster.deploy(
-        "web", 1, "3", tolerations=[{"key": "kubernetes.azure.com/scalesetpriority", "operator": "Exists"}]
-    )
-    world.await_running(1)
-    world.await_plans(4)
-    assert (world.kubelets.nodes, world.cluster.draining(), len(cloud.calls(cloud.END))) == ({"spot000000"}, [], 1)
+    time.sleep(2)  # a group's newest node would stay, as a sign that its nodes do not start
+    cloud.launch(group, 1)
+    start = {"max-node-provision-time": "8s", "max-node-startup-time": "8s"}
+    world.start(QUICK_REMOVAL | start | {"scale-down-unready-time": "1s"})
+    world.await_sizes(spot=1)
+    world.await_reads(4)
+    spot = {"key": "kubernetes.azure.com/scalesetpriority", "operator": "Exists"}
+    world.cluster.deploy("web", 2, "3", tolerations=[spot])
+    world.await_running(2)
+    world.await_reads(4)
+    assert "spot000000" in world.kubelets.nodes and (world.cluster.draining(), len(cloud.calls(cloud.END))) == ([], 1)
 
 
 def test_a_launch_that_fails_without_a_trace_is_noticed_by_its_operation(world):

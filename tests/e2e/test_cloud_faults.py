@@ -20,7 +20,7 @@ def test_throttling_is_heeded_and_a_group_that_cannot_be_listed_is_not_empty(wor
     until(lambda: world.kubelets.nodes)
     world.install()
     world.launch({"RUST_LOG": "trace"})
-    world.await_plans(1)
+    world.await_reads(2)
     cloud.faults[cloud.MEMBERS] = lambda *_: cloud.throttled(15)
     listed = len(cloud.calls(cloud.MEMBERS))
     cloud.launch(cloud.groups["general"], 1)
@@ -51,17 +51,17 @@ def test_lost_replies_and_lagging_reads_repeat_no_write(world):
     cloud.add_group("general")
     cloud.faults[cloud.RAISE] = cloud.faults[cloud.END] = lambda _, usual: usual() and None
     world.start(QUICK_REMOVAL)
-    world.await_plans(1)
+    world.await_reads(2)
     cloud.lag(True)
     world.cluster.deploy("web", 2, "3")
     world.await_running(2)
     world.actuator.kill()
     world.launch()
-    world.await_plans(3)
+    world.await_reads(3)
     cloud.lag(False)
     world.cluster.kubectl("scale", "deployment/web", "--replicas=1")
     world.await_sizes(general=1, seconds=150)
-    world.await_plans(3)
+    world.await_reads(3)
     assert (len(cloud.calls(cloud.RAISE)), len(cloud.calls(cloud.END)), cloud.sizes()) == (1, 1, {"general": 1})
 
 
@@ -72,7 +72,8 @@ def test_a_lost_spot_machine_that_cannot_come_back_is_replaced_elsewhere(world):
     world.cluster.deploy("web", 1, "3")
     world.await_running(1)
     world.start()
-    world.await_plans(1)
+    world.await_reads(2)
+    world.cluster.kubectl("cordon", *world.kubelets.nodes)
     with cloud.lock:
         spot.dry = True
         cloud.end(spot, "0")

@@ -48,7 +48,7 @@ def test_a_dear_node_is_replaced_and_its_pods_go_largest_first(world):
 
     world.start(QUICK_REMOVAL)
     until(lambda: 'scaleplan_possible_hourly_saving{by="consolidation"} 2.0' in world.metrics())
-    world.await_plans(3)
+    time.sleep(6)  # twice the unneeded time
     assert (uids(world.cluster.running_pods()), world.cloud.sizes()) == (before, {"dear": 1, "cheap": 0})
 
     world.actuator.kill()

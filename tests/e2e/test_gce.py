@@ -81,7 +81,7 @@ def test_another_zones_outage_stops_nothing_and_a_late_request_adds_nothing(worl
     cloud = world.cloud
     cloud.add_group("general")
     world.start({"regional": "true"})
-    world.await_plans(1)
+    world.await_reads(2)
     cloud.faults["GET .*/us-central1-b/"] = lambda *_: cloud.error(503, "backendError")
     held = []
     cloud.faults[cloud.RAISE] = lambda _, usual: held.append(usual)
@@ -94,3 +94,14 @@ def test_another_zones_outage_stops_nothing_and_a_late_request_adds_nothing(worl
     until(lambda: len(world.cluster.running_pods()) == 2, 150)
     land()
     assert (len(cloud.calls(cloud.RAISE)), cloud.sizes()) == (2, {"general": 2})
+
+
+def test_a_login_that_is_refused_at_first_is_tried_again(world):
+    cloud = world.cloud
+    cloud.add_group("general")
+    cloud.faults["GET .*/token$"] = lambda *_: cloud.error(403, "forbidden")
+    world.cluster.deploy("web", 1, "3")
+    world.start()
+    until(lambda: "NoCredentials" in world.log.read_text())
+    cloud.faults.clear()
+    world.await_running(1)

@@ -150,6 +150,56 @@ fn pods_that_prefer_to_be_apart_are_not_put_together() {
 }
 
 #[test]
+fn siblings_of_different_sizes_keep_their_soft_spread() {
+    let mut snapshot = with_other_group(&[("a", 5), ("b", 6)], 11, 1.2);
+    let spread = json!([{
+        "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": {"app": "web"}},
+    }]);
+    assert_eq!(verdict(&snapshot), "replace a, b by 1 node of group other");
+    (0..2).for_each(|index| snapshot["pods"][index]["spec"]["topologySpreadConstraints"] = spread.clone());
+    assert_eq!(verdict(&snapshot), "NoSaving");
+}
+
+#[test]
+fn a_node_of_an_older_type_is_worth_its_own_price() {
+    let of_type = |name: &str| json!({"pool": "g", "node.kubernetes.io/instance-type": name});
+    let with_node = |name| {
+        with(
+            dear(),
+            &[("nodes|0|metadata|labels", of_type(name)), ("nodeGroups|0|template|labels", of_type("m5.2xlarge"))],
+        )
+    };
+    assert_eq!(verdict(&with_node("m5.large")), "NoSaving");
+    assert_eq!(plan(&with_node("m5.4xlarge")).consolidation.hourly_saving, 1.5);
+}
+
+#[test]
+fn nothing_is_bought_while_a_budget_is_empty_or_one_nodes_timer_is_young() {
+    let budget = json!([{"metadata": {"name": "none"}, "spec": {"selector": {}}, "status": {"disruptionsAllowed": 0}}]);
+    let both = json!({"a": "2026-01-05T09:45:00Z", "b": "2026-01-05T09:45:00Z"});
+    let pair = with(due(with_other_group(&[("a", 5), ("b", 5)], 10, 1.2)), &[("consolidation|since", both)]);
+    assert_eq!(plan(&pair).summary.added_nodes, 1);
+    for change in [("podDisruptionBudgets", budget), ("consolidation|since|b", json!(NOW))] {
+        let found = plan(&with(pair.clone(), &[change]));
+        assert_eq!((found.summary.added_nodes, found.consolidation.savings.len()), (0, 1));
+    }
+}
+
+#[test]
+fn a_later_replacement_can_use_the_new_node_of_an_earlier_one() {
+    let replacements = json!([{"nodes": ["a"], "nodeGroup": "other", "newNodes": 1}, {"nodes": ["b"]}]);
+    let round = json!({"startedAt": NOW, "movedAt": NOW, "replacements": replacements, "draining": "a", "tries": 1});
+    let changes = [
+        ("consolidation|round", round),
+        ("nodes|0|spec|taints", json!([{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}])),
+        ("pods|0|spec|nodeName", json!("new")),
+    ];
+    let found = plan(&with(with_new_node(due(with_other_group(&[("a", 1), ("b", 5)], 6, 0.5)), true), &changes));
+    assert_eq!(found.scale_down.removals[0].moves[0].node, "new");
+}
+
+#[test]
 fn a_round_waits_for_its_timer_the_pause_and_the_end_of_quiet_hours() {
     let status = |changes: &[(&str, Value)]| {
         let found = plan(&with(due(dear()), changes));

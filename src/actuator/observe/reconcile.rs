@@ -3,8 +3,10 @@
 use foldhash::HashSet;
 
 use super::NodesByInstance;
-use crate::actuator::journal::{Digest, FailureRecord, GroupRecord, Journal, RETRYING, SENDING, SETTLING, Write};
-use crate::cloud::CloudGroup;
+use crate::actuator::journal::{
+    Digest, Ending, FailureRecord, GroupRecord, Journal, RETRYING, SENDING, SETTLING, Write,
+};
+use crate::cloud::{CloudGroup, Discovered};
 use crate::model::api::{Failure, InstanceState, NodeGroup, Options};
 use crate::model::k8s::Node;
 use crate::model::{MINUTE, Text, Time};
@@ -47,13 +49,17 @@ pub struct Reconciler<'a> {
 }
 
 impl Reconciler<'_> {
-    pub fn reconcile(&self, journal: &mut Journal, groups: &[CloudGroup]) -> Vec<ReconciledGroup> {
+    pub fn reconcile(
+        &self,
+        journal: &mut Journal,
+        Discovered { groups, unread, .. }: &Discovered,
+    ) -> Vec<ReconciledGroup> {
         let present: HashSet<_> = groups.iter().map(|group| &group.spec.name).collect();
         let is_fresh = |record: &GroupRecord| {
             record.write.as_ref().is_some_and(|it| self.read_at < it.at.plus(SETTLING))
                 || record.write_in_doubt_since().is_some_and(|at| self.read_at < self.end_of_doubt(at))
         };
-        journal.groups.retain(|name, record| present.contains(name) || is_fresh(record));
+        journal.groups.retain(|name, record| present.contains(name) || is_fresh(record) || !unread.is_empty());
         groups
             .iter()
             .map(|group| self.group(journal.groups.entry(group.spec.name.clone()).or_default(), group))
@@ -95,7 +101,7 @@ impl Reconciler<'_> {
             spec,
             paused: cloud.paused.clone(),
             failed,
-            locked: self.lock(record),
+            locked: self.lock(record).or_else(|| self.lock_for_survivors(record, unseen_endings, cloud)),
             lowest_safe_target: cloud.lowest_safe_target(),
             unapplied: self.due_again(record, read),
             lags: target != read,
@@ -127,6 +133,15 @@ impl Reconciler<'_> {
         (self.read_at >= since.plus(SETTLING) || (is_repeated && has_shown)).then(|| {
             format!("a write got no answer, and could still land until {:.0}", self.end_of_doubt(since)).into()
         })
+    }
+
+    /// The target that plans see is then below the cloud's, so no resize would pass its check.
+    fn lock_for_survivors(&self, record: &GroupRecord, unseen_endings: i64, cloud: &CloudGroup) -> Option<Text> {
+        let is_overdue = |(id, ending): (&Text, &Ending)| {
+            self.read_at >= ending.at.plus(ENDING) && cloud.spec.alive().any(|instance| instance.provider_id == *id)
+        };
+        (unseen_endings > 0 && !cloud.target_falls_first && record.ending.iter().any(is_overdue))
+            .then(|| "the cloud has accepted a terminate, and the instance is still running".into())
     }
 
     /// Sending the same size again does no harm, but after a try without an answer it prolongs the doubt.

@@ -47,7 +47,7 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
         write_lifetime: provider.write_lifetime(),
         nodes: &nodes,
     };
-    let mut reconciled = reconciler.reconcile(journal, &sources.cloud.groups);
+    let mut reconciled = reconciler.reconcile(journal, sources.cloud);
     former_nodes::keep_their_instances(&mut reconciled, sources.previous, journal, &snapshot);
     spare_other_clusters(&mut reconciled, &sources.cloud.groups);
     let waits_for_a_node = !flags.scale_up_from_zero && !snapshot.nodes.each().any(Node::is_ready);
@@ -67,7 +67,9 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
         });
     }
     snapshot.node_groups = reconciled.iter().map(|group| group.spec.clone()).collect();
-    snapshot.missing_groups.clone_from(&sources.cloud.missing);
+    let unread =
+        sources.cloud.unread.iter().map(|what| format!("{what}, which cannot be read and is left alone").into());
+    snapshot.missing_groups = sources.cloud.missing.iter().cloned().chain(unread).collect();
     recall(&mut snapshot, journal, now);
     (Snapshot { now: Some(now), options, ..snapshot }, reconciled)
 }
@@ -102,7 +104,7 @@ fn spare_other_clusters(reconciled: &mut [ReconciledGroup], groups: &[CloudGroup
     for (group, CloudGroup { cluster, .. }) in reconciled.iter_mut().zip(groups) {
         if !cluster.is_empty() && !own.contains(cluster) && !group.spec.instances.is_empty() {
             let why = Text::from(format!(
-                "it is tagged for cluster {cluster}, of which no instance is a Node here; if that is this cluster, discover by its tag"
+                "it belongs to cluster {cluster}, of which no instance is a Node here; if that is this cluster, name it or the group in the flags"
             ));
             group.spec.warnings.push(why.clone());
             group.spec.scale_down.blocked = why;

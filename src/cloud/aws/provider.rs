@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
-use futures::FutureExt;
+use futures::StreamExt;
 
 use super::clients::Clients;
 use super::describe::Describer;
@@ -17,6 +17,8 @@ use crate::cloud::{
 };
 use crate::model::MINUTE;
 
+/// Groups whose details are read at once.
+const CONCURRENCY: usize = 16;
 /// Auto Scaling refuses a request whose signature is older, as `RequestExpired`.
 const SIGNATURE_LIFETIME: i64 = 15 * MINUTE;
 
@@ -37,8 +39,10 @@ impl Provider for Aws {
         let Describer { clients, discovery, .. } = &self.describer;
         let found = discovery.all(&clients.reader).await.context("cannot list the Auto Scaling groups")?;
         let missing = discovery.missing(&found);
-        let describe = |asg| self.describer.describe(asg, max_age).map(Ok);
-        Discovered::gather(found.into_iter().map(describe).collect(), missing).await
+        let described = futures::stream::iter(found).map(|asg| self.describer.describe(asg, max_age));
+        let mut groups: Vec<_> = described.buffer_unordered(CONCURRENCY).collect().await;
+        groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
+        Ok(Discovered { groups, missing, unread: Vec::new() })
     }
 
     async fn read_live<'p>(&'p self, name: &str, change: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {

@@ -44,7 +44,7 @@ json_replies! {
         location: String,
         etag: String,
         zones: Vec<String>,
-        tags: BTreeMap<String, String>,
+        tags: BTreeMap<String, Option<String>>,
         sku: Sku,
         properties: SetProperties,
     }
@@ -75,7 +75,7 @@ json_replies! {
 
     struct Pool { name: String, properties: PoolProperties, }
     struct PoolProperties {
-        node_labels: BTreeMap<String, String>,
+        node_labels: BTreeMap<String, Option<String>>,
         node_taints: Vec<String>,
         max_pods: Option<i64>,
         mode: String,
@@ -110,10 +110,15 @@ impl<T: DeserializeOwned> Page for List<T> {
     }
 }
 
+/// Of tags or labels, where an empty value may be null.
+pub fn entries(map: &BTreeMap<String, Option<String>>) -> impl Iterator<Item = (&str, &str)> {
+    map.iter().map(|(key, value)| (key.as_str(), value.as_deref().unwrap_or_default()))
+}
+
 impl ScaleSet {
     /// Azure ignores the case of a tag's name.
     pub fn tag(&self, name: &str) -> Option<&str> {
-        self.tags.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        entries(&self.tags).find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
     pub fn pool_name(&self) -> Option<&str> {

@@ -115,7 +115,7 @@ fn identity(settings: &Settings) -> Result<Identity> {
         Ok(Identity::Workload { tenant: tenant()?, client: client()?, token_file })
     } else if settings.switch("ARM_USE_MANAGED_IDENTITY_EXTENSION", "useManagedIdentityExtension")? {
         Ok(Identity::Managed(settings.text(&["ARM_USER_ASSIGNED_IDENTITY_ID"], "userAssignedIdentityID")))
-    } else if let Some(secret) = settings.text(&["AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET"], "aadClientSecret") {
+    } else if let Some(secret) = settings.text(&["ARM_CLIENT_SECRET", "AZURE_CLIENT_SECRET"], "aadClientSecret") {
         Ok(Identity::Secret { tenant: tenant()?, client: client()?, secret })
     } else if settings.text(&["ARM_CLIENT_CERT_PATH"], "aadClientCertPath").is_some() {
         bail!("a client certificate is not supported: use workload identity, a managed identity or a secret")

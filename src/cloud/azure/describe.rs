@@ -125,7 +125,12 @@ impl Describer {
             }
             return None;
         };
-        let pools = trouble.settle(self.pools(max_age).await);
+        let pools = self.pools(max_age).await;
+        // A raise goes on, so that an outage of AKS's own API leaves no pod pending.
+        if pools.as_ref().is_err_and(|miss| !miss.error.is_final()) {
+            found.spec.scale_down.blocked = "AKS does not tell whether it is changing the pool".into();
+        }
+        let pools = trouble.settle(pools);
         let pool = pools.and_then(|pools| pools.iter().find(|pool| pool.name == name).cloned());
         pool.inspect(|pool| group::apply_pool_state(pool, found))
     }

@@ -11,8 +11,8 @@ pub struct Discovery {
     /// A set must have all of these.
     tags: Vec<(String, String)>,
     /// For a set without the tags `min` and `max`.
-    min: Option<String>,
-    max: Option<String>,
+    min: Option<u32>,
+    max: Option<u32>,
     named: Vec<(String, Bounds)>,
 }
 
@@ -28,8 +28,10 @@ impl Discovery {
                     .filter(|(key, value)| !key.is_empty() && !value.is_empty())
                     .with_context(bad)?
                 {
-                    ("min", size) => discovery.min = Some(size.into()),
-                    ("max", size) => discovery.max = Some(size.into()),
+                    ("min", size) => discovery.min = discovery.min.max(Some(size.parse().with_context(bad)?)),
+                    ("max", size) => {
+                        discovery.max = discovery.max.into_iter().chain([size.parse().with_context(bad)?]).min()
+                    }
                     (key, value) => discovery.tags.push((key.trim().into(), value.into())),
                 }
             }
@@ -59,7 +61,8 @@ impl Discovery {
 
     /// Azure itself knows no bounds.
     pub(super) fn bounds(&self, set: &ScaleSet) -> Option<Bounds> {
-        let tagged = || parse_bounds(set.tag("min").or(self.min.as_deref())?, set.tag("max").or(self.max.as_deref())?);
+        let bound = |tag, by_flag: Option<u32>| set.tag(tag).map(String::from).or(by_flag.map(|it| it.to_string()));
+        let tagged = || parse_bounds(&bound("min", self.min)?, &bound("max", self.max)?);
         self.named_bounds(set).or_else(tagged)
     }
 
@@ -97,9 +100,11 @@ mod tests {
 
     #[test]
     fn bounds_come_from_the_name_or_the_tags_or_the_filter() {
-        let discovery = Discovery::parse(&["label:a=b,min=1,max=5".into()], &["2:3:Named".into()]).unwrap();
+        let discovery =
+            Discovery::parse(&["label:a=b,min=1,max=5".into(), "label:min=0,max=7".into()], &["2:3:Named".into()])
+                .unwrap();
         let bounds = |name: &str, tags: &[(&str, &str)]| {
-            let tags = tags.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect();
+            let tags = tags.iter().map(|(key, value)| ((*key).into(), Some((*value).into()))).collect();
             discovery.bounds(&ScaleSet { name: name.into(), tags, ..ScaleSet::default() })
         };
         assert_eq!(bounds("named", &[("min", "0"), ("max", "9")]), Some((2, 3)));

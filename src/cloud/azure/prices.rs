@@ -85,7 +85,7 @@ async fn fetch(list: Arc<Rest>, size: String, region: String) -> Result<Arc<Vec<
 fn choose(meters: &[Meter], is_spot: bool, is_windows: bool, now: Time) -> Option<f64> {
     let applies = |meter: &&Meter| {
         meter.sku_name.ends_with("Spot") == is_spot
-            && meter.product_name.ends_with("Windows") == is_windows
+            && meter.product_name.split(' ').any(|word| word == "Windows" || word == "Win") == is_windows
             && !meter.sku_name.ends_with("Low Priority")
             && !meter.product_name.replace(' ', "").contains("CloudServices")
             && meter.effective_start_date <= Some(now)

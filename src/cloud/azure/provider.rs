@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use futures::TryFutureExt;
 
 use super::api::{Api, STALE_ETAG, ScaleSet};
 use super::config::Config;
@@ -14,12 +15,17 @@ use super::credentials::Login;
 use super::describe::Describer;
 use super::prices::Prices;
 use super::{Discovery, rights};
-use crate::cloud::members::Listing;
+use crate::cloud::members::{Condition, Listing};
+use crate::cloud::outages::Outages;
 use crate::cloud::rest::{WRITE_LIFETIME, retry_after};
-use crate::cloud::{Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written};
+use crate::cloud::{
+    Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WorkLeft, WriteError, Written,
+};
+use crate::model::Text;
 
 pub struct Azure {
     describer: Describer,
+    outages: Outages,
     force_delete: bool,
 }
 
@@ -30,7 +36,11 @@ impl Azure {
         let login = Arc::new(Login::new(identity, &endpoints)?);
         let api = Api::new(&endpoints.resource_manager, login, subscription, resource_group)?;
         let prices = Prices::new(endpoints.prices.as_deref())?;
-        Ok(Self { describer: Describer::new(api, discovery, cluster, prices), force_delete })
+        Ok(Self {
+            describer: Describer::new(api, discovery, cluster, prices),
+            outages: Outages::default(),
+            force_delete,
+        })
     }
 }
 
@@ -42,7 +52,11 @@ impl Provider for Azure {
         sets.retain(|set| describer.discovery.includes(set));
         describer.await_first_sizes(&sets).await;
         let missing = describer.discovery.missing(&sets);
-        Discovered::gather(sets.into_iter().map(|set| describer.describe(set, max_age)).collect(), missing).await
+        let read = |set: ScaleSet| {
+            let name = Text::new(&set.name);
+            describer.describe(set, max_age).map_err(|error| (name, error))
+        };
+        self.outages.gather(sets.into_iter().map(read).collect(), Vec::new(), missing).await
     }
 
     async fn read_live<'p>(&'p self, name: &str, _: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {
@@ -89,6 +103,16 @@ impl LiveSet<'_> {
 impl LiveGroup for LiveSet<'_> {
     fn group(&self) -> &CloudGroup {
         &self.group
+    }
+
+    fn work_left(&self, change: Checked<'_>) -> Result<WorkLeft, WriteError> {
+        let is_unclear =
+            self.listing.count(&Condition::Ending) > 0 && self.set.sku.capacity > Some(self.listing.counted());
+        if is_unclear && matches!(change.change(), Change::Resize { .. }) {
+            // Adding to it could buy those VMs again, and writing less could end others.
+            return Err(WriteError::Unavailable("its capacity may still count VMs that are being deleted".into()));
+        }
+        Ok(WorkLeft::Write)
     }
 
     async fn write(&self, change: Checked<'_>) -> Result<Written, WriteError> {

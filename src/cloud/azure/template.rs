@@ -1,6 +1,6 @@
 //! From a scale set, its size and its pool to the node that the kubelet will report, by AKS's defaults.
 
-use super::api::{Pool, ScaleSet};
+use super::api::{Pool, ScaleSet, entries};
 use super::group::DISK_ZONE;
 use super::sizes::Size;
 use crate::cloud::expected_node::{ExpectedNode, MEBIBYTE, add_labels, add_region, least_of};
@@ -27,7 +27,7 @@ pub fn declare(set: &ScaleSet, size: Option<&Size>, pool: Option<&Pool>, resourc
     if let Some(name) = set.pool_name() {
         add_what_aks_sets(set, name, resource_group, spec);
     }
-    tags::apply(Spelling::Underscores, set.tags.iter().map(|(key, value)| (key.as_str(), value.as_str())), spec);
+    tags::apply(Spelling::Underscores, entries(&set.tags), spec);
     if let Some(pool) = pool {
         add_pool(pool, spec);
     }
@@ -92,7 +92,7 @@ fn add_pool(pool: &Pool, spec: &mut NodeGroup) {
     let mode = properties.mode.to_lowercase();
     let own = [("kubernetes.azure.com/mode", mode.as_str()), ("kubernetes.azure.com/os-sku", &properties.os_sku)];
     add_labels(&mut spec.template, own.into_iter().filter(|(_, value)| !value.is_empty()));
-    add_labels(&mut spec.template, properties.node_labels.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+    add_labels(&mut spec.template, entries(&properties.node_labels));
     let taints = spec.template.taints.get_or_insert_default();
     let mut own_taints = Vec::new();
     for text in &properties.node_taints {

@@ -58,6 +58,7 @@ json_replies! {
     struct PropertiesPatch { metadata: BTreeMap<String, String>, }
 
     struct ManagedInstance {
+        name: String,
         instance: String,
         instance_status: String,
         current_action: String,
@@ -187,7 +188,7 @@ impl Api {
 
     pub async fn managed_instances(&self, place: &Place, mig: &str) -> Result<Vec<ManagedInstance>, CallError> {
         let url = self.mig_url(place, &format!("/{mig}/listManagedInstances"), &[]);
-        self.compute.list::<List<_>>(Call::post(GET, url, None)).await
+        self.compute.list::<List<_>>(Call::post(LIST, url, None)).await
     }
 
     /// It can hold secrets, in its metadata.

@@ -1,15 +1,20 @@
 //! Cluster Autoscaler's cloud config, the metadata server, and the credentials.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
 use configparser::ini::Ini;
 use google_cloud_auth::credentials::{AccessTokenCredentials, Builder};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::discovery::Place;
 use crate::cloud::environment::{metadata, read_text, variable};
 use crate::cloud::rest::Credentials;
+
+const LOGIN_GAP: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Config {
@@ -50,23 +55,34 @@ async fn or_ask(configured: Option<String>, path: &str, key: &str) -> Result<Str
     Ok(answer.rsplit('/').next().unwrap_or_default().into())
 }
 
-pub struct Login(AccessTokenCredentials);
+/// With when they were made.
+pub struct Login(Mutex<(AccessTokenCredentials, Instant)>);
 
 impl Login {
     pub fn new() -> Result<Self> {
-        let credentials = Builder::default().with_scopes(["https://www.googleapis.com/auth/cloud-platform"]);
-        // The library's own message could quote the key.
-        let credentials = credentials.build_access_token_credentials().map_err(|error| {
-            let problem = if error.is_loading() { "cannot be read" } else { "is not one of Google's credential files" };
-            anyhow!("the file in GOOGLE_APPLICATION_CREDENTIALS {problem}")
-        })?;
-        Ok(Self(credentials))
+        Ok(Self(Mutex::new((default_credentials()?, Instant::now()))))
     }
+}
+
+fn default_credentials() -> Result<AccessTokenCredentials> {
+    let credentials = Builder::default().with_scopes(["https://www.googleapis.com/auth/cloud-platform"]);
+    // The library's own message could quote the key.
+    credentials.build_access_token_credentials().map_err(|error| {
+        let problem = if error.is_loading() { "cannot be read" } else { "is not one of Google's credential files" };
+        anyhow!("the file in GOOGLE_APPLICATION_CREDENTIALS {problem}")
+    })
 }
 
 #[async_trait]
 impl Credentials for Login {
     async fn token(&self) -> Result<String> {
-        Ok(self.0.access_token().await?.token)
+        let (credentials, made_at) = &mut *self.0.lock().await;
+        let answer = credentials.access_token().await;
+        // After a refusal the library never asks again, though a new binding takes minutes to work.
+        if answer.as_ref().is_err_and(|error| !error.is_transient()) && made_at.elapsed() >= LOGIN_GAP {
+            (*credentials, *made_at) = (default_credentials()?, Instant::now());
+            return Ok(credentials.access_token().await?.token);
+        }
+        Ok(answer?.token)
     }
 }

@@ -57,13 +57,28 @@ impl Describer {
         }
     }
 
-    pub async fn describe(&self, found: Found<'_>, max_age: Duration) -> Result<CloudGroup, CallError> {
+    /// With `zone_error`, the MIG is from an earlier read, and its zone is asked nothing more.
+    pub async fn describe(
+        &self,
+        found: Found<'_>,
+        zone_error: Option<&CallError>,
+        max_age: Duration,
+    ) -> Result<CloudGroup, CallError> {
         let Found { place, mig, bounds } = found;
         let mut group = group::outline(place, mig, bounds);
         let name = group.spec.name.clone();
-        let listing = self.members.read(question(mig, &name), max_age, self.list_members(found), &mut group).await?;
+        let fetch = async {
+            zone_error.cloned().map_or(Ok(()), Err)?;
+            self.list_members(found).await
+        };
+        let listing = self.members.read(question(mig, &name), max_age, fetch, &mut group).await?;
         group::apply_members(&listing, &mut group);
-        self.operations.poll(&mut group, |operation| self.api.progress(operation)).await;
+        match zone_error {
+            Some(error) => {
+                group.paused = Some(format!("its zone's groups cannot be listed: {}", error.warning()).into())
+            }
+            None => self.operations.poll(&mut group, |operation| self.api.progress(operation)).await,
+        }
 
         let mut trouble = Trouble::default();
         if let Some(launch) = self.apply_owners(found, POOL_AGE.max(max_age), &mut group, &mut trouble).await {
@@ -72,8 +87,9 @@ impl Describer {
             if group.spec.hourly_cost.is_none() {
                 self.prices.declare(&place.region().location, &launch, &types, &mut group.spec);
             }
-            if !self.discovery.names(place, &mig.name, &launch.cluster) {
-                group.cluster = launch.cluster.as_str().into();
+            if !self.discovery.names(&name) && !launch.cluster.is_empty() {
+                // A cluster's name is unique only in its location.
+                group.cluster = [&*launch.cluster_location, &launch.cluster].join("/").trim_start_matches('/').into();
             }
         } else {
             group.spec.scale_down.blocked = "its template cannot be read, so it may be another cluster's".into();
@@ -95,8 +111,7 @@ impl Describer {
 
     async fn list_members(&self, Found { place, mig, .. }: Found<'_>) -> Result<Vec<Member>, CallError> {
         let instances = self.api.managed_instances(place, &mig.name).await?;
-        let members: Option<_> = instances.iter().map(|instance| group::member(mig, instance)).collect();
-        members.ok_or_else(|| CallError::unanswered(api::GET, "a member has no instance's URL"))
+        Ok(instances.iter().map(|instance| group::member(place, mig, instance)).collect())
     }
 
     /// Enters whether a label pauses the group or GKE is changing it, and returns its template.
@@ -121,10 +136,15 @@ impl Describer {
                 }
             };
             let mut own_trouble = Trouble::default();
-            match own_trouble.settle(self.pools.get(api::POOLS, &path, pool_age, fetch).await).as_deref() {
+            let answer = self.pools.get(api::POOLS, &path, pool_age, fetch).await;
+            // A raise goes on, so that an outage of GKE's own API leaves no pod pending.
+            if answer.is_err() {
+                group.spec.scale_down.blocked = "GKE does not tell whether it is changing the pool".into();
+            }
+            match own_trouble.settle(answer).as_deref() {
                 Some(Ok(pool)) => group::apply_pool_state(pool, group),
                 Some(Err(refusal)) => own_trouble.errors.push(refusal.clone()),
-                None => group.spec.scale_down.blocked = "GKE does not tell whether it is changing the pool".into(),
+                None => {}
             }
             own_trouble.report(&mut group.spec);
         }
@@ -153,5 +173,5 @@ impl Describer {
 }
 
 fn question<'a>(mig: &Mig, group: &'a Text) -> Question<'a> {
-    Question { action: api::GET, group, size: mig.target_size, fingerprint: group::fingerprint(mig) }
+    Question { action: api::LIST, group, size: mig.target_size, fingerprint: group::fingerprint(mig) }
 }

@@ -39,7 +39,6 @@ impl Place {
 #[derive(Clone, Debug)]
 struct Prefix {
     flag: String,
-    text: String,
     pattern: Regex,
     bounds: Bounds,
 }
@@ -116,10 +115,9 @@ impl Discovery {
         self.prefixes.iter().find(|prefix| self.searched.contains(place) && prefix.pattern.is_match(mig))
     }
 
-    /// Whether the flags name the group or its cluster. GKE cuts long names short, so a prefix can catch a neighbour's.
-    pub(super) fn names(&self, place: &Place, mig: &str, cluster: &str) -> bool {
-        self.named.contains_key(&place.group_name(mig))
-            || self.prefix_of(place, mig).is_some_and(|prefix| prefix.text.contains(cluster))
+    /// GKE cuts long names short, so a prefix can catch another cluster's group. Only a URL vouches for one.
+    pub(super) fn names(&self, group: &Text) -> bool {
+        self.named.contains_key(group)
     }
 
     /// The flags that match none of these MIGs.
@@ -144,7 +142,7 @@ fn parse_prefix(flag: &str) -> Option<Prefix> {
         }
     }
     let bounds = parse_bounds(min, max).filter(|(_, max)| *max > 0 && !text.is_empty())?;
-    Some(Prefix { flag: flag.into(), text: text.into(), pattern: Regex::new(&format!("^{text}.+")).ok()?, bounds })
+    Some(Prefix { flag: flag.into(), pattern: Regex::new(&format!("^{text}.+")).ok()?, bounds })
 }
 
 fn parse_url(url: &str) -> Option<(Place, &str)> {

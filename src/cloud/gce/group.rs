@@ -67,12 +67,11 @@ pub fn fingerprint(mig: &Mig) -> String {
     format!("{} {} {:?} {}", mig.id, mig.target_size, mig.current_actions, template_link(mig))
 }
 
-/// A member that cannot be named is an error, since it could be any Node's.
-pub fn member(mig: &Mig, managed: &ManagedInstance) -> Option<Member> {
-    let ["projects", project, "zones", zone, "instances", name] =
-        path_of(&managed.instance).split('/').collect::<Vec<_>>()[..]
-    else {
-        return None;
+pub fn member(place: &Place, mig: &Mig, managed: &ManagedInstance) -> Member {
+    // A queued instance has no URL yet.
+    let (project, zone, name) = match path_of(&managed.instance).split('/').collect::<Vec<_>>()[..] {
+        ["projects", project, "zones", zone, "instances", name] => (project, zone, name),
+        _ => (place.project.as_str(), place.location.as_str(), managed.name.as_str()),
     };
     let own_template = path_of(&managed.version.instance_template);
     let instance = Instance {
@@ -80,11 +79,7 @@ pub fn member(mig: &Mig, managed: &ManagedInstance) -> Option<Member> {
         outdated: !own_template.is_empty() && own_template != template_link(mig),
         ..Instance::default()
     };
-    Some(Member {
-        instance,
-        condition: condition(managed),
-        is_stateful: !managed.preserved_state_from_config.is_empty(),
-    })
+    Member { instance, condition: condition(managed), is_stateful: !managed.preserved_state_from_config.is_empty() }
 }
 
 /// A stock-out does not fail the write. The member stays listed, and Google tries for ever.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use futures::TryFutureExt;
 use futures::future::join_all;
 use reqwest::Url;
 
@@ -17,6 +18,7 @@ use super::names;
 use super::prices::Prices;
 use crate::cloud::cache::Cache;
 use crate::cloud::error::CallError;
+use crate::cloud::outages::{Outages, Unread};
 use crate::cloud::rest::{Credentials, WRITE_LIFETIME};
 use crate::cloud::{Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written};
 use crate::model::Time;
@@ -29,6 +31,7 @@ const REGIONAL_AGE: Duration = Duration::from_secs(300);
 pub struct Gce {
     describer: Describer,
     lists: Cache<Vec<Mig>>,
+    outages: Outages,
 }
 
 /// The MIGs of one place.
@@ -53,16 +56,20 @@ impl Gce {
             };
             discovery.search_in(zones.into_iter().chain([home.region()]).collect());
         }
-        Ok(Self { describer: Describer::new(api, discovery, Prices::new(&login)?), lists: Cache::for_lists() })
+        Ok(Self {
+            describer: Describer::new(api, discovery, Prices::new(&login)?),
+            lists: Cache::for_lists(),
+            outages: Outages::default(),
+        })
     }
 
     /// One zone's outage must not stop the others' groups from growing, so its last list stands in.
-    async fn list<'a>(&self, place: &'a Place) -> Result<Listed<'a>, CallError> {
+    async fn list<'a>(&self, place: &'a Place) -> Result<Listed<'a>, Unread> {
         let max_age = if place.is_region() { REGIONAL_AGE } else { Duration::ZERO };
         match self.lists.get(api::LIST, &place.path(), max_age, self.describer.api.migs(place)).await {
             Ok(migs) => Ok(Listed { place, migs, error: None }),
             Err(miss) => match self.lists.last(&place.path()).await {
-                None if !place.is_region() => Err(miss.error),
+                None if !place.is_region() => Err((place.location.as_str().into(), miss.error)),
                 last => Ok(Listed { place, migs: last.unwrap_or_default(), error: Some(miss.error) }),
             },
         }
@@ -71,29 +78,22 @@ impl Gce {
     fn found<'a>(&self, place: &'a Place, mig: &'a Mig) -> Option<Found<'a>> {
         Some(Found { place, mig, bounds: self.describer.discovery.bounds(place, &mig.name)? })
     }
-
-    async fn describe(
-        &self,
-        found: Found<'_>,
-        error: Option<&CallError>,
-        max_age: Duration,
-    ) -> Result<CloudGroup, CallError> {
-        let mut group = self.describer.describe(found, if error.is_some() { Duration::MAX } else { max_age }).await?;
-        if let Some(error) = error {
-            group.paused = Some(format!("its zone's groups cannot be listed: {}", error.warning()).into());
-        }
-        Ok(group)
-    }
 }
 
 #[async_trait]
 impl Provider for Gce {
     async fn groups(&self, max_age: Duration) -> Result<Discovered> {
         let discovery = &self.describer.discovery;
-        let lists = join_all(discovery.places().into_iter().map(|place| self.list(place))).await;
-        let lists: Vec<_> = lists.into_iter().collect::<Result<_, _>>().context("cannot list the instance groups")?;
-        let mut zones = lists.iter().filter(|listed| !listed.place.is_region());
+        let mut lists = Vec::new();
+        let mut unread = Vec::new();
+        for answer in join_all(discovery.places().into_iter().map(|place| self.list(place))).await {
+            match answer {
+                Ok(listed) => lists.push(listed),
+                Err(failure) => unread.push(failure),
+            }
+        }
         // Throttling, or a lost right, is not one zone's trouble.
+        let mut zones = lists.iter().filter(|listed| !listed.place.is_region());
         if let Some(error) = zones.clone().find_map(|listed| listed.error.clone())
             && zones.all(|listed| listed.error.is_some())
         {
@@ -104,10 +104,11 @@ impl Provider for Gce {
         for Listed { place, migs, error } in &lists {
             for found in migs.iter().filter_map(|mig| self.found(place, mig)) {
                 names.push((found.place, found.mig.name.as_str()));
-                reads.push(self.describe(found, error.as_ref(), max_age));
+                let read = self.describer.describe(found, error.as_ref(), max_age);
+                reads.push(read.map_err(move |error| (found.place.group_name(&found.mig.name), error)));
             }
         }
-        Discovered::gather(reads, discovery.missing(&names)).await
+        self.outages.gather(reads, unread, discovery.missing(&names)).await
     }
 
     async fn read_live<'p>(&'p self, name: &str, _: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {

@@ -203,7 +203,7 @@ impl<'s, 'a> Screening<'s, 'a> {
             node: index,
             group: id,
             service: Service::of(existing),
-            cost: group.hourly_cost(),
+            cost: group.template.as_ref().map_or(0.0, |template| template.price_of(group.spec, node)),
             utilization: used.share,
             pods: Vec::new(),
             budgets: Vec::new(),

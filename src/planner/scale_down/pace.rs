@@ -114,6 +114,10 @@ impl<'a> Pace<'a> {
         // Nodes that are only cut off from the API server may still be serving.
         let must_wait = departure.is_replaced && self.is_changing[candidate.group];
         Stay::when(must_wait, KeptCode::RemovalLimit, "its group's dead nodes are replaced one at a time")?;
+        self.check_budgets(candidate)
+    }
+
+    pub fn check_budgets(&self, candidate: &Candidate) -> Result<(), Stay> {
         self.budgets.check(&candidate.budgets)
     }
 

@@ -152,6 +152,10 @@ impl Drain {
         let position = |pod: &Pod| order.iter().position(|key| *key == pod.key());
         pods.sort_by_cached_key(|pod| position(pod).unwrap_or(usize::MAX));
         for pod in pods {
+            // The wait for the last successor was long enough for someone to protect the node or a pod.
+            if !self.left_to_evict(context).await?.iter().any(|left| left.metadata.uid == pod.metadata.uid) {
+                continue;
+            }
             context.check_may_write(self.term, &self.group)?;
             let successor = position(&pod).and(Successor::of(context, &pod, grace_seconds(context, &pod))?);
             let key = pod.key();

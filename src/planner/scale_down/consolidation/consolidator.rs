@@ -104,8 +104,8 @@ impl<'a> Consolidator<'a> {
             return Findings::NextDrain((!is_passing).then_some(Err(stay)));
         }
         let Some((step, first)) = self.due_step().zip(candidates.first()) else { return Findings::NextDrain(None) };
-        let in_round = self.nodes_in_round();
-        let mut trials = Trials::new(placement, successors, minimums, |node| !in_round.contains(&node));
+        let taken = self.round.as_ref().map(|round| round.nodes_from_current(self.inventory)).unwrap_or_default();
+        let mut trials = Trials::new(placement, successors, minimums, |node| !taken.contains(&node));
         let destinations = [step.new.clone(), trials.destinations(first)].concat();
         // Only while its new nodes are empty could they go instead, with no eviction. Else each node that can go is a gain.
         let has_begun = step.new.is_empty() || step.new.iter().any(|node| !self.inventory.nodes[*node].is_empty());

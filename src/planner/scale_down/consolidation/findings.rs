@@ -24,7 +24,7 @@ pub struct Searched<'k, 'a> {
 }
 
 pub struct Proposal<'k, 'a> {
-    /// In the order of their drains. The first one's timer is the proposal's.
+    /// In the order of their drains.
     pub old: Vec<&'k Candidate<'a>>,
     pub purchase: Option<Purchase>,
 }

@@ -62,8 +62,12 @@ impl<'a> RoundUnderWay<'a> {
 
     /// The old and the new nodes of the replacements that are not over.
     pub fn nodes(&self) -> HashSet<NodeId> {
-        let open = self.steps.iter().filter(|step| !step.old.is_empty());
-        open.flat_map(|step| step.old.iter().map(|old| old.node).chain(step.new.iter().copied())).collect()
+        nodes_of(&self.steps)
+    }
+
+    /// The same without the replacements that have had their turn, whose new nodes are open to the later ones' pods.
+    pub fn nodes_from_current(&self, inventory: &Inventory) -> HashSet<NodeId> {
+        nodes_of(&self.steps[self.current(inventory).unwrap_or(0)..])
     }
 
     /// The index of the replacement whose turn it is: the first with a pod that is yet to move.
@@ -81,6 +85,11 @@ impl Step<'_> {
     pub fn left_to_drain(&self) -> impl Iterator<Item = &OldNode> {
         self.old.iter().filter(|old| !old.is_draining)
     }
+}
+
+fn nodes_of(steps: &[Step]) -> HashSet<NodeId> {
+    let open = steps.iter().filter(|step| !step.old.is_empty());
+    open.flat_map(|step| step.old.iter().map(|old| old.node).chain(step.new.iter().copied())).collect()
 }
 
 fn has_displaced_pods(inventory: &Inventory, node: NodeId) -> bool {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::findings::{Outcome, Proposal, Searched};
 use crate::model::api::{Round, ScaleDown};
 use crate::planner::inventory::Inventory;
+use crate::planner::scale_down::candidates::Candidate;
 use crate::planner::scale_down::pace::Pace;
 use crate::words::rough_duration;
 
@@ -19,7 +20,7 @@ pub fn start(inventory: &Inventory, searched: Searched, pace: &Pace, scale_down:
         let nodes = round.old_nodes().count() + proposal.old.len();
         let is_full = !round.replacements.is_empty() && nodes > most_nodes;
         let own_obstacle =
-            check_time(inventory, proposal, pace).or(is_full.then(|| "it waits for a later round".into()));
+            own_obstacle(inventory, proposal, pace).or(is_full.then(|| "it waits for a later round".into()));
         let replacement = proposal.replacement(inventory);
         if let Some(why) = obstacle.clone().or(own_obstacle) {
             outcome.add_saving(inventory, replacement, &why);
@@ -72,12 +73,18 @@ pub fn why_off(inventory: &Inventory) -> Option<String> {
         .or(quiet_hours.map(|hours| format!("it waits out the quiet hours {}", hours.as_str())))
 }
 
-fn check_time(inventory: &Inventory, proposal: &Proposal, pace: &Pace) -> Option<String> {
-    let first = proposal.old[0];
-    let waited = inventory.now.seconds_since(first.since);
-    if waited < first.wait_seconds {
-        return Some(format!("it has held for {} of {}", rough_duration(waited), rough_duration(first.wait_seconds)));
+/// Why this replacement cannot begin now.
+fn own_obstacle(inventory: &Inventory, proposal: &Proposal, pace: &Pace) -> Option<String> {
+    let waited = |old: &Candidate| inventory.now.seconds_since(old.since);
+    if let Some(old) = proposal.old.iter().find(|old| waited(old) < old.wait_seconds) {
+        return Some(format!(
+            "it has held for {} of {}",
+            rough_duration(waited(old)),
+            rough_duration(old.wait_seconds)
+        ));
     }
     let groups = proposal.old.iter().map(|old| old.group).chain(proposal.purchase.map(|purchase| purchase.group));
-    groups.filter_map(|group| pace.check_cooldown(group).err()).map(|stay| stay.message().to_owned()).next()
+    let cooldowns = groups.map(|group| pace.check_cooldown(group));
+    let mut checks = cooldowns.chain(proposal.old.iter().map(|old| pace.check_budgets(old)));
+    checks.find_map(Result::err).map(|stay| stay.message().to_owned())
 }

@@ -3,7 +3,7 @@
 use super::preferences::Home;
 use crate::fit::NodeId;
 use crate::model::api::KeptCode;
-use crate::model::k8s::Object;
+use crate::model::k8s::{Object, Pod};
 use crate::planner::inventory::GroupId;
 use crate::planner::placement::{Placement, Role};
 use crate::planner::problem::{Resource, Size};
@@ -23,6 +23,9 @@ pub struct Trials<'t, 'c, 'a> {
     roomiest: Vec<NodeId>,
     /// By group: the plan adds nodes to it for pending pods.
     grows: Vec<bool>,
+    /// Each pod that was moved, with its place. The first so many are of replacements that were kept.
+    moves: Vec<(NodeId, &'a Pod)>,
+    kept_moves: usize,
     pub steps: usize,
 }
 
@@ -43,7 +46,7 @@ impl<'t, 'c, 'a> Trials<'t, 'c, 'a> {
         let strategy = Strategy { gap_choice: GapChoice::Scored { among: usize::MAX }, ..Strategy::default() };
         let groups = 0..placement.problem().inventory.groups.len();
         let grows = groups.map(|group| placement.sizes().growth(group) > 0).collect();
-        Self { placement, successors, minimums, strategy, roomiest, grows, steps: 0 }
+        Self { placement, successors, minimums, strategy, roomiest, grows, moves: Vec::new(), kept_moves: 0, steps: 0 }
     }
 
     pub fn is_growing(&self, group: GroupId) -> bool {
@@ -72,12 +75,14 @@ impl<'t, 'c, 'a> Trials<'t, 'c, 'a> {
     /// Returns the places of each node's pods. The caller rolls the placement back, or else calls [`Self::keep`].
     pub fn drain(&mut self, old: &[&Candidate<'a>], destinations: &[NodeId]) -> Result<Vec<Vec<NodeId>>, Stay> {
         self.check_minimums(old)?;
+        self.moves.truncate(self.kept_moves);
         let others = destinations.iter().copied().filter(|node| old.iter().all(|it| it.node != *node));
         let mut nodes = NodeList::new(self.placement, others);
         old.iter().map(|candidate| self.drain_one(candidate, &mut nodes)).collect()
     }
 
     pub fn keep(&mut self, old: &[&Candidate]) {
+        self.kept_moves = self.moves.len();
         old.iter().for_each(|candidate| self.minimums.note_removal(candidate));
     }
 
@@ -106,9 +111,10 @@ impl<'t, 'c, 'a> Trials<'t, 'c, 'a> {
             }
         }
         let places = self.successors.places_since(placement, evicted, candidate)?;
-        for ((&(pod, shape), home), place) in candidate.pods.iter().zip(homes).zip(&places) {
-            let demand = self.successors.demand_of(pod, shape);
-            if demand.is_some_and(|demand| !home.is_matched_by(placement, demand, *place)) {
+        self.moves.extend(places.iter().copied().zip(candidate.pods.iter().map(|(pod, _)| *pod)));
+        for ((&(pod, _), home), &place) in candidate.pods.iter().zip(homes).zip(&places) {
+            let newcomers = self.moves.iter().filter(|(node, _)| *node == place).map(|(_, pod)| *pod);
+            if !home.is_matched_by(placement, place, newcomers) {
                 let message = format!("pod {} would land where it prefers not to be", pod.key());
                 return Err(Stay::new(KeptCode::AgainstPreference, message));
             }
