@@ -3,6 +3,7 @@
 //! `cargo bench --bench cliffs` runs all rows; with `-- WORD...`, those whose name has one of the words. With `KEEP=FOLDER`
 //! it also saves the larger snapshots, for a profiler.
 
+mod demand;
 mod groups;
 mod objects;
 mod pods;
@@ -31,7 +32,7 @@ fn measure(body: &str) -> Result<(String, u64)> {
 
 fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let rows = [topology::ROWS, pods::ROWS, volumes::ROWS, groups::ROWS].concat();
+    let rows = [topology::ROWS, pods::ROWS, volumes::ROWS, groups::ROWS, demand::ROWS].concat();
     println!("| Snapshot | Size | At a tenth, ms | At that size, ms | Peak MiB |\n| --- | --- | --- | --- | --- |");
     for (name, size, snapshot) in rows {
         if words.is_empty() || words.iter().any(|word| name.contains(word)) {

@@ -136,6 +136,14 @@ impl Input {
             "StorageClass" => self.add_object(part, |it| &mut it.storage_classes),
             "CSINode" => self.add_object(part, |it| &mut it.csi_nodes),
             "PodDisruptionBudget" => self.add_object(part, |it| &mut it.budgets),
+            "DeviceClass" => self.add_object(part, |it| &mut it.device_classes),
+            "ResourceSlice" => self.add_object(part, |it| &mut it.slices),
+            "ResourceClaim" => self.add_object(part, |it| &mut it.resource_claims),
+            "ResourceClaimTemplate" => self.add_object(part, |it| &mut it.claim_templates),
+            "PodGroup" => self.add_object(part, |it| &mut it.pod_groups),
+            "PodTemplate" => self.add_object(part, |it| &mut it.pod_templates),
+            "ProvisioningRequest" => self.add_object(part, |it| &mut it.provisioning_requests),
+            "CapacityBuffer" => self.add_object(part, |it| &mut it.capacity_buffers),
             "PersistentVolumeClaim" => {
                 let before = self.snapshot.claims.len();
                 self.add_object(part, |it| &mut it.claims)?;
@@ -228,6 +236,14 @@ impl Input {
             storage_classes,
             csi_nodes,
             budgets,
+            device_classes,
+            slices,
+            resource_claims,
+            claim_templates,
+            pod_groups,
+            pod_templates,
+            provisioning_requests,
+            capacity_buffers,
             unneeded_since,
             bought_in_vain,
             consolidation,
@@ -270,6 +286,8 @@ impl Input {
             };
         }
         append!(pods, nodes, daemon_sets, namespaces, claims, volumes, storage_classes, csi_nodes, budgets);
+        append!(device_classes, slices, resource_claims, claim_templates);
+        append!(pod_groups, pod_templates, provisioning_requests, capacity_buffers);
         Ok(())
     }
 }

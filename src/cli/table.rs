@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::api::{
-    Consolidation, Explanation, GroupRefusal, Plan, Reason, Rejection, Saving, ScaleUp, TemplateReport,
+    Consolidation, Explanation, GroupRefusal, Plan, Reason, Rejection, Reservation, Saving, ScaleUp, TemplateReport,
 };
 use crate::model::k8s::well_known::{CPU, MEMORY};
 use crate::words::{counted, listed};
@@ -47,6 +47,10 @@ pub fn render(plan: &Plan) -> String {
         ));
     }
     lines.extend(consolidation(&plan.consolidation));
+    for Reservation { kind, name, code, message, node_groups, .. } in &plan.reservations {
+        lines.push(format!("\n{kind} {name} ({code}): {message}"));
+        lines.extend(node_groups.iter().flat_map(|group| &group.reasons).take(1).map(|it| format!("  {}", it.hint)));
+    }
 
     lines.extend(plan.rejections.iter().take(MOST_REJECTIONS).flat_map(rejection));
     if let Some(more @ 1..) = plan.rejections.len().checked_sub(MOST_REJECTIONS) {

@@ -79,10 +79,7 @@ fn id(workload: &Workload) -> (Text, Text, Text) {
 fn live_pods(snapshot: &Snapshot) -> HashMap<(Text, Text, Text), u32> {
     let mut counts = HashMap::default();
     for pod in snapshot.pods.each().filter(|pod| !pod.is_finished() && pod.metadata.deleted.is_none()) {
-        let Some(owner) = pod.metadata.controller() else { continue };
-        let deployment =
-            owner.name.rsplit_once('-').filter(|_| owner.kind == "ReplicaSet").map(|(name, _)| ("Deployment", name));
-        for (kind, name) in deployment.into_iter().chain([(owner.kind.as_str(), owner.name.as_str())]) {
+        for (kind, name) in pod.workloads() {
             *counts.entry((kind.into(), pod.metadata.namespace().into(), name.into())).or_default() +=
                 pod.copies() as u32;
         }

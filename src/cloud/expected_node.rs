@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::api::DeclaredTemplate;
+use super::gpus;
+use crate::model::api::{DeclaredDevices, DeclaredTemplate};
 use crate::model::k8s::well_known::{ARCH, BETA_REGION, CPU, INSTANCE_TYPE, MEMORY, OS, REGION};
 use crate::model::{DeclaredResources, Quantity};
 
@@ -16,6 +17,8 @@ pub struct ExpectedNode {
     capacity: BTreeMap<&'static str, Quantity>,
     /// How many volumes its cloud's CSI driver can attach.
     pub volumes: Option<i64>,
+    /// What its GPUs would be to resource claims.
+    gpus: Option<DeclaredDevices>,
 }
 
 impl ExpectedNode {
@@ -39,6 +42,13 @@ impl ExpectedNode {
         self.offer(MEMORY, allocatable_mebibytes * MEBIBYTE);
     }
 
+    /// Declares the `nvidia.com/gpu` that it offers, which must be whole cards, for resource claims too.
+    pub fn describe_gpus(&mut self, machine_type: &str) {
+        let cards =
+            self.allocatable.get("nvidia.com/gpu").map(|count| count.units()).filter(|count| (1..=64).contains(count));
+        self.gpus = cards.map(|count| gpus::nvidia(machine_type, count));
+    }
+
     pub fn offer(&mut self, resource: &'static str, units: i64) {
         self.allocatable.insert(resource, Quantity::from_units(units.max(0)));
     }
@@ -53,6 +63,7 @@ pub fn least_of(nodes: impl IntoIterator<Item = ExpectedNode>, csi_driver: &'sta
         for (mine, theirs) in [(&mut least.allocatable, &other.allocatable), (&mut least.capacity, &other.capacity)] {
             mine.retain(|name, amount| theirs.get(name).inspect(|theirs| *amount = (**theirs).min(*amount)).is_some());
         }
+        least.gpus = least.gpus.zip(other.gpus).map(|(one, other)| gpus::least_of_two(one, &other));
         least.volumes = least.volumes.min(other.volumes);
     }
     let declared = |amounts: BTreeMap<_, Quantity>| {
@@ -64,6 +75,7 @@ pub fn least_of(nodes: impl IntoIterator<Item = ExpectedNode>, csi_driver: &'sta
         allocatable: declared(least.allocatable),
         capacity: declared(least.capacity),
         volume_limits: least.volumes.map(|limit| (csi_driver, limit)).into_iter().collect(),
+        devices: least.gpus.into_iter().collect(),
         ..DeclaredTemplate::default()
     }
 }

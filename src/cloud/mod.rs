@@ -35,6 +35,7 @@ mod change;
 mod environment;
 mod error;
 mod expected_node;
+mod gpus;
 mod group;
 mod members;
 mod operations;

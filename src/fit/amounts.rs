@@ -3,6 +3,10 @@
 use crate::model::k8s::well_known::{CPU, GpuUnit, MEMORY, PODS, STORAGE, is_accelerator, is_extended_resource};
 use crate::model::{Quantity, ResourceList, Text};
 
+/// Not a resource of Kubernetes: a node's own devices, and the least of them that a pod's claims take. It lets the solver
+/// weigh such pods, and pass over full nodes, as it does for other resources. Which devices a pod gets is decided apart.
+pub const DEVICES: &str = "devices";
+
 const BASIC: [&str; 4] = [CPU, MEMORY, STORAGE, PODS];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -62,7 +66,8 @@ impl Amounts {
 
     /// In the units in which they are requested, so a slice of a GPU counts as one.
     pub fn accelerators(&self) -> i64 {
-        self.other.iter().filter(|(name, _)| is_accelerator(name)).fold(0, |sum, (_, n)| n.saturating_add(sum))
+        let counted = self.other.iter().filter(|(name, _)| is_accelerator(name) || name == DEVICES);
+        counted.fold(0, |sum, (_, count)| count.saturating_add(sum))
     }
 
     fn gpu_units(&self) -> impl Iterator<Item = (GpuUnit, i64)> {

@@ -5,12 +5,13 @@ use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
 
-use super::Amounts;
 use super::bindings::Bindings;
+use super::devices::{Holdings, Pairing};
 use super::filters::spread::Forecasts;
 use super::filters::{self, FirstMiss, MOST_OF_A_KIND, Miss, MissSink, pod_affinity, ports, spread, volumes};
 use super::shapes::{NodeShape, PodShape, PodTraits, Rules, ShapeId, VolumeId, VolumeNeeds};
 use super::topology::{CounterId, Domain, Location, Topology, affinity_depths};
+use super::{Amounts, DEVICES};
 use crate::cancel;
 
 pub type NodeId = usize;
@@ -61,6 +62,7 @@ pub struct Cluster {
     vacant: Vec<NodeId>,
     topology: Topology,
     bindings: Bindings,
+    devices: Holdings,
     /// The nodes that have had an expendable pod.
     with_victims: FixedBitSet,
 }
@@ -73,6 +75,7 @@ impl Cluster {
             vacant: Vec::new(),
             topology: Topology::new(rules.clone()),
             bindings: Bindings::default(),
+            devices: Holdings::new(&rules.devices),
             with_victims: FixedBitSet::new(),
         }
     }
@@ -100,7 +103,9 @@ impl Cluster {
         } else {
             self.nodes[id] = node;
         }
+        shape.devices.iter().for_each(|devices| self.devices.add_node(id, devices));
         shape.tracked_daemons.iter().for_each(|daemon| self.add_pod(id, *daemon));
+        self.devices.forget_unserved(id);
         id
     }
 
@@ -109,6 +114,7 @@ impl Cluster {
         let shape = self.nodes[node].location.shape.clone();
         shape.tracked_daemons.iter().rev().for_each(|daemon| self.remove_pod(node, *daemon));
         self.topology.remove_node(&self.nodes[node].location);
+        self.devices.remove_node(node);
         self.vacant.push(node);
     }
 
@@ -130,6 +136,9 @@ impl Cluster {
             let chosen_volumes = traits.volumes.as_deref().map(bind).unwrap_or_default();
             node.port_and_volume_uses.push(PortAndVolumeUse { pod, chosen_volumes });
         }
+        if let Some(pairing) = pairing(&self.rules, &node.location, traits) {
+            self.devices.add_pod(&pairing, pod);
+        }
         self.topology.add_pod(&node.location, pod);
     }
 
@@ -146,6 +155,9 @@ impl Cluster {
         if let Some(index) = node.port_and_volume_uses.iter().rposition(|it| it.pod == pod) {
             let ended = node.port_and_volume_uses.remove(index);
             traits.volumes.iter().for_each(|needs| self.bindings.release(needs, &ended.chosen_volumes));
+        }
+        if let Some(pairing) = pairing(&self.rules, &node.location, traits) {
+            self.devices.remove_pod(&pairing, pod);
         }
         self.topology.remove_pod(&node.location, pod);
     }
@@ -213,7 +225,7 @@ impl Cluster {
         requests.fits_in(&node.free) || node.has_room_after_preemption(requests)
     }
 
-    /// Ports, volumes and anti-affinity: the filters that more pods can only make stricter, apart from room.
+    /// Ports, volumes, devices and anti-affinity: the filters that more pods can only make stricter, apart from room.
     pub fn check_neighbours(&self, node: NodeId, pod: &PodShape, misses: &mut impl MissSink) -> ControlFlow<()> {
         let node = &self.nodes[node];
         let Some(victims) = node.victims.as_ref().filter(|_| pod.traits.preempts) else {
@@ -239,6 +251,10 @@ impl Cluster {
         self.check_ports_and_attachments(node, &pod.traits, victims, misses)?;
         if let Some(needs) = &pod.traits.volumes {
             volumes::check_claims(&self.rules, &self.bindings, &node.location.shape, needs, misses)?;
+        }
+        // Preemption frees no device.
+        if let Some(pairing) = pairing(&self.rules, &node.location, &pod.traits) {
+            misses.require(self.devices.can_serve(&pairing), || Miss::Device(Box::new(self.devices.miss(&pairing))))?;
         }
         pod_affinity::check_anti_affinity(&self.topology, &node.location, pod, victims, misses)
     }
@@ -286,7 +302,7 @@ impl Cluster {
         let _ = filters::node::check(&self.shape(node).traits, &pod.traits, &mut misses);
         if !self.has_room(node, &pod.traits) {
             let amounts = pod.traits.requests.iter().map(|(name, needs)| (name, needs, self.free(node).get(name)));
-            let short = amounts.filter(|(_, needs, free)| needs > free).take(MOST_OF_A_KIND);
+            let short = amounts.filter(|(name, needs, free)| needs > free && *name != DEVICES).take(MOST_OF_A_KIND);
             misses.extend(short.map(|(name, needs, free)| Miss::Resource { name: name.into(), needs, free }));
         }
         let _ = self.check_neighbours(node, pod, &mut misses);
@@ -330,4 +346,12 @@ impl Cluster {
         }
         waiting.into_iter().map(|(_, index)| index).collect()
     }
+}
+
+/// `None` if the pod would neither get nor hold a device there.
+#[inline]
+fn pairing<'p>(rules: &'p Rules, node: &'p Location, pod: &'p PodTraits) -> Option<Pairing<'p>> {
+    let (devices, needs) = (node.shape.devices.as_deref(), pod.devices.as_deref());
+    Some(Pairing { rules: &rules.devices, node: node.node, devices, needs, requests: &pod.requests })
+        .filter(Pairing::involves_devices)
 }

@@ -3,6 +3,7 @@
 mod amounts;
 mod bindings;
 mod cluster;
+mod devices;
 pub mod filters;
 pub mod index;
 mod node_index;
@@ -11,8 +12,9 @@ mod shapes;
 mod sieve;
 mod topology;
 
-pub use amounts::Amounts;
+pub use amounts::{Amounts, DEVICES};
 pub use cluster::{Cluster, NodeId};
+pub use devices::{DeviceMiss, DeviceNeeds, DeviceRules, Pool, Pools, Shortage, gpus_in};
 pub use filters::node::{suits, suits_apart_from_taints};
 pub use filters::spread::{Forecast, Forecasts};
 pub use filters::{FirstMiss, Miss, MissSink};

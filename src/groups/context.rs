@@ -2,8 +2,9 @@
 
 use foldhash::{HashMap, HashSet};
 
+use crate::fit::Pools;
 use crate::model::api::Options;
-use crate::model::k8s::CsiNode;
+use crate::model::k8s::{CsiNode, Node};
 use crate::model::{Text, Time};
 
 /// What the pending pods need, which decides whether a young node is still starting.
@@ -20,4 +21,12 @@ pub struct Context<'a> {
     pub pending: &'a PendingNeeds,
     /// By node name.
     pub csi_nodes: HashMap<&'a str, &'a CsiNode>,
+    /// `None` in a cluster without DeviceClasses, where devices mean nothing.
+    pub pools: Option<&'a Pools>,
+}
+
+impl Context<'_> {
+    pub fn publishes(&self, node: &Node, driver: &Text) -> bool {
+        self.pools.is_some_and(|pools| pools.on(node.name()).iter().any(|pool| pool.driver == *driver))
+    }
 }

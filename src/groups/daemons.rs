@@ -43,9 +43,11 @@ impl<'a> Daemons<'a> {
         for &(pod, shape) in bound.iter().filter(|(pod, _)| pod.is_node_bound()) {
             // Admission can raise a pod's requests above its template's.
             match pod.daemon_set().and_then(|set| live.get_mut(&(pod.metadata.namespace(), set))) {
+                Some(most) if pod.has_resource_claims() => most.raise_to(&requests::of_pod(pod)),
                 Some(most) => most.raise_to(&catalog.get(shape).requests),
                 None if pod.metadata.deleted.is_some() => {}
                 None => {
+                    let shape = if pod.has_resource_claims() { catalog.add_successor(pod) } else { shape };
                     setless.entry(&pod.spec.node_name).or_default().push(Daemon::without_set(Self::name_of(pod), shape))
                 }
             }

@@ -49,6 +49,14 @@ impl<'a> Declaration<'a> {
         if spec.zones.len() > limits::ZONES || spec.zones.iter().any(|zone| zone.is_empty()) {
             return Err(format!("zones must be at most {} names, none of them empty", limits::ZONES));
         }
+        let devices = &spec.template.devices;
+        let count: u64 = devices.iter().map(|it| u64::from(it.count)).sum();
+        if count > limits::DECLARED_DEVICES || devices.iter().any(|it| it.count == 0 || it.driver.is_empty()) {
+            return Err(format!(
+                "devices each need a driver and a count, and may be {} in all",
+                limits::DECLARED_DEVICES
+            ));
+        }
         let partial = spec.template.some_taints.iter().chain(&spec.template.initial_taints);
         for taint in spec.template.taints.iter().flatten().chain(partial) {
             if taint.key.is_empty() || matches!(taint.effect, Effect::Unset | Effect::Other(_)) {

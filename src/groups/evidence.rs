@@ -52,16 +52,22 @@ impl Contradiction {
 }
 
 impl Evidence {
-    pub fn new(group: &ResolvedGroup, template: &Template, zone: &Zone, options: &Options) -> Self {
+    /// `next` is the template in the zone.
+    pub fn new(group: &ResolvedGroup, template: &Template, zone: &Zone, next: &NodeTraits, options: &Options) -> Self {
         // A node's own name, and a zone that the group could not choose, are no mismatch.
         let varying: Vec<_> = zone.labels.entries().filter(|(key, _)| template.varies(key)).collect();
-        let name = template.node_traits(zone).name;
+        let name = &next.name;
+        // No Node advertises the resources that it serves with devices for resource claims.
+        let mut served = Amounts::default();
+        for (resource, amount) in next.allocatable.extended().filter(|(it, _)| !template.allocatable.contains_key(it)) {
+            served.set_quantity(resource, Amounts::quantity(resource, *amount));
+        }
         let mut seen = HashSet::default();
         let mut nodes = Vec::new();
         for node in group.current_nodes() {
             let labels = &node.metadata.labels;
-            let overlay = varying.iter().filter(|(key, value)| *value == name || labels.contains(key));
-            let mut devices = Amounts::default();
+            let overlay = varying.iter().filter(|(key, value)| value == name || labels.contains(key));
+            let mut devices = served.clone();
             let extended = node.allocatable().iter().filter(|(name, _)| name.contains('/'));
             extended.for_each(|(name, amount)| devices.set_quantity(name, *amount));
             let traits = NodeTraits {

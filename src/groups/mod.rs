@@ -5,6 +5,7 @@
 mod context;
 mod daemons;
 mod declaration;
+mod devices;
 pub mod ec2_prices;
 mod evidence;
 mod group;
@@ -30,6 +31,7 @@ pub use sample::Source;
 pub use template::Template;
 pub use zones::Zone;
 
+use crate::fit::Pools;
 use crate::model::Time;
 use crate::model::api::{Snapshot, Warning};
 use context::Context;
@@ -38,11 +40,13 @@ use context::Context;
 pub fn resolve<'a>(
     snapshot: &'a Snapshot,
     now: Time,
+    pools: &Pools,
     pending: &PendingNeeds,
     warnings: &mut Vec<Warning>,
 ) -> Vec<ResolvedGroup<'a>> {
     let csi_nodes = snapshot.csi_nodes.each().map(|it| (it.metadata.name.as_str(), it)).collect();
-    let context = Context { now, options: &snapshot.options, pending, csi_nodes };
+    let pools = Some(pools).filter(|_| !snapshot.device_classes.is_empty());
+    let context = Context { now, options: &snapshot.options, pending, csi_nodes, pools };
     let mut specs: Vec<_> = snapshot.node_groups.iter().collect();
     specs.sort_by_key(|spec| &spec.name);
     let members = membership::find(&specs, snapshot, now, warnings);

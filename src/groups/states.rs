@@ -3,6 +3,7 @@
 use super::context::Context;
 use super::declaration::Declaration;
 use super::{Member, MemberState, Source, Template, transient};
+use crate::fit::Pool;
 use crate::model::k8s::Node;
 use crate::model::k8s::well_known::is_extended_resource;
 use crate::model::{Quantity, Text};
@@ -22,7 +23,7 @@ pub(super) fn set(members: &mut [Member], declaration: &Declaration, context: &C
     let expected = Template::derive(declaration, &settled, context);
     for member in members.iter_mut().filter(|member| is_young(member)) {
         let Some(node) = member.node else { continue };
-        if (age(member) < provision && lacks_device(node, &expected))
+        if (age(member) < provision && lacks_device(node, &expected, context))
             || (age(member) < grace && is_unsettled(node, &expected, context))
         {
             member.state = MemberState::Starting;
@@ -54,9 +55,13 @@ fn by_own_signs(member: &Member, in_time: bool, context: &Context) -> MemberStat
     }
 }
 
-fn lacks_device(node: &Node, expected: &Template) -> bool {
-    let mut devices = expected.allocatable.iter().filter(|(name, _)| is_extended_resource(name));
-    devices.any(|(name, (amount, _))| *amount > Quantity::default() && !node.advertises(name))
+/// A declared GPU may come from a device plugin or from a driver for resource claims.
+fn lacks_device(node: &Node, expected: &Template, context: &Context) -> bool {
+    let pools = || expected.devices.iter().map(|(pool, _)| pool);
+    let has = |pool: &Pool| context.publishes(node, &pool.driver) || node.advertises(&pool.resource);
+    let lacks = |name: &Text| !node.advertises(name) && !pools().any(|pool| pool.resource == *name && has(pool));
+    let mut resources = expected.allocatable.iter().filter(|(name, _)| is_extended_resource(name));
+    resources.any(|(name, (amount, _))| *amount > Quantity::default() && lacks(name)) || !pools().all(has)
 }
 
 fn is_unsettled(node: &Node, expected: &Template, context: &Context) -> bool {

@@ -9,9 +9,9 @@ use super::declaration::Declaration;
 use super::price::{Price, relative_price};
 use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
-use super::{Member, transient};
+use super::{Member, devices, transient};
 use crate::cancel;
-use crate::fit::{Amounts, NEW_NODE, NodeTraits};
+use crate::fit::{Amounts, NEW_NODE, NodeTraits, Pool, gpus_in};
 use crate::model::api::NodeGroup;
 use crate::model::k8s::well_known::{
     ACCELERATOR_LABELS, CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE, is_accelerator,
@@ -35,6 +35,8 @@ pub struct Template {
     pub allocatable: BTreeMap<Text, (Quantity, Source)>,
     pub capacity: Amounts,
     pub volume_limits: BTreeMap<Text, (i64, Source)>,
+    /// For resource claims.
+    pub devices: Vec<(Pool, Source)>,
     pub price: Price,
     /// There is no current node, and outdated or cordoned members speak instead.
     pub rests_on_stand_ins: bool,
@@ -61,15 +63,20 @@ impl Template {
             allocatable: allocatable(declaration, &same_type),
             capacity: Amounts::of(&declaration.capacity),
             volume_limits: volume_limits(declaration, &same_type, context),
+            devices: devices::derive(spec, &same_type, context),
             price: Price::default(),
             rests_on_stand_ins: sample.stands_in && !sample.nodes.is_empty(),
         };
+        for resource in devices::replaced_resources(spec, &same_type, context) {
+            template.allocatable.remove(resource);
+        }
         template.set_taints(declaration, &sample, context);
         if declaration.capacity.is_empty() && !spec.template.mixed {
             let smallest = same_type.nodes.iter().map(|node| Amounts::of(node.capacity()));
             template.capacity = smallest.min_by_key(|it| (it.cpu(), it.memory())).unwrap_or_default();
         }
         template.capacity.raise_to(&template.room());
+        template.capacity.raise_to(&gpus_in(&template.pools()));
         let instance_type = template.labels.get(INSTANCE_TYPE).map(|(name, _)| name);
         template.price = Price::of(spec, instance_type, &template.capacity);
         template
@@ -90,7 +97,13 @@ impl Template {
             taints: self.taints.clone(),
             allocatable: self.room(),
             volume_limits: self.volume_limits.iter().map(|(driver, (limit, _))| (driver.clone(), *limit)).collect(),
+            pools: Vec::new(),
         }
+        .with_pools(self.pools())
+    }
+
+    fn pools(&self) -> Vec<Pool> {
+        self.devices.iter().map(|(pool, _)| pool.clone()).collect()
     }
 
     /// What a member costs. One from an older launch specification may be of another type.

@@ -11,14 +11,15 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::watch::{Receiver, Sender};
 
+use super::demand::{DemandStores, Wanted};
 use super::interface::OtherMetadata;
 use super::prune::{UNFINISHED, Watchable};
 use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
 use super::slim::SlimStore;
 use super::{
-    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, nomination,
-    taints,
+    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, StatusUpdate,
+    nomination, taints,
 };
 use crate::model::api::Snapshot;
 use crate::model::k8s::{
@@ -43,6 +44,7 @@ pub struct ApiServer {
     storage_classes: SlimStore<StorageClass>,
     csi_nodes: SlimStore<CsiNode>,
     budgets: SlimStore<PodDisruptionBudget>,
+    demand: DemandStores,
 }
 
 #[derive(Deserialize)]
@@ -100,7 +102,7 @@ struct LeaseSpec {
 
 impl ApiServer {
     /// Starts the watches.
-    pub fn new(client: Client, namespace: &str) -> Self {
+    pub fn new(client: Client, namespace: &str, wanted: Wanted) -> Self {
         let activity = Sender::default();
         fn quiet<T: Watchable>(client: &Client, activity: &Sender<Activity>) -> SlimStore<T> {
             SlimStore::start(client, activity, |_, _, _| {})
@@ -123,6 +125,7 @@ impl ApiServer {
             storage_classes: quiet(&client, &activity),
             csi_nodes: quiet(&client, &activity),
             budgets: quiet(&client, &activity),
+            demand: DemandStores::start(&client, &activity, wanted),
             namespace: namespace.into(),
             activity,
             client,
@@ -147,7 +150,8 @@ fn lease_from(Stored { metadata, spec, .. }: Stored) -> Lease {
 #[async_trait]
 impl Kubernetes for ApiServer {
     fn view(&self) -> Result<Snapshot> {
-        let mut unreadable = Vec::new();
+        let mut demand = self.demand.view()?;
+        let mut unreadable = std::mem::take(&mut demand.unreadable);
         Ok(Snapshot {
             pods: self.pods.objects(&mut unreadable)?,
             nodes: self.nodes.objects(&mut unreadable)?,
@@ -159,7 +163,7 @@ impl Kubernetes for ApiServer {
             csi_nodes: self.csi_nodes.objects(&mut unreadable)?,
             budgets: self.budgets.objects(&mut unreadable)?,
             unreadable,
-            ..Snapshot::default()
+            ..demand
         })
     }
 
@@ -270,6 +274,10 @@ impl Kubernetes for ApiServer {
 
     async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {
         nomination::write(&self.client, pod, node).await
+    }
+
+    async fn set_status(&self, update: &StatusUpdate) -> Result<()> {
+        self.demand.set_status(&self.client, update).await
     }
 
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction> {

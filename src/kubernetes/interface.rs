@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::{DISCOURAGED, DRAINING};
-use crate::model::k8s::{Effect, Node, Pod};
+use crate::model::k8s::{CapacityBuffer, Effect, Node, Pod, ProvisioningRequest};
 use crate::model::{Text, Time};
 
 /// The rest of an object's metadata as it was read, such as labels and owners. Saving would otherwise wipe it.
@@ -105,6 +105,13 @@ pub enum NominationResult {
     Forbidden(String),
 }
 
+/// An object as it was seen, with the status that it is to have.
+#[derive(Clone, Debug)]
+pub enum StatusUpdate {
+    Request(ProvisioningRequest),
+    Buffer(CapacityBuffer),
+}
+
 /// The taints that the actuator writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OwnTaint {
@@ -171,6 +178,9 @@ pub trait Kubernetes: Send + Sync {
     /// Sets or clears `status.nominatedNodeName`, unless the pod has been bound or has got another nomination since it
     /// was seen. In a view, a pod with a nomination that was set this way has it as its `steered_to` too.
     async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult>;
+
+    /// Fails if the object has changed since it was seen.
+    async fn set_status(&self, update: &StatusUpdate) -> Result<()>;
 
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction>;
 }

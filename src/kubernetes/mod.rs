@@ -3,8 +3,10 @@
 mod api;
 mod backoff;
 mod connect;
+mod demand;
 mod interface;
 mod nomination;
+mod optional;
 mod prune;
 mod request;
 pub mod rights;
@@ -16,7 +18,9 @@ pub mod watch;
 pub use api::ApiServer;
 pub use backoff::Backoff;
 pub use connect::connect;
+pub use demand::Wanted;
 pub use interface::{
-    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, Subject,
+    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, StatusUpdate,
+    Subject,
 };
 pub use request::Refusal;

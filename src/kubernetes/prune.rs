@@ -3,8 +3,9 @@
 use super::nomination;
 use crate::model::Text;
 use crate::model::k8s::{
-    Condition, Container, CsiNode, DaemonSet, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim, Phase,
-    Pod, PodDisruptionBudget, PodSpec, StorageClass, Volume,
+    CapacityBuffer, Condition, Container, CsiNode, DaemonSet, DeviceClass, NamedPodTemplate, Namespace, Node, Object,
+    PersistentVolume, PersistentVolumeClaim, Phase, Pod, PodDisruptionBudget, PodGroup, PodSpec, ProvisioningRequest,
+    ResourceClaim, ResourceClaimTemplate, ResourceSlice, StorageClass, Volume,
 };
 
 /// A kind that the actuator watches.
@@ -54,6 +55,15 @@ watchable! {
     StorageClass: "storage.k8s.io" "storageclasses", |_, _| {};
     CsiNode: "storage.k8s.io" "csinodes", |_, _| {};
     PodDisruptionBudget: "policy" "poddisruptionbudgets", |_, _| {};
+    DeviceClass: "resource.k8s.io" "deviceclasses", |_, _| {};
+    ResourceSlice: "resource.k8s.io" "resourceslices", |_, _| {};
+    ResourceClaim: "resource.k8s.io" "resourceclaims", |_, _| {};
+    ResourceClaimTemplate: "resource.k8s.io" "resourceclaimtemplates", |_, _| {};
+    PodGroup: "scheduling.k8s.io" "podgroups", |_, _| {};
+    NamedPodTemplate: "" "podtemplates", |it, _| prune_spec(&mut it.template.spec);
+    // Their status is written only over the version that was seen.
+    ProvisioningRequest: "autoscaling.x-k8s.io" "provisioningrequests", |it, version| it.metadata.version = version.clone();
+    CapacityBuffer: "autoscaling.x-k8s.io" "capacitybuffers", |it, version| it.metadata.version = version.clone();
 }
 
 fn prune_pod(pod: &mut Pod, version: &Text) {

@@ -85,7 +85,8 @@ pub fn to_steer() -> Right {
 pub async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>> {
     let reviews = Api::<SelfSubjectAccessReview>::all(client.clone());
     let mut missing = Vec::new();
-    for (right, verb) in rights.iter().flat_map(|right| right.verbs.iter().map(move |verb| (right, verb))) {
+    let asked: Vec<_> = rights.iter().flat_map(|right| right.verbs.iter().map(move |verb| (right, *verb))).collect();
+    for (right, verb) in asked {
         let (resource, subresource) = right.resource.split_once('/').unwrap_or((&right.resource, ""));
         let review = serde_json::from_value(json!({"spec": {"resourceAttributes": {
             "group": right.group, "resource": resource, "subresource": subresource, "verb": verb,

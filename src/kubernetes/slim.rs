@@ -23,6 +23,20 @@ pub type Classifier<T> = fn(Option<&T>, &T, &mut Activity);
 
 pub struct SlimStore<T>(Store<Item<T>>);
 
+/// Where a kind is served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub group: &'static str,
+    pub version: &'static str,
+}
+
+impl Endpoint {
+    pub fn path(self) -> String {
+        let Self { group, version } = self;
+        if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 struct Item<T> {
     object: Arc<T>,
@@ -31,6 +45,10 @@ struct Item<T> {
 
 impl<T: Watchable> SlimStore<T> {
     pub fn start(client: &Client, activity: &Sender<Activity>, classify: Classifier<T>) -> Self {
+        Self::start_at(client, activity, Endpoint { group: T::GROUP, version: "v1" }, classify)
+    }
+
+    pub fn start_at(client: &Client, activity: &Sender<Activity>, endpoint: Endpoint, classify: Classifier<T>) -> Self {
         let activity = activity.clone();
         let count = move |change: Change<Item<T>>| {
             activity.send_modify(|activity| {
@@ -46,11 +64,15 @@ impl<T: Watchable> SlimStore<T> {
             })
         };
         Self(Store::start(
-            Api::<Watched<T>>::all(client.clone()),
+            Api::<Watched<T>>::all_with(client.clone(), &endpoint),
             Config::default().fields(T::FIELDS),
             T::PLURAL,
             count,
         ))
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.0.read(|_| ()).is_ok()
     }
 
     /// Those that could be read only in part are also added to `unreadable`.
@@ -101,22 +123,22 @@ impl<'de, T: Watchable> serde::Deserialize<'de> for Watched<T> {
 }
 
 impl<T: Watchable> Resource for Watched<T> {
-    type DynamicType = ();
+    type DynamicType = Endpoint;
     type Scope = kube::core::DynamicResourceScope;
 
-    fn kind(_: &()) -> Cow<'_, str> {
+    fn kind(_: &Endpoint) -> Cow<'_, str> {
         T::KIND.into()
     }
 
-    fn group(_: &()) -> Cow<'_, str> {
-        T::GROUP.into()
+    fn group(endpoint: &Endpoint) -> Cow<'_, str> {
+        endpoint.group.into()
     }
 
-    fn version(_: &()) -> Cow<'_, str> {
-        "v1".into()
+    fn version(endpoint: &Endpoint) -> Cow<'_, str> {
+        endpoint.version.into()
     }
 
-    fn plural(_: &()) -> Cow<'_, str> {
+    fn plural(_: &Endpoint) -> Cow<'_, str> {
         T::PLURAL.into()
     }
 

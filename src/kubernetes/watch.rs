@@ -13,6 +13,7 @@ use indexmap::IndexMap;
 use kube::runtime::watcher::{self, Config, Event};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::Backoff;
@@ -57,6 +58,8 @@ pub enum NotCurrent {
 pub struct Store<T> {
     plural: Text,
     state: Arc<Mutex<State<T>>>,
+    /// Dropping it ends the watch.
+    _task: JoinSet<()>,
 }
 
 struct State<T> {
@@ -72,7 +75,7 @@ struct Failure {
 }
 
 impl<T: Clone + PartialEq + Send + 'static> Store<T> {
-    /// The watch runs for as long as the program does.
+    /// The watch runs for as long as the store lives.
     pub fn start<K: Storable<Item = T>>(
         api: Api<K>,
         config: Config,
@@ -91,8 +94,9 @@ impl<T: Clone + PartialEq + Send + 'static> Store<T> {
     ) -> Self {
         let state =
             Arc::new(Mutex::new(State { items: Items::default(), listing: Some(Items::default()), failure: None }));
-        let store = Self { plural: plural.into(), state: state.clone() };
-        tokio::spawn(async move {
+        let shared = state.clone();
+        let mut task = JoinSet::new();
+        task.spawn(async move {
             let mut events = events.boxed();
             let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
             while let Some(event) = events.next().await {
@@ -105,7 +109,7 @@ impl<T: Clone + PartialEq + Send + 'static> Store<T> {
                 }
             }
         });
-        store
+        Self { plural: plural.into(), state: shared, _task: task }
     }
 
     pub fn read<R>(&self, read: impl FnOnce(&Items<T>) -> R) -> Result<R, NotCurrent> {

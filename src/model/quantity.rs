@@ -1,7 +1,7 @@
 //! Kubernetes quantities, exact and saturating.
 
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Neg};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -46,6 +46,10 @@ impl Quantity {
         }
     }
 
+    pub fn to_f64(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+
     pub fn is_negative(self) -> bool {
         self.0 < 0
     }
@@ -60,6 +64,14 @@ impl Add for Quantity {
 
     fn add(self, other: Self) -> Self {
         Self((self.0 + other.0).clamp(-MOST_MILLIS, MOST_MILLIS))
+    }
+}
+
+impl Neg for Quantity {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
     }
 }
 

@@ -13,6 +13,7 @@ use crate::model::api::{InvalidSnapshot, Plan, Snapshot};
 use inventory::Inventory;
 use placement::Placement;
 use problem::{Problem, Supply};
+use scale_up::Admission;
 
 /// Plans for a snapshot whose `now` is set. One build gives the same plan for the same snapshot.
 ///
@@ -21,23 +22,33 @@ use problem::{Problem, Supply};
 /// If the snapshot has no time, repeats a name, or is past one of the [limits](crate::model::api::limits).
 pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
     // What is there, and what the groups can add.
-    let inventory = Inventory::new(snapshot)?;
+    snapshot.validate()?;
+    let (placeholders, pod_sets) = inventory::placeholders::of(snapshot);
+    let inventory = Inventory::new(snapshot, &placeholders, pod_sets)?;
     let supply = Supply::new(&inventory)?;
-    let mut cluster = supply.cluster();
+    let mut admission = Admission::new(&inventory);
+    loop {
+        // Pods that have room already, or will have in a moment, need no node.
+        let mut cluster = supply.cluster();
+        let pods = inventory.pods_without(&admission.verdicts);
+        let (existing_room, mut demands) = scale_up::use_existing_room(&supply, &mut cluster, pods);
+        problem::bar_groups_tried_in_vain(&supply, &existing_room, &mut cluster, &mut demands);
 
-    // Pods that have room already, or will have in a moment, need no node.
-    let (existing_room, mut demands) = scale_up::use_existing_room(&supply, &mut cluster);
-    problem::bar_groups_tried_in_vain(&supply, &existing_room, &mut cluster, &mut demands);
+        // The others get the cheapest nodes that the search finds.
+        let problem = Problem::new(&supply, &existing_room, demands);
+        let mut placement = Placement::new(&problem, &mut cluster);
+        scale_up::add_nodes(&mut placement)?;
+        let outcomes = report::outcomes(&mut placement, &admission.verdicts);
 
-    // The others get the cheapest nodes that the search finds.
-    let problem = Problem::new(&supply, &existing_room, demands);
-    let mut placement = Placement::new(&problem, &mut cluster);
-    scale_up::add_nodes(&mut placement)?;
-    let outcomes = report::outcomes(&mut placement);
+        // Half a gang is worth nothing, so the plan is made again without it.
+        if admission.revise(&mut placement, &outcomes) {
+            continue;
+        }
 
-    // What that leaves unneeded can go, and what is wasteful can be replaced.
-    let shrinkage = scale_down::remove_nodes(&mut placement);
-    let terminations = scale_down::end_instances(&placement, &shrinkage.scale_down, outcomes.rejections());
+        // What that leaves unneeded can go, and what is wasteful can be replaced.
+        let shrinkage = scale_down::remove_nodes(&mut placement);
+        let terminations = scale_down::end_instances(&placement, &shrinkage.scale_down, outcomes.rejections());
 
-    report::write(&mut placement, outcomes, shrinkage, terminations)
+        return report::write(&mut placement, outcomes, shrinkage, terminations, &admission.in_vain);
+    }
 }

@@ -9,10 +9,10 @@ use async_trait::async_trait;
 use fastrand::Rng;
 use scaleplan::actuator::Planner;
 use scaleplan::kubernetes::{
-    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint,
+    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, StatusUpdate,
 };
 use scaleplan::model::api::{Plan, Snapshot};
-use scaleplan::model::k8s::{Node, Pod, Taint};
+use scaleplan::model::k8s::{Node, Object, Pod, Taint};
 use serde_json::json;
 use tokio::sync::watch::Receiver;
 use tokio::time::sleep;
@@ -268,6 +268,18 @@ impl Kubernetes for Link {
         .await
     }
 
+    async fn set_status(&self, update: &StatusUpdate) -> Result<()> {
+        self.api(|world| {
+            let objects = &mut world.other_objects;
+            match update.clone() {
+                StatusUpdate::Request(it) => replace(&mut objects.provisioning_requests, it),
+                StatusUpdate::Buffer(it) => replace(&mut objects.capacity_buffers, it),
+            }
+            Ok(())
+        })
+        .await
+    }
+
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction> {
         self.api_write(|world| {
             let name = pod.metadata.name.as_str();
@@ -282,4 +294,8 @@ impl Kubernetes for Link {
         })
         .await
     }
+}
+
+fn replace<T: Object>(objects: &mut [Arc<T>], new: T) {
+    objects.iter_mut().filter(|it| it.id() == new.id()).for_each(|it| *it = Arc::new(new.clone()));
 }

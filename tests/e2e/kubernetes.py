@@ -8,6 +8,7 @@ import requests
 from support import free_port, running, session, until
 
 ADMIN = "admin-token"
+CONTROLLERS = "deployment,replicaset,disruption,resourceclaim-controller"
 PODS = "/api/v1/namespaces/default/pods"
 NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 
@@ -105,7 +106,7 @@ def control_plane(folder, scheduler_qps=50, fill_etcd=lambda url: None):
         until(is_ready, 180)
         shared = f"--kubeconfig={cluster.admin} --leader-elect=false --secure-port=0"
         start("kube-scheduler", f"{shared} --kube-api-qps={scheduler_qps} --kube-api-burst={2 * scheduler_qps}")
-        start("kube-controller-manager", f"{shared} --controllers=deployment,replicaset,disruption")
+        start("kube-controller-manager", f"{shared} --controllers={CONTROLLERS}")
         yield cluster
 
 

@@ -4,14 +4,17 @@
 mod cases;
 mod caution;
 mod consolidation;
+mod devices;
 mod drains;
 mod fuzz;
+mod gangs;
 mod idle_machines;
 mod many;
 mod naive;
 mod properties;
 mod random;
 mod reading;
+mod reservations;
 mod scale_down;
 mod steering;
 
@@ -50,6 +53,53 @@ fn outcomes(plan: &Plan) -> BTreeMap<String, String> {
     plan.ignored.iter().for_each(|it| add(&it.pod, &it.code.to_string()));
     assert_eq!(all.len(), plan.summary.pending_pods);
     all
+}
+
+/// New nodes by group.
+fn added(plan: &Plan) -> Vec<(&str, i64)> {
+    plan.scale_ups.iter().map(|it| (it.node_group.as_str(), it.to - it.from)).collect()
+}
+
+/// Why the node stays, or `None` if it is unneeded.
+fn kept_for(plan: &Plan, node: &str) -> Option<String> {
+    let is_unneeded = plan.scale_down.unneeded.iter().any(|it| it.node == node);
+    (!is_unneeded).then(|| plan.scale_down.kept.iter().find(|it| it.node == node).unwrap().code.to_string())
+}
+
+/// Its nodes have 4 cores, and the label `group`.
+fn small_group(name: &str, most: i64) -> Value {
+    json!({"name": name, "maxSize": most, "selector": {"group": name}, "hourlyCost": 1,
+           "template": {"labels": {"group": name}, "allocatable": {"cpu": 4, "memory": "16Gi"}}})
+}
+
+fn small_node(name: &str, group: &str) -> Value {
+    json!({"metadata": {"name": name, "labels": {"group": group}}, "status": {"allocatable": {"cpu": 4, "memory": "16Gi", "pods": 50}}})
+}
+
+/// A ReplicaSet's. An empty `node` leaves it pending.
+fn pod_of(name: &str, cpu: &str, node: &str) -> Value {
+    let owners = json!([{"kind": "ReplicaSet", "name": "web-5d8f", "controller": true}]);
+    json!({"metadata": {"name": name, "ownerReferences": owners},
+           "spec": {"nodeName": node, "containers": [{"resources": {"requests": {"cpu": cpu}}}]}})
+}
+
+/// The value with the patch's fields, merged at every level of objects.
+fn merged(mut value: Value, patch: Value) -> Value {
+    let (Some(fields), Some(more)) = (value.as_object_mut(), patch.as_object()) else { return patch };
+    for (key, part) in more {
+        let field = fields.entry(key).or_insert(Value::Null);
+        *field = merged(field.take(), part.clone());
+    }
+    value
+}
+
+/// The plan, which must not depend on the order of the objects, and after which no more is bought.
+fn stable_plan(snapshot: &Value) -> Plan {
+    let found = plan(snapshot);
+    outcomes(&found);
+    assert_eq!(plan(&reversed(snapshot)), found);
+    assert_eq!(added(&plan(&applied(snapshot, &found))), [], "after {:?}", added(&found));
+    found
 }
 
 fn reversed(snapshot: &Value) -> Value {

@@ -3,6 +3,7 @@
 mod ledger;
 mod permit;
 mod removal;
+mod reservations;
 mod resize;
 mod rounds;
 mod soft_taints;

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::ledger::{Decided, Ledger};
 use super::removal::{self, Removals};
+use super::reservations::Reservations;
 use super::resize::{self, Resizes};
 use super::rounds;
 use super::soft_taints::SoftTaints;
@@ -23,6 +24,7 @@ pub struct Term {
     resizes: Resizes,
     removals: Removals,
     soft_taints: SoftTaints,
+    reservations: Reservations,
     /// What the last plan was made for.
     last_snapshot: Option<Arc<Snapshot>>,
 }
@@ -52,6 +54,7 @@ impl Term {
             resizes: Resizes::default(),
             removals: Removals::default(),
             soft_taints: SoftTaints::default(),
+            reservations: Reservations::default(),
             last_snapshot: None,
         })
     }
@@ -96,6 +99,7 @@ impl Term {
 
         self.removals.correct_taints(ledger, decided);
         self.soft_taints.correct(ledger, decided);
+        self.reservations.report(ledger, decided);
         let review = Arc::new(Review::new(gathered_at, &self.removals.nodes(), snapshot, plan));
         ledger.context.objections.publish(review.clone());
         let held = self.resizes.choose(ledger, decided, &review.needless_growth);

@@ -23,6 +23,8 @@ pub async fn check(flags: &Flags, connections: &Connections) -> Result<Findings>
     let lease = Some(flags.election.leader_elect_resource_name.as_str()).filter(|_| flags.election.leader_elect);
     let mut needed = rights::needed(&flags.namespace, &config_maps, lease, !flags.election.ignore_other_autoscalers);
     needed.extend(flags.steer.then(rights::to_steer));
+    needed.extend(flags.demand.wanted().needed_rights());
+    let optional = rights::missing(&connections.client, &flags.demand.wanted().optional_rights()).await?;
     let mut in_cluster = rights::missing(&connections.client, &needed).await?;
     let in_cloud = connections.provider.rights().await;
     in_cluster.extend(rights::missing(&connections.management, &in_cloud.kubernetes).await?);
@@ -53,6 +55,9 @@ pub async fn check(flags: &Flags, connections: &Connections) -> Result<Findings>
         writeln!(report, "no node group matches {flag}")?;
     }
     in_cluster.iter().try_for_each(|right| writeln!(report, "missing Kubernetes right: {right}"))?;
+    optional
+        .iter()
+        .try_for_each(|right| writeln!(report, "needed only for resource claims or gangs, and missing: {right}"))?;
     in_cloud.missing.iter().try_for_each(|right| writeln!(report, "missing cloud right: {right}"))?;
     in_cloud.unknown.iter().try_for_each(|right| writeln!(report, "not tested: {right}"))?;
     let is_complete = in_cluster.is_empty()

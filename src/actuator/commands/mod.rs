@@ -44,7 +44,7 @@ pub async fn start(arguments: impl IntoIterator<Item = String>) -> Result<Exit> 
     let shutdown = telemetry::shutdown_signal()?;
     let listener = listen(&flags.address).await?;
     let surroundings = Surroundings {
-        cluster: Arc::new(ApiServer::new(connections.client, &flags.namespace)),
+        cluster: Arc::new(ApiServer::new(connections.client, &flags.namespace, flags.demand.wanted())),
         provider: connections.provider,
         planner: Arc::new(planner_client::Service::new(&flags)?),
         clock: Box::new(Time::now),
@@ -77,7 +77,7 @@ pub async fn start(arguments: impl IntoIterator<Item = String>) -> Result<Exit> 
 pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Snapshot> {
     let (flags, _) = Flags::read(arguments)?;
     let Connections { client, provider, .. } = connect(&flags).await?;
-    let cluster = ApiServer::new(client, &flags.namespace);
+    let cluster = ApiServer::new(client, &flags.namespace, flags.demand.wanted());
     let mut store = journal::Store::load(&cluster).await?;
     let controls = Controls::read(&cluster, &flags).await?;
     let read_at = Time::now();

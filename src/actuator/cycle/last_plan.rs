@@ -34,6 +34,8 @@ impl LastPlan {
             || !plan.consolidation.state.since.is_empty()
             || snapshot.nodes.each().any(|node| node.is_discouraged())
             || plan.summary.pending_pods > 0
+            || !snapshot.provisioning_requests.is_empty()
+            || plan.reservations.iter().any(|it| it.coming > 0)
             || plan.node_groups.iter().any(|group| group.upcoming > 0 || group.backoff.is_some());
         Self {
             at,

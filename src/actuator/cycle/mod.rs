@@ -225,11 +225,9 @@ impl Loop {
 
     async fn gather<'c>(&mut self, context: &'c Context, term: &mut Term) -> Result<Gathered<'c>, Stall> {
         let began = Instant::now();
-        let has_pending_pods =
-            context.cluster.view().map_err(Stall::Kubernetes)?.pods.each().any(|pod| pod.is_pending());
+        let has_demand = context.cluster.view().map(|view| has_waiting_demand(&view)).map_err(Stall::Kubernetes)?;
         let journal = term.journal();
-        let could_act =
-            has_pending_pods || !journal.unneeded_since.is_empty() || !journal.consolidation.since.is_empty();
+        let could_act = has_demand || !journal.unneeded_since.is_empty() || !journal.consolidation.since.is_empty();
         let read = self.cloud.read(context, could_act).await.map_err(Stall::Cloud)?;
         let controls = Controls::read(&*context.cluster, &context.flags).await.map_err(Stall::Kubernetes)?;
         let turn = context.steering.turn(term.number()).await;
@@ -266,4 +264,12 @@ impl Loop {
         context.metrics.record_duration("updateClusterState", began.elapsed());
         Ok(Gathered { controls, snapshot, groups, turn })
     }
+}
+
+fn has_waiting_demand(view: &Snapshot) -> bool {
+    view.pods.each().any(|pod| pod.is_pending())
+        || view
+            .provisioning_requests
+            .each()
+            .any(|request| request.is_open() && request.holding("Provisioned").is_none())
 }

@@ -43,7 +43,6 @@ const NEEDLESS: &[&str] = &[
     "predicate-parallelism",
     "leader-elect-resource-lock",
     "node-deletion-candidate-ttl",
-    "check-capacity-processor-instance",
     "check-capacity-provisioning-request-batch-timebox",
     "check-capacity-provisioning-request-max-batch-size",
     "cloud-provider-gce-l7lb-src-cidrs",
@@ -84,7 +83,6 @@ const NEEDLESS_SWITCHES: &[&str] = &[
     "capacity-buffer-pod-dry-run-enabled",
     "check-capacity-batch-processing",
     "dynamic-node-delete-delay-after-taint-enabled",
-    "enable-dynamic-resource-allocation",
     "fastpath-binpacking-enabled",
     "log-json-split-stream",
     "log-text-split-stream",
@@ -104,15 +102,12 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("scheduler-config-file", "only the default scheduler's filters are modelled"),
     ("grpc-expander-url", "use the priority expander, or leave the choice to cost"),
     ("grpc-expander-cert", "use the priority expander, or leave the choice to cost"),
-    ("enable-provisioning-requests", "ProvisioningRequests are not read"),
     (
         "capacity-quotas-enabled",
         "CapacityQuotas are not read; use --cores-total, --memory-total and the groups' maximums",
     ),
     ("enable-proactive-scaleup", "only pods that exist are planned for"),
     ("node-autoprovisioning-enabled", "groups are never created"),
-    ("capacity-buffer-controller-enabled", "keep headroom with placeholder pods of priority -10"),
-    ("capacity-buffer-pod-injection-enabled", "keep headroom with placeholder pods of priority -10"),
 ];
 
 /// Returns the arguments for the parser, and the needless flags.

@@ -1,6 +1,7 @@
 //! The actuator's flags: Cluster Autoscaler's names and syntax wherever the meaning is the same.
 
 mod consolidation;
+mod demand;
 mod foreign;
 mod planning;
 
@@ -12,6 +13,7 @@ use anyhow::{Result, bail};
 use clap::{ArgAction, Parser, ValueEnum};
 
 pub use consolidation::Consolidation;
+pub use demand::Demand;
 pub use planning::{Planning, Removal};
 
 use crate::model::go::{parse_go_bool, parse_go_duration};
@@ -92,6 +94,8 @@ pub struct Flags {
 
     #[command(flatten, next_help_heading = "Scale-up")]
     pub planning: Planning,
+    #[command(flatten, next_help_heading = "Devices, requests and headroom")]
+    pub demand: Demand,
     #[command(flatten, next_help_heading = "Scale-down")]
     pub removal: Removal,
     #[command(flatten, next_help_heading = "Consolidation")]
@@ -202,7 +206,7 @@ mod tests {
         let line = "--cloud-provider=aws --namespace=infra --logtostderr=true --stderrthreshold info -v=4 \
                     --balance-similar-node-groups --expander priority,least-waste --skip-nodes-with-local-storage=false \
                     --expendable-pods-priority-cutoff -5 --scan-interval=5s --scan-interval=1m30s --cores-total=8:64 \
-                    --enable-provisioning-requests=false --startup-taint-prefix=example.com/ --kubeconfig=";
+                    --capacity-quotas-enabled=false --startup-taint-prefix=example.com/ --kubeconfig=";
         let (flags, needless) = read(line).unwrap();
         let options = flags.planning.options(&flags.removal);
         assert_eq!(needless.len(), 6, "{needless:?}");
@@ -244,7 +248,7 @@ mod tests {
             "--cloud-config=/a",
             "--expander=grpc",
             "--drain-priority-config=1:2",
-            "--enable-provisioning-requests",
+            "--enable-proactive-scaleup",
             "--leader-elect-resource-namespace=other",
             "--capacity-quotas-enabled=true",
             "--nope",

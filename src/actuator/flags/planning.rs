@@ -158,6 +158,7 @@ impl Planning {
             max_gpus_by_type: gpus(|bounds| bounds.1),
             max_nodes_per_scale_up: Some(self.max_nodes_per_scaleup).filter(|most| *most > 0),
             steers: false,
+            keeps_headroom: None,
             stage_scale_ups: false,
             new_pod_delay_seconds: self.new_pod_scale_up_delay,
             expendable_priority_cutoff: Some(self.expendable_pods_priority_cutoff),

@@ -4,6 +4,7 @@ pub mod controls;
 mod former_nodes;
 mod nodes;
 mod reconcile;
+mod reservations;
 mod snapshot;
 
 pub use nodes::NodesByInstance;

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::controls::{Controls, SETTINGS};
 use super::reconcile::Reconciler;
-use super::{NodesByInstance, ReconciledGroup, former_nodes};
+use super::{NodesByInstance, ReconciledGroup, former_nodes, reservations};
 use crate::actuator::Flags;
 use crate::actuator::journal::{Journal, SETTLING};
 use crate::cloud::{CloudGroup, Discovered, Provider};
@@ -36,6 +36,10 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
     let Sources { flags, provider, now, .. } = *sources;
     let mut options = flags.planning.options(&flags.removal);
     options.steers = flags.steer;
+    reservations::keep_ours(&mut snapshot, &flags.demand);
+    if !snapshot.capacity_buffers.is_empty() {
+        options.keeps_headroom = Some(flags.demand.capacity_buffer_pod_injection_enabled);
+    }
     options.consolidation = flags.consolidation.options();
     options.scale_down.paused_until = journal.removals_paused_until;
 

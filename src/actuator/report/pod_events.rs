@@ -24,6 +24,9 @@ pub fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan, held: &HashMap<
     };
     context.events.forget_old();
 
+    // The scheduler gives no verdict on a pod whose claim or PodGroup is missing.
+    let is_stuck =
+        |pod: &Pod| pod.unschedulable().is_some() || now.seconds_since(pod.metadata.created()) >= EXPLAIN_WAIT_AFTER;
     for rejection in &plan.rejections {
         let gist: Vec<_> = rejection
             .node_groups
@@ -33,7 +36,7 @@ pub fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan, held: &HashMap<
             .collect();
         let hint =
             rejection.node_groups.first().and_then(|group| group.reasons.first()).map_or("", |reason| &reason.hint);
-        for pod in rejection.pods.iter().filter_map(|key| pods.get(key)).filter(|pod| pod.unschedulable().is_some()) {
+        for pod in rejection.pods.iter().filter_map(|key| pods.get(key)).filter(|pod| is_stuck(pod)) {
             context.events.send(&gist, event(pod, "NotTriggerScaleUp", format!("{} {hint}", rejection.message)));
         }
     }

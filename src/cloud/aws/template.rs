@@ -91,6 +91,7 @@ fn expected(launch: &Launch, managed: Option<&Managed>) -> ExpectedNode {
         let network_card = i64::from(kind.ebs_info.attachment_limit_type == "shared");
         expected.volumes = kind.ebs_info.maximum_ebs_attachments.map(|most| (most - own_disks - network_card).max(0));
     }
+    expected.describe_gpus(kind.map_or("", |kind| &kind.instance_type));
     expected
 }
 

@@ -48,6 +48,7 @@ fn expected(set: &ScaleSet, size: &Size, pool: Option<&Pool>) -> ExpectedNode {
     }
     if let Some(resource) = gpu_resource(&set.sku.name).filter(|_| size.accelerators > 0) {
         node.offer(resource, size.accelerators);
+        node.describe_gpus(&set.sku.name);
     }
     node.volumes = size.data_disks;
     node

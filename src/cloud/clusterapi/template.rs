@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::objects::Object;
 use crate::cloud::settings::{Spelling, apply_own_setting, parse_amount, parse_kubelet_taint, set_autoscaling_option};
-use crate::model::api::{DeclareWith, DeclaredTemplate, NodeGroup};
-use crate::model::k8s::Taint;
+use crate::model::api::{DeclareWith, DeclaredDevices, DeclaredTemplate, NodeGroup};
 use crate::model::k8s::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
+use crate::model::k8s::{Attribute, Taint};
 use crate::model::{DeclaredQuantity, Text};
 use crate::spelling::nearest;
 
@@ -106,7 +106,13 @@ fn apply(setting: &str, value: &str, object: &Object, template: &mut DeclaredTem
         "ephemeral-disk" => STORAGE,
         "maxPods" => PODS,
         "gpu-type" | "dra-driver" => return Ok(()),
-        "gpu-count" if object.annotation(CAPACITY, "dra-driver").is_some() => return Ok(()),
+        "gpu-count" if let Some(driver) = object.annotation(CAPACITY, "dra-driver") => {
+            let count = value.trim().parse().map_err(|_| "is not a whole number")?;
+            let attributes = [("type", Attribute::of_string("gpu"))].into_iter().collect();
+            let devices = DeclaredDevices { driver: driver.into(), count, attributes, ..DeclaredDevices::default() };
+            template.devices.extend((count > 0).then_some(devices));
+            return Ok(());
+        }
         "gpu-count" => {
             object.annotation(CAPACITY, "gpu-type").ok_or("needs gpu-type, such as nvidia.com/gpu, beside it")?
         }

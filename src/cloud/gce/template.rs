@@ -127,10 +127,12 @@ fn expected(launch: &Launch, kind: &MachineType) -> ExpectedNode {
         node.offer(STORAGE, bytes / MEBIBYTE * MEBIBYTE);
     }
     let cards = accelerators(launch, kind).iter().filter(|it| it.accelerator_type.starts_with("nvidia-"));
+    let whole_cards = cards.clone().next().filter(|_| shares_of_a_gpu(env) == 1);
     let cards: i64 = cards.map(|it| i64::from(it.accelerator_count)).sum();
     if cards > 0 {
         node.offer("nvidia.com/gpu", cards * shares_of_a_gpu(env));
     }
+    whole_cards.into_iter().for_each(|card| node.describe_gpus(&card.accelerator_type));
     node.volumes = volumes(kind);
     node
 }

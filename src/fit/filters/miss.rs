@@ -3,6 +3,7 @@
 use std::mem::discriminant;
 use std::ops::ControlFlow;
 
+use crate::fit::devices::DeviceMiss;
 use crate::fit::shapes::HostPort;
 use crate::fit::topology::CounterId;
 use crate::model::Text;
@@ -41,6 +42,9 @@ pub enum Miss {
         used: i64,
         limit: i64,
     },
+    Device(Box<DeviceMiss>),
+    /// A resource claim that is allocated already, and what the node lacks to use it.
+    DeviceTopology(Text, Vec<Requirement>),
 }
 
 /// Receives a filter's misses, and says whether to look for more.

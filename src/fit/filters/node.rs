@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::{self, Continue};
 
-use super::{FirstMiss, Miss, MissSink, taints, volume_zone};
+use super::{FirstMiss, Miss, MissSink, node_affinity, taints, volume_zone};
 use crate::fit::shapes::{NodeTraits, PodTraits};
 
 pub fn suits(node: &NodeTraits, pod: &PodTraits) -> bool {
@@ -22,6 +22,10 @@ fn check_labels(node: &NodeTraits, pod: &PodTraits, misses: &mut impl MissSink) 
     pod.node_rules.check(&node.name, &node.labels, misses)?;
     for place in pod.volumes.iter().flat_map(|needs| &needs.places) {
         volume_zone::check(place, node, misses)?;
+    }
+    for (claim, place) in pod.devices.iter().flat_map(|needs| &needs.places) {
+        let miss = || Miss::DeviceTopology(claim.clone(), node_affinity::unmet(place, Some(&node.name), &node.labels));
+        misses.require(node_affinity::matches(place, Some(&node.name), &node.labels), miss)?;
     }
     for (_, key) in &pod.affinity {
         misses.require(node.labels.contains(key), || Miss::NoAffinityKey(key.clone()))?;

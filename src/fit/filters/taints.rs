@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Miss, MissSink};
+use super::{FirstMiss, Miss, MissSink};
 use crate::model::List;
 use crate::model::k8s::{Effect, PodSpec, Taint, Toleration, TolerationOperator};
 
@@ -12,6 +12,10 @@ pub fn check(tolerations: &[Toleration], taints: &[Taint], misses: &mut impl Mis
         misses.require(tolerated, || Miss::Taint(taint.clone()))?;
     }
     ControlFlow::Continue(())
+}
+
+pub fn tolerates_all(tolerations: &[Toleration], taints: &[Taint]) -> bool {
+    check(tolerations, taints, &mut FirstMiss).is_continue()
 }
 
 /// How many `PreferNoSchedule` taints the pod does not tolerate.

@@ -1,5 +1,7 @@
 //! Sorts pods into shapes: those that no rule can tell apart share one.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -12,27 +14,33 @@ use super::selected_labels::SelectedLabels;
 use super::volume_claims::Storage;
 use super::{PodTraits, Rules, ShapeId, TooManyMatches, requests};
 use crate::cancel;
-use crate::fit::Amounts;
+use crate::fit::devices::{Claims, DeviceNeeds, Pools};
 use crate::fit::filters::node_affinity::NodeRules;
+use crate::fit::{Amounts, DEVICES};
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::NAMESPACE_NAME;
 use crate::model::k8s::{Metadata, Operator, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, SpreadConstraint};
-use crate::model::{Labels, Text};
+use crate::model::{Labels, Quantity, Text};
 
 pub struct Catalog<'a> {
     snapshot: &'a Snapshot,
     storage: Storage<'a>,
+    pools: Rc<Pools>,
+    claims: Claims<'a>,
     selected: SelectedLabels<'a>,
     shapes: IndexSet<PodTraits, RandomState>,
     known_pods: HashMap<Likeness<'a>, ShapeId>,
 }
 
 impl<'a> Catalog<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    /// `placeholders` are the pods that will be added beside the snapshot's.
+    pub fn new(snapshot: &'a Snapshot, pools: &Rc<Pools>, placeholders: impl Iterator<Item = &'a Pod>) -> Self {
         let daemons =
             snapshot.daemon_sets.each().map(|set| (&set.spec.template.metadata.labels, &set.spec.template.spec));
         let mut selected = SelectedLabels::default();
-        for (labels, spec) in snapshot.pods.each().map(|pod| (&pod.metadata.labels, &pod.spec)).chain(daemons) {
+        for (labels, spec) in
+            snapshot.pods.each().chain(placeholders).map(|pod| (&pod.metadata.labels, &pod.spec)).chain(daemons)
+        {
             let affinities = spec.affinity.iter().flat_map(|affinity| [&affinity.pod, &affinity.pod_anti]);
             for term in affinities.flat_map(|it| it.required.iter().chain(it.preferred.iter().map(|it| &it.term))) {
                 selected.add(
@@ -48,6 +56,8 @@ impl<'a> Catalog<'a> {
         Self {
             snapshot,
             storage: Storage::new(snapshot),
+            pools: pools.clone(),
+            claims: Claims::new(snapshot, pools),
             selected,
             shapes: IndexSet::default(),
             known_pods: HashMap::default(),
@@ -66,7 +76,17 @@ impl<'a> Catalog<'a> {
     }
 
     fn add_unknown_pod(&mut self, pod: &Pod) -> ShapeId {
-        let mut traits = self.traits(&pod.metadata, &pod.spec, requests::of_pod(pod));
+        let devices = match pod.selector_error() {
+            _ if pod.is_bound() => self.claims.held_by(pod),
+            Some(error) => Some(DeviceNeeds::unavailable(
+                format!("a device selector fails in the scheduler, which stops the pod on all nodes: {error:.200}")
+                    .into(),
+                "Correct the selector, or test for the name with has().",
+            )),
+            None => self.claims.needs(pod.metadata.namespace(), &pod.spec, &pod.status.made_claims),
+        };
+        let mut traits = self.traits_with(&pod.metadata, &pod.spec, requests::of_pod(pod), devices);
+        self.count_devices(&mut traits, &pod.spec.node_name);
         if pod.is_bound() && pod.is_daemon() {
             // Each names its own node there, and is never placed anywhere else.
             traits.node_rules = NodeRules::default();
@@ -76,16 +96,50 @@ impl<'a> Catalog<'a> {
         self.add(traits)
     }
 
-    /// The shape of the pod that a controller would make in place of a bound one. It gets new ephemeral volumes.
-    pub fn add_successor(&mut self, pod: &'a Pod) -> ShapeId {
-        // Ephemeral claims are found by their pod's name, so a nameless pod has only their templates.
-        let nameless = Metadata { name: Text::default(), ..pod.metadata.clone() };
-        let traits = self.traits(&nameless, &pod.spec, requests::of_pod(pod));
+    /// The shape of the pod that a controller would make in place of a bound one. It gets new ephemeral volumes and devices.
+    pub fn add_successor(&mut self, pod: &Pod) -> ShapeId {
+        let mut traits = self.traits_of_new(pod);
         // Where the class does not tell where a new volume can be, the present one is the best guide.
-        if traits.is_hopeless() { self.add_pod(pod) } else { self.add(traits) }
+        if traits.volumes.as_ref().is_some_and(|needs| needs.unavailable.is_some()) {
+            traits.volumes = self.storage.needs(&pod.metadata, &pod.spec);
+        }
+        self.add(traits)
     }
 
+    /// The shape of an imaginary pod, which is worth a node whatever its priority.
+    pub fn add_placeholder(&mut self, pod: &Pod, priority: i32) -> ShapeId {
+        let traits = self.traits_of_new(pod);
+        self.add(PodTraits { priority, expendable: false, ..traits })
+    }
+
+    fn traits_of_new(&mut self, like: &Pod) -> PodTraits {
+        // Ephemeral claims are found by their pod's name, so a nameless pod has only their templates.
+        let nameless = Metadata { name: Text::default(), ..like.metadata.clone() };
+        let mut traits = self.traits(&nameless, &like.spec, requests::of_pod(like));
+        self.count_devices(&mut traits, "");
+        traits
+    }
+
+    /// `node` is that of a bound pod.
+    fn count_devices(&self, traits: &mut PodTraits, node: &str) {
+        let count =
+            traits.devices.as_ref().map_or(0, |needs| self.claims.exclusive_devices(needs, self.pools.on(node)));
+        traits.requests.set_quantity(DEVICES, Quantity::from_units(count as i64));
+    }
+
+    /// Of a pod that is yet to be made.
     pub fn traits(&mut self, metadata: &Metadata, spec: &PodSpec, requests: Amounts) -> PodTraits {
+        let devices = self.claims.needs(metadata.namespace(), spec, &[]);
+        self.traits_with(metadata, spec, requests, devices)
+    }
+
+    fn traits_with(
+        &mut self,
+        metadata: &Metadata,
+        spec: &PodSpec,
+        requests: Amounts,
+        devices: Option<Box<DeviceNeeds>>,
+    ) -> PodTraits {
         let namespace = if metadata.namespace.is_empty() { "default".into() } else { metadata.namespace.clone() };
         let labels = &metadata.labels;
         let terms = |terms: &[PodAffinityTerm]| {
@@ -117,6 +171,7 @@ impl<'a> Catalog<'a> {
             spread: spec.hard_spread().map(merged).collect(),
             preferences: spec.affinity.as_ref().and_then(|it| Preferences::of(it, &namespace, labels)),
             volumes: self.storage.needs(metadata, spec),
+            devices,
             unsupported: unsupported(spec),
             namespace,
         }
@@ -144,16 +199,20 @@ impl<'a> Catalog<'a> {
             *labels = labels.with([(NAMESPACE_NAME.into(), name.clone())]);
         }
         let nodes = next_nodes.iter().copied().chain(self.snapshot.nodes.each().map(|node| &node.metadata.labels));
-        Rules::compile(self.shapes.into_iter(), &namespaces, nodes, self.storage.into_free_volumes())
+        Rules::compile(
+            self.shapes.into_iter(),
+            &namespaces,
+            nodes,
+            self.storage.into_free_volumes(),
+            self.claims.into_rules(),
+        )
     }
 }
 
 fn unsupported(spec: &PodSpec) -> Option<&'static str> {
     let mut rules = spec.all_containers().flat_map(|container| &container.restart_rules);
-    if !spec.resource_claims.is_empty() {
-        Some("resourceClaims (dynamic resource allocation)")
-    } else if spec.workload_ref.is_some() || spec.scheduling_group.is_some() {
-        Some("a pod group (gang scheduling)")
+    if spec.workload_ref.is_some() {
+        Some("workloadRef (the gang scheduling of Kubernetes 1.35)")
     } else if rules.any(|rule| rule.action == "RestartAllContainers") {
         Some("the restart action RestartAllContainers (a feature that nodes must declare)")
     } else if spec.host_network && spec.host_users == Some(false) {

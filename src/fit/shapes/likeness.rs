@@ -32,7 +32,7 @@ impl Likeness<'_> {
             host_users,
             resource_claims,
             workload_ref,
-            scheduling_group,
+            scheduling_group: _,
             node_name: _,
             scheduler_name: _,
             termination_seconds: _,
@@ -45,7 +45,8 @@ impl Likeness<'_> {
             (&self.labels, &metadata.namespace, metadata.deleted, name),
             (containers, init_containers, overhead, resources, volumes),
             (node_selector, affinity, tolerations, spread, priority, priority_class, preemption_policy),
-            (host_network, host_users, resource_claims, workload_ref, scheduling_group),
+            (host_network, host_users, resource_claims, workload_ref),
+            (&status.made_claims, &status.extended_resource_claim, self.pod.selector_error()),
             (&status.containers, &status.init_containers, &status.resources, &status.allocated),
             (self.pod.is_bound(), self.pod.is_daemon(), self.pod.has_infeasible_resize()),
         )

@@ -2,7 +2,7 @@
 
 use super::{PodTraits, VolumePlace};
 use crate::fit::filters::node_affinity::NodeRules;
-use crate::model::k8s::Toleration;
+use crate::model::k8s::{NodeSelector, Toleration};
 use crate::model::{List, Text};
 
 /// All that [`suits`](crate::fit::suits) looks at.
@@ -11,6 +11,7 @@ pub struct NodeNeeds<'p> {
     node_rules: &'p NodeRules,
     tolerations: &'p List<Toleration>,
     volume_places: &'p [VolumePlace],
+    device_places: &'p [(Text, NodeSelector)],
     topology_keys: Vec<&'p Text>,
 }
 
@@ -21,6 +22,7 @@ impl<'p> NodeNeeds<'p> {
             node_rules,
             tolerations,
             volumes,
+            devices,
             affinity: _,
             spread: _,
             namespace: _,
@@ -36,6 +38,13 @@ impl<'p> NodeNeeds<'p> {
             unsupported: _,
         } = pod;
         let volume_places = volumes.as_ref().map_or(&[][..], |needs| &needs.places);
-        Self { node_rules, tolerations, volume_places, topology_keys: pod.needed_topology_keys().collect() }
+        let device_places = devices.as_ref().map_or(&[][..], |needs| &needs.places);
+        Self {
+            node_rules,
+            tolerations,
+            volume_places,
+            device_places,
+            topology_keys: pod.needed_topology_keys().collect(),
+        }
     }
 }

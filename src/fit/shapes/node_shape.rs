@@ -1,9 +1,12 @@
 //! A node's traits, prepared so that adding a copy of it to a cluster is quick.
 
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
 use super::{NodeTraits, ShapeId, SiteId};
 use crate::fit::Amounts;
+use crate::fit::devices::NodeDevices;
 use crate::fit::topology::{Counter, Domain};
 
 #[derive(Clone, Debug)]
@@ -13,6 +16,8 @@ pub struct NodeShape {
     pub daemons: Vec<ShapeId>,
     /// What the daemons leave of the allocatable resources. Expendable ones give way, and do not count.
     pub room: Amounts,
+    /// `None` if it reaches no device.
+    pub devices: Option<Rc<NodeDevices>>,
     /// Of the daemons that matter only by their requests, and so need not be added one by one.
     pub(in crate::fit) plain_daemon_requests: Amounts,
     /// The other daemons.

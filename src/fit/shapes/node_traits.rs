@@ -1,8 +1,9 @@
 //! What the filters see of a node.
 
-use crate::fit::Amounts;
+use crate::fit::devices::Pool;
+use crate::fit::{Amounts, DEVICES};
 use crate::model::k8s::Taint;
-use crate::model::{Counts, Labels, Text};
+use crate::model::{Counts, Labels, Quantity, Text};
 
 /// The name of a node that does not exist yet, and the value of its hostname label. No real name is like it.
 pub const NEW_NODE: &str = "(new node)";
@@ -15,4 +16,14 @@ pub struct NodeTraits {
     pub taints: Vec<Taint>,
     pub allocatable: Amounts,
     pub volume_limits: Counts,
+    /// Its own devices for resource claims.
+    pub pools: Vec<Pool>,
+}
+
+impl NodeTraits {
+    pub fn with_pools(mut self, pools: Vec<Pool>) -> Self {
+        let devices = pools.iter().map(|pool| pool.devices.len() as i64).sum();
+        self.allocatable.set_quantity(DEVICES, Quantity::from_units(devices));
+        Self { pools, ..self }
+    }
 }

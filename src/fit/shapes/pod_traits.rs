@@ -8,7 +8,8 @@ use super::pod_matcher::PodMatcher;
 use super::preferences::Preferences;
 use super::volume_needs::VolumeNeeds;
 use crate::fit::Amounts;
-use crate::fit::filters::node_affinity::NodeRules;
+use crate::fit::devices::DeviceNeeds;
+use crate::fit::filters::node_affinity::{self, NodeRules};
 use crate::model::k8s::well_known::{HOSTNAME, NAME_FIELD};
 use crate::model::k8s::{SpreadConstraint, Toleration};
 use crate::model::{Labels, List, Text};
@@ -34,6 +35,7 @@ pub struct PodTraits {
     pub spread: Vec<SpreadConstraint>,
     pub preferences: Option<Box<Preferences>>,
     pub volumes: Option<Box<VolumeNeeds>>,
+    pub devices: Option<Box<DeviceNeeds>>,
     /// The field that holds a constraint which is not modelled.
     pub unsupported: Option<&'static str>,
 }
@@ -42,7 +44,11 @@ impl PodTraits {
     /// The node labels that decide where the pod may go.
     pub fn node_label_keys(&self) -> impl Iterator<Item = &Text> {
         let volumes = self.volumes.iter().flat_map(|needs| needs.label_keys());
-        self.node_rules.keys().chain(self.needed_topology_keys()).chain(volumes)
+        self.node_rules.keys().chain(self.needed_topology_keys()).chain(volumes).chain(self.device_keys())
+    }
+
+    fn device_keys(&self) -> impl Iterator<Item = &Text> {
+        self.devices.iter().flat_map(|needs| &needs.places).flat_map(|(_, place)| node_affinity::keys(place))
     }
 
     pub fn needed_topology_keys(&self) -> impl Iterator<Item = &Text> {
@@ -52,7 +58,7 @@ impl PodTraits {
     /// Whether it could want one node in particular, which a copy of a template cannot stand for.
     pub fn may_name_a_node(&self) -> bool {
         let is_name = |key: &Text| key == HOSTNAME || key == NAME_FIELD;
-        self.node_rules.keys().any(is_name)
+        self.node_rules.keys().chain(self.device_keys()).any(is_name)
             || self.volumes.as_ref().is_some_and(|needs| !needs.delayed.is_empty() || needs.label_keys().any(is_name))
     }
 
@@ -75,6 +81,8 @@ impl PodTraits {
 
     /// No node at all would help.
     pub fn is_hopeless(&self) -> bool {
-        self.unsupported.is_some() || self.volumes.as_ref().is_some_and(|needs| needs.unavailable.is_some())
+        self.unsupported.is_some()
+            || self.volumes.as_ref().is_some_and(|needs| needs.unavailable.is_some())
+            || self.devices.as_ref().is_some_and(|needs| needs.unavailable.is_some())
     }
 }

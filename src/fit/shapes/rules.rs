@@ -13,6 +13,7 @@ use super::node_needs::NodeNeeds;
 use super::{NEW_NODE, NodeDomain, NodeShape, NodeTraits, PodMatcher, PodShape, PodTraits, ShapeId};
 use crate::cancel;
 use crate::fit::Amounts;
+use crate::fit::devices::DeviceRules;
 use crate::fit::index::SelectorIndex;
 use crate::fit::topology::{Counter, CounterId, Domain, SpreadScope};
 use crate::model::k8s::Taint;
@@ -34,6 +35,7 @@ pub struct Rules {
     /// By topology key, and then by its value.
     domains: Vec<HashMap<Text, Domain>>,
     pub(in crate::fit) free_volumes: FreeVolumes,
+    pub devices: DeviceRules,
     /// How many different ones the shapes have.
     pub(in crate::fit) node_needs: usize,
 }
@@ -45,6 +47,7 @@ impl Rules {
         namespaces: &HashMap<Text, Labels>,
         nodes: impl Iterator<Item = &'l Labels>,
         free_volumes: FreeVolumes,
+        devices: DeviceRules,
     ) -> Result<Self, TooManyMatches> {
         let mut counters = Counters::default();
         let mut label_sets = LabelSets::new(namespaces);
@@ -71,6 +74,7 @@ impl Rules {
             domains: vec![HashMap::default(); keys.len()],
             keys,
             free_volumes,
+            devices,
         })
     }
 
@@ -151,8 +155,9 @@ impl Rules {
         self.key_of(counter) == HOSTNAME
     }
 
-    pub fn node_shape(&mut self, traits: NodeTraits, daemons: Vec<ShapeId>) -> Rc<NodeShape> {
+    pub fn node_shape(&mut self, mut traits: NodeTraits, daemons: Vec<ShapeId>) -> Rc<NodeShape> {
         cancel::check();
+        let devices = self.devices.of_node((&traits.name, &traits.labels), &traits.pools, &mut traits.allocatable);
         let domains = traits.labels.iter().filter_map(|(key, value)| {
             let key = self.keys.get_index_of(key)?;
             let known = &mut self.domains[key];
@@ -175,6 +180,8 @@ impl Rules {
             }
             if daemon.traits.expendable
                 || daemon.traits.has_ports_or_volumes()
+                || daemon.traits.devices.is_some()
+                || devices.iter().flat_map(|it| it.resources()).any(|name| daemon.traits.requests.get(name) > 0)
                 || self.counters_raised_by(daemon).next().is_some()
             {
                 tracked_daemons.push(id);
@@ -187,6 +194,7 @@ impl Rules {
             traits,
             daemons,
             room,
+            devices,
             plain_daemon_requests,
             tracked_daemons,
             domains,

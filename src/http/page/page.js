@@ -4,10 +4,10 @@
  * @typedef {Record<string, string>} Strings
  * @typedef {{code: string, message: string, hint: string}} Reason
  * @typedef {{pods: string[], message: string, nodeGroups: {nodeGroup: string, reasons: Reason[]}[]}} Rejection
- * @typedef {{zone?: string, pods: string[], requested: Strings}} NewNode
+ * @typedef {{zone?: string, pods: string[], reservedFor?: string[], requested: Strings}} NewNode
  * @typedef {{labels: Strings, taints: {key: string, value?: string, effect: string}[], allocatable: Strings,
  *   volumeLimits: Record<string, number>, zones: string[], daemons: string[], hourlyCost: number, sources: Strings,
- *   price?: {source: string, asOf?: string, isEstimate: boolean}}} Template
+ *   devices?: {driver: string, count: number, source: string}[], price?: {source: string, asOf?: string, isEstimate: boolean}}} Template
  * @typedef {{name: string, minSize: number, maxSize: number, targetSize: number, backoff?: {code: string}, template?: Template}} Group
  * @typedef {{node: string, nodeGroup: string, code: string, message: string}} Kept
  * @typedef {{hourlySaving: number, isEstimate: boolean, blocked: Kept[], notJudged: number,
@@ -17,6 +17,7 @@
  *   fitsExisting: {pod: string, node: string}[], fitsUpcoming: {pod: string, nodeGroup: string, node?: string}[],
  *   rejections: Rejection[], ignored: {pod: string, code: string}[], warnings: {code: string, message: string}[],
  *   nodeGroups: Group[], scaleDown: {removals: {node: string, nodeGroup: string}[], kept: Kept[]}, consolidation?: Consolidation,
+ *   reservations?: {kind: string, name: string, code: string, message: string, nodeGroups?: Rejection["nodeGroups"]}[],
  *   summary: {addedNodes: number, addedHourlyCost: number, pendingPods: number, rejectedPods: number}
  * }} Plan
  * @typedef {Node | string} Child
@@ -129,7 +130,8 @@ function nodeCard(node, template) {
     bar.title = `${node.requested[name]} of ${template?.allocatable[name]} ${name}`;
     return element("div.bar", name.replace(/.*[/-]/, ""), bar, `${Math.round(100 * share)}%`);
   });
-  return element("div.node", element("div.dim", node.zone ?? ""), ...bars, podList(node.pods));
+  const reserved = (node.reservedFor ?? []).map((name) => element("div", `Room for ${name}`));
+  return element("div.node", element("div.dim", node.zone ?? ""), ...bars, ...reserved, podList(node.pods));
 }
 
 /** @param {Rejection[]} rejections */
@@ -166,6 +168,10 @@ function groupDetails({ name, minSize, maxSize, targetSize, backoff, template })
     const { price } = template;
     /** @type {Strings} */
     const sources = { ...template.sources };
+    for (const { driver, count, source } of template.devices ?? []) {
+      rows.push([`devices.${driver}`, String(count)]);
+      sources[`devices.${driver}`] = source;
+    }
     if (price) sources.hourlyCost = `${price.isEstimate ? "estimated from " : ""}${price.source}${price.asOf ? `, as of ${price.asOf}` : ""}`;
     return table(["Field", "Value", "Source"], rows.filter(([, value]) => value).map(([key, value]) => [key, value, sources[key] ?? ""]));
   });
@@ -220,6 +226,9 @@ function draw() {
     ...plan.fitsUpcoming.map((it) => [it.pod, it.node ? `will fit ${it.node}` : `fits a node on its way in ${it.nodeGroup}`]),
     ...plan.ignored.map((it) => [it.pod, `ignored: ${it.code}`]),
   ].filter(([pod]) => matches(pod));
+  const reserved = (plan.reservations ?? [])
+    .filter((it) => matches(it.name))
+    .map((it) => [`${it.kind} ${it.name}`, it.code, it.message, it.nodeGroups?.[0]?.reasons[0]?.hint ?? ""]);
   const saved = savings(plan.consolidation);
   const members = [
     ...scaleDown.removals.map((it) => [it.node, it.nodeGroup, "is removed now"]),
@@ -228,6 +237,7 @@ function draw() {
   byId("plan").replaceChildren(
     element("div.figures", ...figures.map(([value, label]) => element("div", element("b", String(value)), String(label)))),
     ...section("Refused pods", refused, () => refusalGrid(refused)),
+    ...section("Requests and headroom", reserved, () => [table(["Object", "Code", "State", "Hint"], reserved)]),
     ...section("New nodes", added, () => added),
     ...section("Other pending pods", others, () => [table(["Pod", "Outcome"], others)]),
     ...section("Warnings", plan.warnings, () => plan.warnings.map((it) => element("p.warning", element("span.code", it.code), ` ${it.message}`))),

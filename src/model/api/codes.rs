@@ -45,20 +45,22 @@ codes! {
         UntoleratedTaint, NodeAffinityMismatch, InsufficientResource, HostPortConflict, PodAffinity, PodAntiAffinity,
         TopologySpread, VolumeTopology, VolumeLimit, VolumeUnavailable, ZoneNotGuaranteed, MaxSizeReached,
         ClusterLimitReached, Backoff, Suspended, TemplateMismatch, NoTemplate, InvalidNodeGroup, Unsupported,
-        OneAtATime,
+        OneAtATime, DeviceMismatch, DeviceUnavailable, GangIncomplete,
     }
+    /// How a ProvisioningRequest or a CapacityBuffer stands.
+    ReservationCode { Ready, Provisioning, Short, Invalid, Inactive, Booked, BookingExpired, Expired }
     /// Why an instance without a Node is to be ended.
     TerminationCode { NeverJoined, LateArrival }
     /// How a group fared for a pod that is explained.
     VerdictCode { Chosen, NotNeeded, NoBetter, LowerPriority, LastResort, Refused }
     /// Why a pending pod is not considered.
-    IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler }
+    IgnoredCode { SchedulingGated, Expendable, DaemonSetPod, TooNew, OtherScheduler, AwaitsProvisioning }
     /// What a warning is about.
     WarningCode {
         InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
-        NodeGroupNotFound, UnreadableObject, NotJudged,
+        NodeGroupNotFound, UnreadableObject, NotJudged, GangWithoutPods,
     }
     /// Why a node is not removed.
     KeptCode {
@@ -66,6 +68,7 @@ codes! {
         ClusterMinimumReached, ScaleDownDisabledAnnotation, GroupBlocked, NotUnneededLongEnough, Cooldown,
         RemovalLimit, ClusterUnready, Starting, Leaving, Unregistered, Unready, ReceivesPods, ScalingUp, Evidence,
         ZoneBalance, NotJudged, LocalVolume, UnreadableObject, Consolidating, NoSaving, AgainstPreference, Backoff,
+        Reserved,
     }
 }
 
@@ -77,6 +80,7 @@ impl IgnoredCode {
             Self::DaemonSetPod => "it belongs to a daemon set, and waits for room on its own node",
             Self::TooNew => "it waits out the scale-up delay",
             Self::OtherScheduler => "it waits for its own scheduler to mark it Unschedulable",
+            Self::AwaitsProvisioning => "it waits for its ProvisioningRequest",
             Self::Unknown => "the planner does not consider it",
         }
     }

@@ -6,9 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{GroupScaleDown, Options};
-use crate::model::k8s::Taint;
+use crate::model::k8s::{Attribute, DeviceCapacity, Taint};
 use crate::model::read::{Scalar, Token};
-use crate::model::{Counts, DeclaredResources, Labels, Text, Time};
+use crate::model::{Counts, DeclaredResources, Labels, Map, Text, Time};
 
 strict! {
     /// A set of like nodes whose size can be set.
@@ -83,12 +83,27 @@ strict! {
         capacity "capacity": DeclaredResources,
         /// How many volumes each CSI driver can attach.
         volume_limits "volumeLimits": Counts,
+        /// What drivers will publish for resource claims. It counts only in a snapshot that has `deviceClasses`.
+        devices "devices": Vec<DeclaredDevices>,
         /// One of several types comes, and this is the least of them.
         mixed "mixed": bool,
         /// A part could not be read just now. Unless a node shows the rest, the group gets one node at a time.
         incomplete "incomplete": bool,
         /// Any text that changes when the launch specification does. A change ends the group's `boughtInVain`.
         revision "revision": Text,
+    }
+
+    /// Like devices of one driver. `attributes` and `capacity` are written as in a ResourceSlice.
+    struct DeclaredDevices required {
+        driver "driver": Text,
+        count "count": u32,
+    } {
+        #[schema(value_type = BTreeMap<String, Attribute>)]
+        attributes "attributes": Map<Attribute>,
+        #[schema(value_type = BTreeMap<String, DeviceCapacity>)]
+        capacity "capacity": Map<DeviceCapacity>,
+        /// The resource in `allocatable` that stands for the same devices. A node may offer them either way.
+        resource "resource": Text,
     }
 
     /// A member of a group.

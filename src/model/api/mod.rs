@@ -9,22 +9,27 @@ mod group;
 pub mod limits;
 mod options;
 mod plan;
+mod refusal;
+mod reservation;
 mod scale_down;
 mod scale_down_options;
 mod snapshot;
 
 pub use caution::{BoughtInVain, UnreadableObject};
-pub use codes::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, VerdictCode, WarningCode};
+pub use codes::{IgnoredCode, KeptCode, ReasonCode, ReservationCode, TerminationCode, VerdictCode, WarningCode};
 pub use consolidation::{
     Consolidation, ConsolidationOptions, ConsolidationState, NodeBackoff, Replacement, Round, Saving,
 };
-pub use group::{DeclareWith, DeclaredTemplate, Failure, Instance, InstanceState, NodeGroup, ZoneChoice};
+pub use group::{
+    DeclareWith, DeclaredDevices, DeclaredTemplate, Failure, Instance, InstanceState, NodeGroup, ZoneChoice,
+};
 pub use options::Options;
 pub use plan::{
-    BackoffReport, Explanation, FitsExisting, FitsUpcoming, GroupRefusal, GroupReport, GroupVerdict, Ignored,
-    InstanceTermination, MemberCounts, NewNode, Plan, PriceReport, Reason, Rejection, ScaleUp, Summary, TemplateReport,
-    Warning,
+    BackoffReport, Explanation, FitsExisting, FitsUpcoming, GroupReport, GroupVerdict, Ignored, InstanceTermination,
+    MemberCounts, NewNode, Plan, PriceReport, ScaleUp, Summary, TemplateDevices, TemplateReport, Warning,
 };
+pub use refusal::{GroupRefusal, Reason, Rejection};
+pub use reservation::Reservation;
 pub use scale_down::{DisplacedPod, Kept, Move, Removal, ScaleDown, Unneeded};
 pub use scale_down_options::{GroupScaleDown, ScaleDownOptions};
 pub use snapshot::{InvalidSnapshot, Snapshot};

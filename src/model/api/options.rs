@@ -22,6 +22,8 @@ strict! {
         /// The caller steers pods to the plan's nodes. Pods with a spread over zones are hard to steer, so for their sake
         /// a large scale-up may then cost a few percent more.
         steers "steers": bool,
+        /// Whether CapacityBuffers get room. If not, only their sizes are reported. Default true.
+        keeps_headroom "keepsHeadroom": Option<bool>,
         /// It has no effect. Snapshots that were stored with it still open.
         stage_scale_ups "stageScaleUps": bool,
         /// Younger pods cause no scale-up. Default 0.

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    BoughtInVain, Consolidation, IgnoredCode, ReasonCode, ScaleDown, TerminationCode, VerdictCode, WarningCode,
+    BoughtInVain, Consolidation, IgnoredCode, Reason, Rejection, Reservation, ScaleDown, TerminationCode, VerdictCode,
+    WarningCode,
 };
 use crate::model::k8s::Taint;
 use crate::model::{Counts, Labels, ResourceList, Text, Time};
@@ -33,6 +34,9 @@ pub struct Plan {
     pub scale_down: ScaleDown,
     #[serde(default)]
     pub consolidation: Consolidation,
+    /// The ProvisioningRequests and CapacityBuffers that are planned for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reservations: Vec<Reservation>,
     /// Nodes that came for pods and could not take them. Send it back unchanged in the next snapshot.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bought_in_vain: Vec<BoughtInVain>,
@@ -79,7 +83,10 @@ pub struct NewNode {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Text>,
     pub pods: Vec<String>,
-    /// What these pods and the node's daemons ask for together.
+    /// The ProvisioningRequests and CapacityBuffers that have room on it, as `KIND namespace/name`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reserved_for: Vec<String>,
+    /// What all those and the node's daemons ask for together.
     #[serde(default)]
     pub requested: ResourceList,
 }
@@ -106,48 +113,6 @@ pub struct FitsUpcoming {
     /// Until then, as in a scale-up's nodes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planned_node: Option<Text>,
-}
-
-/// Pods that no group takes, all for the same reasons.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Rejection {
-    pub pods: Vec<String>,
-    /// One sentence, fit for a pod's event.
-    pub message: String,
-    /// Groups past the nearest 25.
-    pub omitted_groups: usize,
-    /// Nearest miss first, each with all of its reasons.
-    pub node_groups: Vec<GroupRefusal>,
-}
-
-impl Rejection {
-    /// The first reason of the nearest group, as a metric's label.
-    pub(crate) fn nearest_code(&self) -> String {
-        let reason = self.node_groups.first().and_then(|group| group.reasons.first());
-        reason.map_or("NoNodeGroups".into(), |reason| reason.code.to_string())
-    }
-}
-
-/// Why one group does not take the pods.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct GroupRefusal {
-    pub node_group: Text,
-    pub reasons: Vec<Reason>,
-}
-
-/// One thing that keeps a pod out of a group.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct Reason {
-    pub code: ReasonCode,
-    /// The numbers, and where they came from.
-    pub message: Text,
-    /// What to change.
-    pub hint: Text,
 }
 
 /// A pending pod that is not considered.
@@ -253,6 +218,8 @@ pub struct TemplateReport {
     pub taints: Vec<Taint>,
     pub allocatable: ResourceList,
     pub volume_limits: Counts,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<TemplateDevices>,
     pub zones: Vec<Text>,
     /// The daemon sets and mirror pods that will be on the node.
     pub daemons: Vec<Text>,
@@ -262,6 +229,15 @@ pub struct TemplateReport {
     pub price: PriceReport,
     /// Where each value came from, by `labels.KEY`, `taints`, `allocatable.NAME`, `volumeLimits.DRIVER` and `hourlyCost`.
     pub sources: BTreeMap<String, String>,
+}
+
+/// One pool of the devices that a group's next node publishes for resource claims.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct TemplateDevices {
+    pub driver: Text,
+    pub count: usize,
+    pub source: String,
 }
 
 /// Where a group's `hourlyCost` comes from.

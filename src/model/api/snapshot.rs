@@ -7,8 +7,9 @@ use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::{BoughtInVain, ConsolidationState, NodeGroup, Options, UnreadableObject, limits};
 use crate::model::k8s::{
-    Budgets, Checked, Claims, CsiNodes, DaemonSets, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pod, Pods,
-    StorageClasses,
+    Budgets, CapacityBuffers, Checked, Claims, CsiNodes, DaemonSets, DeviceClasses, Namespaces, Nodes, Object, Objects,
+    PersistentVolumes, Pod, PodGroups, PodTemplates, Pods, ProvisioningRequests, ResourceClaimTemplates,
+    ResourceClaims, ResourceSlices, StorageClasses,
 };
 use crate::model::read::{Array, NearMiss, ReadResult, Reader, from_json, read_in_halves};
 use crate::model::{ReadError, Text, Time, Times};
@@ -30,6 +31,14 @@ strict! {
         storage_classes "storageClasses": StorageClasses,
         csi_nodes "csiNodes": CsiNodes,
         budgets "podDisruptionBudgets": Budgets,
+        device_classes "deviceClasses": DeviceClasses,
+        slices "resourceSlices": ResourceSlices,
+        resource_claims "resourceClaims": ResourceClaims,
+        claim_templates "resourceClaimTemplates": ResourceClaimTemplates,
+        pod_groups "podGroups": PodGroups,
+        pod_templates "podTemplates": PodTemplates,
+        provisioning_requests "provisioningRequests": ProvisioningRequests,
+        capacity_buffers "capacityBuffers": CapacityBuffers,
         /// By node: the `since` of each entry in the last plan's `scaleDown.unneeded`.
         unneeded_since "unneededSince": Times,
         /// The last plan's `boughtInVain`.
@@ -150,6 +159,13 @@ impl Snapshot {
         unique("persistentVolumes", &self.volumes)?;
         unique("storageClasses", &self.storage_classes)?;
         unique("csiNodes", &self.csi_nodes)?;
+        unique("deviceClasses", &self.device_classes)?;
+        unique("resourceSlices", &self.slices)?;
+        unique("resourceClaims", &self.resource_claims)?;
+        unique("resourceClaimTemplates", &self.claim_templates)?;
+        unique("podTemplates", &self.pod_templates)?;
+        unique("provisioningRequests", &self.provisioning_requests)?;
+        unique("capacityBuffers", &self.capacity_buffers)?;
         unique("podDisruptionBudgets", &self.budgets)
     }
 

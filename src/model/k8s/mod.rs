@@ -6,9 +6,13 @@
 mod objects;
 
 mod annotations;
+mod devices;
 mod meta;
 mod node;
 mod pod;
+mod pod_group;
+mod reservations;
+mod resource_claims;
 mod resources;
 mod selector;
 mod storage;
@@ -16,6 +20,11 @@ pub mod well_known;
 mod workload;
 
 pub use annotations::Annotations;
+pub use devices::{
+    Attribute, CapacityPolicy, CapacityRange, CelSelector, CounterConsumption, CounterSet, Device, DeviceCapacity,
+    DeviceClass, DeviceClassSpec, DeviceClasses, DeviceCounter, DeviceSelector, ResourceSlice, ResourceSlices,
+    SlicePool, SliceSpec,
+};
 pub use meta::{Condition, Metadata, Namespace, Namespaces, Owner, Present};
 pub use node::{ManagedFields, Node, NodeMetadata, NodeSpec, NodeStatus, Nodes, OwnedFields, OwnedSpecFields};
 pub use objects::{Object, Objects};
@@ -23,6 +32,20 @@ pub use pod::{
     Affinity, Container, ContainerStatus, InclusionPolicy, NodeAffinity, Phase, Pod, PodAffinity, PodAffinityTerm,
     PodSpec, PodStatus, Pods, Port, PreemptionPolicy, PreferredNodes, PreferredPods, RestartRule, SpreadConstraint,
     WhenUnsatisfiable,
+};
+pub use pod_group::{
+    GangPolicy, NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus, PodGroups, SchedulingConstraints,
+    SchedulingGroup, SchedulingPolicy,
+};
+pub use reservations::{
+    BufferSpec, BufferStatus, CapacityBuffer, CapacityBuffers, LocalReference, NamedPodTemplate, PodTemplates,
+    ProvisioningRequest, ProvisioningRequests, ProvisioningSpec, ProvisioningStatus, RequestedPods, VersionedMetadata,
+    WorkloadReference,
+};
+pub use resource_claims::{
+    AllocatedDevice, AllocatedDevices, Allocation, AllocationMode, CapacityRequest, Consumer, DeviceClaim,
+    DeviceConstraint, DeviceRequest, ExactRequest, PodClaim, ResourceClaim, ResourceClaimSpec, ResourceClaimStatus,
+    ResourceClaimTemplate, ResourceClaimTemplateSpec, ResourceClaimTemplates, ResourceClaims,
 };
 pub use resources::Resources;
 pub use selector::{

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::well_known::{DAEMON_SET_POD, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT};
+use super::well_known::{CONSUMED_REQUEST, DAEMON_SET_POD, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT};
 use super::{
-    Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, Present, Resources, Toleration, Volume,
+    Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, PodClaim, Present, Resources, SchedulingGroup,
+    Toleration, Volume,
 };
 use crate::model::{Labels, List, ResourceList, Text, Time};
 
@@ -54,10 +55,10 @@ kubernetes! {
         host_users "hostUsers": Option<bool>,
         #[schema(value_type = Vec<Present>)]
         scheduling_gates "schedulingGates": List<Present>,
-        #[schema(value_type = Vec<Present>)]
-        resource_claims "resourceClaims": List<Present>,
+        #[schema(value_type = Vec<PodClaim>)]
+        resource_claims "resourceClaims": List<PodClaim>,
         workload_ref "workloadRef": Option<Present>,
-        scheduling_group "schedulingGroup": Option<Present>,
+        scheduling_group "schedulingGroup": Option<Arc<SchedulingGroup>>,
     }
 
     struct Container misplaced ["requests", "limits", "nodeSelector", "tolerations", "affinity", "hostPort", "volumes"] {
@@ -138,6 +139,9 @@ kubernetes! {
         init_containers "initContainerStatuses": List<ContainerStatus>,
         resources "resources": Option<Arc<Resources>>,
         allocated "allocatedResources": ResourceList,
+        #[schema(value_type = Vec<PodClaim>)]
+        made_claims "resourceClaimStatuses": List<PodClaim>,
+        extended_resource_claim "extendedResourceClaimStatus": Option<Arc<PodClaim>>,
     }
 
     struct ContainerStatus {
@@ -204,6 +208,36 @@ impl Pod {
 
     pub fn has_ephemeral_volume(&self) -> bool {
         self.spec.volumes.iter().any(|volume| volume.ephemeral.is_some())
+    }
+
+    /// The ResourceClaims that it names, or that were made for it.
+    pub(crate) fn resource_claim_names(&self) -> impl Iterator<Item = &Text> {
+        let made = self.status.made_claims.iter().chain(self.status.extended_resource_claim.as_deref());
+        self.spec.resource_claims.iter().chain(made).map(|entry| &entry.claim).filter(|name| !name.is_empty())
+    }
+
+    pub(crate) fn has_resource_claims(&self) -> bool {
+        !self.spec.resource_claims.is_empty() || self.status.extended_resource_claim.is_some()
+    }
+
+    /// The scheduler's words for a device selector that fails. That stops the pod on every node.
+    pub(crate) fn selector_error(&self) -> Option<&str> {
+        let is_error = |it: &&Condition| it.reason == "SchedulerError";
+        let condition = self.has_resource_claims().then(|| self.condition("PodScheduled"))?.filter(is_error)?;
+        Some(condition.message.split_once("CEL runtime error: ")?.1)
+    }
+
+    /// The name of the ProvisioningRequest whose room it is to use.
+    pub(crate) fn provisioning_request(&self) -> Option<&str> {
+        CONSUMED_REQUEST.iter().find_map(|key| self.metadata.annotations.get(key)).map(Text::as_str)
+    }
+
+    /// The kind and name of its controller, and of the Deployment behind that.
+    pub(crate) fn workloads(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.metadata.controller().into_iter().flat_map(|owner| {
+            let deployment = owner.name.rsplit_once('-').filter(|_| owner.kind == "ReplicaSet");
+            deployment.map(|(name, _)| ("Deployment", name)).into_iter().chain([(&*owner.kind, &*owner.name)])
+        })
     }
 
     /// The annotation by which its owner has asked that it is not evicted, ever or before it completes.

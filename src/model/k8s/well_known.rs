@@ -38,6 +38,15 @@ pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-do
 /// Karpenter's mark, on a pod or a node.
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
+/// The newer key is first.
+pub const CONSUMED_REQUEST: [&str; 2] = [
+    "autoscaling.x-k8s.io/consume-provisioning-request",
+    "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+];
+/// This one is a label.
+pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
+pub const VOLCANO_GROUP: &str = "scheduling.k8s.io/group-name";
+pub const VOLCANO_TASK: &str = "volcano.sh/task-spec";
 
 /// The taint on a node that is being drained. Load balancer controllers know it by this name.
 pub const DRAINING: &str = "ToBeDeletedByClusterAutoscaler";
@@ -53,7 +62,8 @@ pub(crate) fn is_read_annotation(key: &str) -> bool {
     let of_pods = [MIRROR_POD, SCALE_UP_DELAY, DAEMON_SET_POD, SAFE_TO_EVICT, SAFE_LOCAL_VOLUMES, EVICT_DAEMON];
     of_pods.contains(&key)
         || of_storage.contains(&key)
-        || [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT].contains(&key)
+        || [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT, VOLCANO_GROUP, VOLCANO_TASK].contains(&key)
+        || CONSUMED_REQUEST.contains(&key)
         || key.starts_with(DELAY_DELETION_PREFIX)
 }
 

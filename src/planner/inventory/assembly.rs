@@ -5,10 +5,13 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::existing::{self, Availability, ExistingNode, Sources};
+use super::gangs::Gangs;
 use super::offerings::{self, GroupId, Offering, OfferingId, Offerings};
-use super::pending::{self, Displaced, PendingPod};
+use super::pending::{self, Displaced, PendingPod, PodId, Triage};
+use super::placeholders::Placeholders;
+use super::pod_set::{PodSet, Verdict};
 use super::steering;
-use crate::fit::{self, Catalog, NodeId, PodTraits, Rules, ShapeId, Sieve, TooManyMatches};
+use crate::fit::{self, Catalog, NodeId, PodTraits, Pools, Rules, ShapeId, Sieve, TooManyMatches};
 use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
 use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
 use crate::model::k8s::{Node, Object, Pod, Taint};
@@ -23,9 +26,11 @@ pub struct Inventory<'a> {
     /// In the order of their names. A node's index here is its ID in the cluster.
     pub nodes: Vec<ExistingNode<'a>>,
     pub sieve: Sieve,
-    /// The pods to plan for, oldest first.
+    /// The pods to plan for.
     pub pending: Vec<PendingPod<'a>>,
     pub ignored: Vec<Ignored>,
+    pub pod_sets: Vec<PodSet>,
+    pub gangs: Gangs<'a>,
     pub daemon_sets: Vec<Daemon>,
     pub drain_taint: Taint,
     /// By namespace and name, for the bound pods whose successors would differ from them.
@@ -36,13 +41,19 @@ pub struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Result<Self, InvalidSnapshot> {
-        snapshot.validate()?;
+    /// `pod_sets` are those of the placeholders.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        placeholders: &'a Placeholders,
+        mut pod_sets: Vec<PodSet>,
+    ) -> Result<Self, InvalidSnapshot> {
         let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
 
         // The pending pods go first, so that for now the catalog holds only their shapes.
-        let mut catalog = Catalog::new(snapshot);
-        let (mut pending, ignored) = pending::triage(snapshot, now, &mut catalog);
+        let pools = Rc::new(Pools::new(snapshot));
+        let mut catalog = Catalog::new(snapshot, &pools, placeholders.pods.iter().flatten());
+        let Triage { mut pending, ignored, gangs } =
+            pending::triage(snapshot, now, (placeholders, &mut pod_sets), &mut catalog);
         let pending_shapes = catalog.shapes().len();
         if pending_shapes > limits::PENDING_SHAPES {
             let message = format!("{pending_shapes} kinds of pending pod; the limit is {}", limits::PENDING_SHAPES);
@@ -54,10 +65,10 @@ impl<'a> Inventory<'a> {
             oldest: pending.iter().find(|it| !it.is_displaced()).map(|it| it.pod.metadata.created()),
         };
         let mut warnings = Vec::new();
-        let groups = groups::resolve(snapshot, now, &needs, &mut warnings);
+        let groups = groups::resolve(snapshot, now, &pools, &needs, &mut warnings);
 
         let bound_pods = bound_pods(snapshot, &mut catalog);
-        let successors = bound_pods.iter().filter(|(pod, _)| pod.has_ephemeral_volume());
+        let successors = bound_pods.iter().filter(|(pod, _)| pod.has_ephemeral_volume() || pod.has_resource_claims());
         let successors = successors.map(|(pod, _)| (pod.id(), catalog.add_successor(pod))).collect();
         let daemons = Daemons::new(snapshot, &bound_pods, &mut catalog);
         let zones: usize = groups.iter().filter_map(|group| Some(group.template.as_ref()?.zones.len())).sum();
@@ -74,8 +85,14 @@ impl<'a> Inventory<'a> {
         let first_alike = rules.first_alike(pending_shapes);
         pending.iter_mut().for_each(|pod| pod.shape = first_alike[pod.shape as usize]);
         let offerings = Offerings::new(next_nodes, groups.len(), &mut rules);
-        let sources =
-            Sources { snapshot, groups: &groups, offerings: &offerings, bound_pods: &bound_pods, names_matter };
+        let sources = Sources {
+            snapshot,
+            pools: &pools,
+            groups: &groups,
+            offerings: &offerings,
+            bound_pods: &bound_pods,
+            names_matter,
+        };
         let (nodes, unknown_nodes) = existing::gather(&sources, &mut rules);
         steering::set_targets(&mut pending, &groups, &offerings, &nodes);
         let is_ready = |node: &ExistingNode| node.availability == Availability::Ready;
@@ -89,12 +106,19 @@ impl<'a> Inventory<'a> {
             nodes,
             pending,
             ignored,
+            pod_sets,
+            gangs,
             daemon_sets: daemons.sets().to_vec(),
             drain_taint: Taint::of_drain(),
             successors,
             unknown_nodes,
             warnings,
         })
+    }
+
+    /// The pending pods but for those of the sets that have a verdict.
+    pub fn pods_without(&self, verdicts: &[Option<Verdict>]) -> impl Iterator<Item = PodId> {
+        (0..self.pending.len()).filter(|pod| self.pending[*pod].set.is_none_or(|set| verdicts[set].is_none()))
     }
 
     pub fn node_named(&self, name: &str) -> Option<NodeId> {
@@ -117,10 +141,12 @@ impl<'a> Inventory<'a> {
 
     /// What the group's current nodes show about the offering.
     pub fn evidence(&self, offering: OfferingId) -> Option<&Evidence> {
-        let Offering { group, zone, evidence, .. } = &self.offerings[offering];
+        let Offering { group, zone, shape, evidence, .. } = &self.offerings[offering];
         let group = &self.groups[*group];
         let template = group.template.as_ref()?;
-        Some(evidence.get_or_init(|| Evidence::new(group, template, &template.zones[*zone], &self.snapshot.options)))
+        Some(evidence.get_or_init(|| {
+            Evidence::new(group, template, &template.zones[*zone], &shape.traits, &self.snapshot.options)
+        }))
     }
 
     /// Whether the offering would seem to take the pod if its group had no node to show what the real ones are like.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::offerings::{GroupId, Offerings};
-use crate::fit::{Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Rules, ShapeId};
+use crate::fit::{Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Pool, Pools, Rules, ShapeId};
 use crate::groups::{Daemons, MemberState, ResolvedGroup, transient};
 use crate::model::Text;
 use crate::model::api::Snapshot;
@@ -50,6 +50,7 @@ pub(super) fn find(nodes: &[ExistingNode], name: &str) -> Option<NodeId> {
 
 pub(super) struct Sources<'s, 'a> {
     pub snapshot: &'a Snapshot,
+    pub pools: &'s Pools,
     pub groups: &'s [ResolvedGroup<'a>],
     pub offerings: &'s Offerings,
     pub bound_pods: &'s [(&'a Pod, ShapeId)],
@@ -82,20 +83,23 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
             taints: node.spec.taints.clone(),
             allocatable: Amounts::of(node.allocatable()),
             volume_limits: csi_nodes.get(node.name()).iter().flat_map(|it| it.limits()).collect(),
-        };
+            pools: Vec::new(),
+        }
+        .with_pools(sources.pools.on(node.name()).to_vec());
         let mut daemons = Vec::new();
         let membership = members.get(node.name()).copied();
         let availability = match membership {
             Some((group, member)) if member.state == MemberState::Starting => {
                 traits.taints = transient::lasting(node, &snapshot.options).cloned().collect();
-                if let Some(offering) = sources.offerings.like(group, node).map(|id| &sources.offerings[id]) {
+                let offering = sources.offerings.like(group, node).map(|id| &sources.offerings[id]);
+                if let Some((offering, template)) = offering.zip(sources.groups[group].template.as_ref()) {
                     let is_foreseen = |name: Text| offering.daemons.iter().any(|daemon| daemon.name == name);
                     pods.retain(|(pod, _)| !(pod.is_node_bound() && is_foreseen(Daemons::name_of(pod))));
                     // A late arrival is judged for removal while it still starts.
                     if pods.is_empty() && !sources.names_matter && !member.is_late() {
                         continue;
                     }
-                    traits = once_started(&offering.shape.traits, node);
+                    traits = once_started(template.node_traits(&template.zones[offering.zone]), node, traits.pools);
                     daemons.clone_from(&offering.shape.daemons);
                 }
                 Availability::Starting(group)
@@ -120,11 +124,15 @@ pub(super) fn upcoming<'a>(
     registered.filter(|(_, node)| find(existing, node.name()).is_none())
 }
 
-/// What a starting node will be: the template, under the node's own name and in its own zone.
-fn once_started(template: &NodeTraits, node: &Node) -> NodeTraits {
+/// What a starting node will be: the template, under the node's own name, in its own zone, and with the devices that its
+/// drivers have published so far.
+fn once_started(template: NodeTraits, node: &Node, mut pools: Vec<Pool>) -> NodeTraits {
     let own = &node.metadata.labels;
     let hostname = own.get(HOSTNAME).unwrap_or(node.name());
     let promised = template.labels.entries().filter(|(key, _)| !own.contains(key));
     let promised = promised.map(|(key, value)| (key, if value == NEW_NODE { hostname.clone() } else { value }));
-    NodeTraits { name: node.name().clone(), labels: own.with(promised), ..template.clone() }
+    let labels = own.with(promised);
+    let awaited = template.pools.iter().filter(|pool| pools.iter().all(|own| own.driver != pool.driver));
+    pools.extend(awaited.cloned().collect::<Vec<_>>());
+    NodeTraits { name: node.name().clone(), labels, ..template }.with_pools(pools)
 }

@@ -2,12 +2,17 @@
 
 mod assembly;
 mod existing;
+mod gangs;
 mod offerings;
 mod pending;
+pub mod placeholders;
+mod pod_set;
 mod steering;
 
 pub use assembly::Inventory;
 pub use existing::{Availability, ExistingNode};
+pub use gangs::named_by_metadata;
 pub use offerings::{GroupId, Offering, OfferingId};
 pub use pending::{PendingPod, PodId, SteeringTarget};
+pub use pod_set::{PodSet, PodSetId, Purpose, Verdict};
 pub use steering::planned_node_name;

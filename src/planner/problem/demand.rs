@@ -33,7 +33,7 @@ pub struct Demand<'a> {
 
 #[derive(Clone)]
 enum Origin {
-    /// Pending pods, and those displaced by a drain that is under way.
+    /// Pending pods, placeholders, and pods displaced by a drain that is under way.
     Pending {
         /// Oldest first.
         pods: Vec<PodId>,
@@ -64,7 +64,11 @@ impl<'a> Demand<'a> {
         let mut cache = EligibilityCache::new(inventory);
         let demands = lists.into_iter().map(|pods| {
             let oldest = &inventory.pending[pods[0]];
-            let eligibility = cache.of(inventory.rules.shape(oldest.shape), oldest.pod.metadata.created());
+            let eligibility = if oldest.set.is_none_or(|set| inventory.pod_sets[set].purpose.may_add_nodes()) {
+                cache.of(inventory.rules.shape(oldest.shape), oldest.pod.metadata.created())
+            } else {
+                vec![Eligibility::Refused; inventory.offerings.all().len()].into()
+            };
             let is_steered = pods.iter().any(|pod| inventory.pending[*pod].target.is_some());
             Self::new(supply, oldest.shape, Origin::Pending { pods, is_steered }, eligibility).priced(supply)
         });

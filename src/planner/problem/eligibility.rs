@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use crate::cancel;
-use crate::fit::{self, PodShape, PodTraits};
+use crate::fit::{self, DeviceNeeds, PodShape, PodTraits};
 use crate::groups::{Contradiction, Trust};
 use crate::model::api::ZoneChoice;
 use crate::model::{Text, Time};
@@ -47,6 +47,7 @@ pub struct EligibilityCache<'a> {
 struct Needs {
     of_node: usize,
     devices: Vec<(Text, i64)>,
+    claims: Option<Box<DeviceNeeds>>,
     is_hopeless: bool,
 }
 
@@ -67,6 +68,7 @@ impl<'a> EligibilityCache<'a> {
         let needs = Needs {
             of_node: pod.node_needs,
             devices: pod.traits.requests.extended().cloned().collect(),
+            claims: pod.traits.devices.clone(),
             is_hopeless: pod.traits.is_hopeless(),
         };
         let by_template = self.by_needs.entry(needs).or_insert_with(|| by_template(inventory, &pod.traits));
@@ -97,6 +99,10 @@ fn by_template(inventory: &Inventory, pod: &PodTraits) -> ByTemplate {
         let node = &offering.shape.traits;
         cancel::check();
         if pod.is_hopeless() || pod.requests.extended().any(|(name, needs)| *needs > node.allocatable.get(name)) {
+            return Eligibility::Refused;
+        }
+        let devices = offering.shape.devices.as_deref();
+        if pod.devices.as_ref().is_some_and(|needs| !inventory.rules.devices.could_serve(devices, needs)) {
             return Eligibility::Refused;
         }
         if fit::suits(node, pod) {

@@ -168,7 +168,12 @@ struct Fault {
 fn rests_on_other_pods(miss: &Miss) -> bool {
     matches!(
         miss,
-        Miss::NoCompanion(_) | Miss::Repelled(_) | Miss::Skew { .. } | Miss::ClaimInUse(_) | Miss::NoFreeVolume
+        Miss::NoCompanion(_)
+            | Miss::Repelled(_)
+            | Miss::Skew { .. }
+            | Miss::ClaimInUse(_)
+            | Miss::NoFreeVolume
+            | Miss::DeviceTopology(..)
     )
 }
 
@@ -179,7 +184,10 @@ fn describe(miss: &Miss) -> String {
             format!("had {} {name} left after its daemons", Amounts::quantity(name, (*free).max(0)))
         }
         Miss::Port(_) => "had a daemon on the pod's host port".into(),
-        Miss::NodeAffinity(unmet) | Miss::VolumeTopology(unmet) => format!("did not match {}", listed(unmet)),
+        Miss::Device(_) => "had no devices for the pod's resource claims".into(),
+        Miss::NodeAffinity(unmet) | Miss::VolumeTopology(unmet) | Miss::DeviceTopology(_, unmet) => {
+            format!("did not match {}", listed(unmet))
+        }
         Miss::NoAffinityKey(key) | Miss::NoSpreadKey(key) => format!("had no label {key}"),
         Miss::NoCompanion(_) | Miss::Repelled(_) | Miss::Skew { .. } => {
             "was in a domain that the pod's affinity or spread rules out".into()

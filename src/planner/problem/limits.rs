@@ -1,6 +1,6 @@
 //! Limits on the whole cluster: nodes, cores, memory and GPUs.
 
-use crate::fit::Amounts;
+use crate::fit::{Amounts, gpus_in};
 use crate::model::k8s::well_known::ACCELERATOR_LABELS;
 use crate::model::{Labels, Quantity, Text};
 use crate::planner::inventory::{Availability, Inventory};
@@ -78,7 +78,11 @@ fn cluster_limit(
     let machines = inventory.nodes.iter().filter(|existing| !existing.node.is_virtual());
     let existing = machines.map(|existing| match existing.availability {
         Availability::Starting(group) if inventory.groups[group].template.is_some() => charge[group],
-        _ => measure(&Amounts::of(existing.node.capacity()), &existing.node.metadata.labels),
+        _ => {
+            let mut capacity = Amounts::of(existing.node.capacity());
+            capacity.raise_to(&gpus_in(&existing.shape.traits.pools));
+            measure(&capacity, &existing.node.metadata.labels)
+        }
     });
     let full = inventory.groups.iter().zip(&charge).map(|(group, charge)| charge.saturating_mul(group.full_nodes()));
     ClusterLimit { option: option.into(), unit, most, used: existing.chain(full).fold(0, i64::saturating_add), charge }

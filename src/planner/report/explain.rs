@@ -4,7 +4,7 @@ use super::outcomes::Outcomes;
 use super::refusal;
 use crate::fit::NodeId;
 use crate::model::Text;
-use crate::model::api::{Explanation, GroupVerdict, InvalidSnapshot, VerdictCode, limits};
+use crate::model::api::{Explanation, GroupVerdict, InvalidSnapshot, ReasonCode, VerdictCode, limits};
 use crate::planner::inventory::{GroupId, PodId};
 use crate::planner::placement::{Placement, Role};
 use crate::planner::problem::{Demand, Problem, Rank};
@@ -22,8 +22,8 @@ pub fn explain(placement: &mut Placement, outcomes: &Outcomes) -> Result<Vec<Exp
             let message = format!("No group is considered: {}.", ignored.code.meaning());
             return Ok(Explanation { pod, outcome: "ignored".into(), message, node_groups: Vec::new() });
         }
-        match inventory.pending.iter().position(|pending| pending.key == pod && !pending.is_displaced()) {
-            Some(id) => Ok(of_pending(placement, outcomes, id)),
+        match inventory.pending.iter().position(|pending| pending.key == pod && pending.is_real()) {
+            Some(id) => Ok(of_gang_member(outcomes, &pod).unwrap_or_else(|| of_pending(placement, outcomes, id))),
             None => {
                 let near = nearest_key(&pod, inventory.pending.iter().map(|it| it.key.as_str()));
                 let near = near.map(|near| format!("; did you mean {near}?")).unwrap_or_default();
@@ -32,6 +32,20 @@ pub fn explain(placement: &mut Placement, outcomes: &Outcomes) -> Result<Vec<Exp
         }
     };
     inventory.snapshot.explain.iter().enumerate().map(explain).collect()
+}
+
+/// `None` unless the pod is refused for its gang's sake.
+fn of_gang_member(outcomes: &Outcomes, pod: &String) -> Option<Explanation> {
+    let rejection = outcomes.rejections().iter().find(|it| it.pods.contains(pod))?;
+    rejection.node_groups.first()?.reasons.first().filter(|reason| reason.code == ReasonCode::GangIncomplete)?;
+    let verdicts = rejection.node_groups.iter().map(|group| GroupVerdict {
+        node_group: group.node_group.clone(),
+        code: VerdictCode::Refused,
+        message: "it cannot complete the gang".into(),
+        reasons: group.reasons.clone(),
+    });
+    let (outcome, message) = ("rejected".into(), rejection.message.clone());
+    Some(Explanation { pod: pod.clone(), outcome, message, node_groups: verdicts.collect() })
 }
 
 fn of_pending(placement: &mut Placement, outcomes: &Outcomes, pod: PodId) -> Explanation {

@@ -2,7 +2,9 @@
 
 use crate::groups::{MemberState, Template, rounded};
 use crate::model::Labels;
-use crate::model::api::{BackoffReport, GroupReport, InstanceTermination, MemberCounts, TemplateReport};
+use crate::model::api::{
+    BackoffReport, GroupReport, InstanceTermination, MemberCounts, TemplateDevices, TemplateReport,
+};
 use crate::planner::inventory::{GroupId, Inventory};
 
 pub fn group_report(inventory: &Inventory, id: GroupId, terminations: Vec<InstanceTermination>) -> GroupReport {
@@ -60,12 +62,18 @@ fn template_report(inventory: &Inventory, group: GroupId, template: &Template) -
             ("taints".into(), template.taints_source.to_string()),
             ("hourlyCost".into(), if template.price.origin.is_estimate { "estimated" } else { "declared" }.into()),
         ]);
+    let devices = template.devices.iter().map(|(pool, source)| TemplateDevices {
+        driver: pool.driver.clone(),
+        count: pool.devices.len(),
+        source: source.to_string(),
+    });
     TemplateReport {
         sources: sources.collect(),
         labels,
         taints: template.taints.clone(),
         allocatable: template.allocatable.iter().map(|(name, (amount, _))| (name.clone(), *amount)).collect(),
         volume_limits: node.volume_limits.clone(),
+        devices: devices.collect(),
         zones: template.zones.iter().filter_map(|zone| zone.name.clone()).collect(),
         daemons: offering.daemons.iter().map(|daemon| daemon.name.clone()).collect(),
         daemon_requests: daemon_requests.to_list(),

@@ -5,12 +5,14 @@ mod groups;
 mod naming;
 mod occupants;
 mod outcomes;
+mod pod_sets;
 mod refusal;
 mod warnings;
 
 use std::collections::BTreeMap;
 
 pub use outcomes::{Outcomes, outcomes};
+pub use pod_sets::refusal_of_set;
 
 use super::placement::Placement;
 use super::problem::{InVain, Problem};
@@ -24,6 +26,7 @@ pub fn write(
     outcomes: Outcomes,
     Shrinkage { scale_down, consolidation, new_nodes }: Shrinkage,
     terminations: Vec<Vec<InstanceTermination>>,
+    in_vain: &[InVain],
 ) -> Result<Plan, InvalidSnapshot> {
     let problem = placement.problem();
     let explanations = explain::explain(placement, &outcomes)?;
@@ -37,7 +40,7 @@ pub fn write(
         node_groups: groups.collect(),
         scale_down: ScaleDown { displaced: plan.scale_down.displaced, ..scale_down },
         consolidation,
-        bought_in_vain: bought_in_vain(problem),
+        bought_in_vain: bought_in_vain(problem, in_vain),
         explanations,
         ..plan
     })
@@ -54,11 +57,9 @@ fn add_empty_nodes(plan: &mut Plan, group: &ResolvedGroup, count: usize) {
 }
 
 /// One record for each node and what was wrong with it, as the caller is to send them back.
-fn bought_in_vain(problem: &Problem) -> Vec<BoughtInVain> {
+fn bought_in_vain(problem: &Problem, found: &[InVain]) -> Vec<BoughtInVain> {
     let mut records = BTreeMap::new();
-    for InVain { group, node, problem: fault, last_joined_at, fingerprint, .. } in
-        problem.demands.iter().flat_map(|it| &it.in_vain)
-    {
+    for InVain { group, node, problem: fault, last_joined_at, fingerprint, .. } in found {
         let record = records.entry((group, node, fault, last_joined_at)).or_insert_with(|| BoughtInVain {
             node_group: problem.inventory.groups[*group].name().clone(),
             node: node.clone(),
@@ -67,6 +68,10 @@ fn bought_in_vain(problem: &Problem) -> Vec<BoughtInVain> {
             fingerprints: Vec::new(),
         });
         record.fingerprints.push(fingerprint.clone());
+    }
+    for fingerprints in records.values_mut().map(|record| &mut record.fingerprints) {
+        fingerprints.sort_unstable();
+        fingerprints.dedup();
     }
     records.into_values().collect()
 }

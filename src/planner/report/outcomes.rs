@@ -1,13 +1,15 @@
 //! Enters each pending pod in the plan's list for its outcome.
 
+use std::collections::BTreeSet;
+
 use super::naming::{NamedNode, name_nodes};
 use super::occupants::Occupants;
-use super::refusal;
+use super::{pod_sets, refusal};
 use crate::fit::NodeId;
 use crate::groups::rounded;
 use crate::model::Text;
 use crate::model::api::{DisplacedPod, FitsExisting, FitsUpcoming, NewNode, Plan, Rejection, ScaleUp};
-use crate::planner::inventory::{GroupId, Inventory, PodId};
+use crate::planner::inventory::{GroupId, Inventory, PodId, Purpose, Verdict};
 use crate::planner::placement::{Placement, Role};
 
 pub struct Outcomes {
@@ -21,9 +23,14 @@ impl Outcomes {
     pub fn rejections(&self) -> &[Rejection] {
         &self.plan.rejections
     }
+
+    pub fn has_place(&self, pod: PodId) -> bool {
+        self.places[pod].is_some()
+    }
 }
 
-pub fn outcomes(placement: &mut Placement) -> Outcomes {
+/// `verdicts` are by pod set: why it was left out.
+pub fn outcomes(placement: &mut Placement, verdicts: &[Option<Verdict>]) -> Outcomes {
     let problem = placement.problem();
     let inventory = problem.inventory;
     let plan = Plan { ignored: inventory.ignored.clone(), ..Plan::default() };
@@ -53,9 +60,16 @@ pub fn outcomes(placement: &mut Placement) -> Outcomes {
     plan.fits_existing.sort_unstable();
     plan.fits_upcoming.sort_unstable();
     plan.summary.added_hourly_cost = rounded(plan.summary.added_hourly_cost);
-    plan.summary.pending_pods = inventory.pending.len() - plan.scale_down.displaced.len() + inventory.ignored.len();
-    plan.summary.rejected_pods = refused.iter().map(|(_, pods)| pods.len()).sum();
+    plan.summary.pending_pods = inventory.pending.iter().filter(|it| it.is_real()).count() + inventory.ignored.len();
     plan.rejections = refusal::rejections(placement, refused);
+    let gangs =
+        inventory.pod_sets.iter().zip(verdicts).filter(|(set, _)| set.purpose == Purpose::Gang && !set.pods.is_empty());
+    plan.rejections.extend(
+        gangs.filter_map(|(set, verdict)| Some(pod_sets::rejection_of_gang(inventory, set, verdict.as_ref()?))),
+    );
+    plan.rejections.sort_by(|a, b| a.pods.cmp(&b.pods));
+    plan.summary.rejected_pods = plan.rejections.iter().map(|rejection| rejection.pods.len()).sum();
+    plan.reservations = pod_sets::reservations(placement, verdicts, &places);
     Outcomes { plan, places }
 }
 
@@ -74,7 +88,8 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Notes the pods' place. Displaced pods are not pending, so they go to a list of their own and are not returned.
+    /// Notes the pods' place. Displaced pods are not pending, so they go to a list of their own. Neither they
+    /// nor placeholders are returned.
     fn pending_keys(&mut self, pods: &[PodId], place: Place) -> Vec<String> {
         let inventory = self.inventory;
         let (id, node, node_group) = match place {
@@ -89,7 +104,7 @@ impl Writer<'_> {
             if inventory.pending[pod].is_displaced() {
                 let displaced = DisplacedPod { pod: key, node: node.cloned(), node_group: node_group.cloned() };
                 self.plan.scale_down.displaced.push(displaced);
-            } else {
+            } else if !inventory.pending[pod].is_placeholder {
                 keys.push(key);
             }
         }
@@ -136,6 +151,7 @@ impl Writer<'_> {
                 planned_node: name.clone(),
                 zone: inventory.offerings[*offering].zone_name.clone(),
                 pods: self.pending_keys(&placed[*node], Place::Later(*node, Some(id))),
+                reserved_for: reserved_for(inventory, &placed[*node]),
                 requested: requested.to_list(),
             }
         };
@@ -150,4 +166,10 @@ impl Writer<'_> {
             self.plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from: group.target, to, nodes });
         }
     }
+}
+
+fn reserved_for(inventory: &Inventory, pods: &[PodId]) -> Vec<String> {
+    let placeholders = pods.iter().map(|pod| &inventory.pending[*pod]).filter(|pending| pending.is_placeholder);
+    let sets: BTreeSet<_> = placeholders.filter_map(|pending| pending.set).collect();
+    sets.into_iter().map(|set| inventory.pod_sets[set].describe()).collect()
 }

@@ -1,6 +1,6 @@
 //! Screens each member by itself, before any pod is moved.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::budgets::{BudgetId, Budgets};
 use super::evidence::member_kept_as_evidence;
@@ -14,7 +14,7 @@ use crate::groups::{MemberState, ResolvedGroup};
 use crate::model::api::{Kept, KeptCode, Move, Removal};
 use crate::model::k8s::{Object, Pod};
 use crate::model::{HOUR, MINUTE, Time};
-use crate::planner::inventory::{Availability, ExistingNode, GroupId, Inventory};
+use crate::planner::inventory::{Availability, ExistingNode, GroupId, Inventory, PodSetId};
 use crate::planner::placement::Placement;
 use crate::words::listed;
 
@@ -94,6 +94,8 @@ pub struct Screening<'s, 'a> {
     budgets: &'s Budgets<'a>,
     /// The nodes that this plan gives pods to.
     receivers: HashSet<NodeId>,
+    /// The nodes with placeholders, each with one of their sets.
+    reserved: HashMap<NodeId, PodSetId>,
     /// The old and the new nodes of the consolidation that is under way.
     in_round: &'s HashSet<NodeId>,
     local_volumes: LocalVolumes<'a>,
@@ -107,8 +109,11 @@ impl<'s, 'a> Screening<'s, 'a> {
         let inventory = placement.problem().inventory;
         let mut receivers = placement.problem().existing_room.nodes();
         receivers.extend(placement.nodes().filter(|node| !placement.is_empty(*node)));
+        let placeholders =
+            placement.problem().existing_room.now.iter().filter(|(pod, _)| inventory.pending[*pod].is_placeholder);
         let groups = 0..inventory.groups.len();
         Self {
+            reserved: placeholders.filter_map(|(pod, node)| Some((*node, inventory.pending[*pod].set?))).collect(),
             inventory,
             grows: groups.clone().map(|id| placement.sizes().growth(id) > 0).collect(),
             evidence: groups.map(|id| member_kept_as_evidence(placement, id)).collect(),
@@ -183,6 +188,12 @@ impl<'s, 'a> Screening<'s, 'a> {
             return Err(Stay::new(
                 KeptCode::NotUnderutilized,
                 format!("{share:.0}% of its {} is requested, above {threshold:.0}%", used.resource),
+            ));
+        }
+        if let Some(set) = self.reserved.get(&index) {
+            return Err(Stay::new(
+                KeptCode::Reserved,
+                format!("it holds room for {}", inventory.pod_sets[*set].describe()),
             ));
         }
         Stay::when(self.receivers.contains(&index), KeptCode::ReceivesPods, "this plan gives it pending pods")?;

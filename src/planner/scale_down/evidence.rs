@@ -34,7 +34,9 @@ fn contradicts(node: &Node, group: &ResolvedGroup, options: &Options) -> bool {
             && !declared.varies(key)
             && node.metadata.labels.get(key).is_some_and(|own| own != value)
     });
-    let lacks_device = promised.allocatable.extended().any(|(name, _)| !node.advertises(name));
+    // The template drops a declared resource whose devices its nodes offer to resource claims instead.
+    let is_expected = |name| group.template.as_ref().is_none_or(|template| template.allocatable.contains_key(name));
+    let lacks_device = promised.allocatable.extended().any(|(name, _)| is_expected(name) && !node.advertises(name));
     let has_other_taint = group.spec.template.taints.is_some()
         && transient::lasting(node, options).any(|taint| taint.repels() && !promised.taints.contains(taint));
     has_other_label || lacks_device || has_other_taint

@@ -1,7 +1,7 @@
 //! Which pods hold their node, and how much of a node is in use.
 
 use crate::fit::filters::taints;
-use crate::fit::{Amounts, FirstMiss};
+use crate::fit::{Amounts, DeviceRules};
 use crate::model::api::GroupScaleDown;
 use crate::model::k8s::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
 use crate::model::k8s::{Node, Pod, Taint, Volume};
@@ -27,7 +27,12 @@ pub struct PodFacts {
     pub has_returned: bool,
 }
 
-pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, PodFacts { has_budget, has_returned }: PodFacts) -> Fate {
+pub fn fate<'a>(
+    inventory: &Inventory<'a>,
+    node: &Node,
+    pod: &'a Pod,
+    PodFacts { has_budget, has_returned }: PodFacts,
+) -> Fate {
     let options = &inventory.snapshot.options.scale_down;
     let annotations = &pod.metadata.annotations;
     let holds = |why: &str| Fate::Holds(why.into());
@@ -54,6 +59,9 @@ pub fn fate(inventory: &Inventory, node: &Node, pod: &Pod, PodFacts { has_budget
     }
     if annotations.is(SAFE_TO_EVICT, "true") {
         return Fate::Moves;
+    }
+    if let Some((_, group, _)) = inventory.gangs.of(pod) {
+        return Fate::Holds(format!("is of the gang {group:?}, whose other pods may not survive its loss"));
     }
     let Some(controller) = pod.metadata.controller() else { return holds("has no controller to make it again") };
     if options.skip_custom_controllers != Some(false) && !KNOWN_CONTROLLERS.contains(&controller.kind.as_str()) {
@@ -98,7 +106,7 @@ pub fn needs_room_once_gone(inventory: &Inventory, pod: &Pod) -> bool {
 
 /// Whether nothing would keep the pod off the node while that is drained.
 fn tolerates_drain(drain_taint: &Taint, node: &Node, pod: &Pod) -> bool {
-    let tolerates = |all: &[Taint]| taints::check(&pod.spec.tolerations, all, &mut FirstMiss).is_continue();
+    let tolerates = |all: &[Taint]| taints::tolerates_all(&pod.spec.tolerations, all);
     let cordon = || Taint { key: "node.kubernetes.io/unschedulable".into(), ..drain_taint.clone() };
     !pod.spec.tolerations.is_empty()
         && tolerates(std::slice::from_ref(drain_taint))
@@ -112,11 +120,12 @@ pub struct Utilization {
     pub threshold: f64,
 }
 
-/// As Cluster Autoscaler reckons it: a node with GPUs is judged by those alone.
+/// As Cluster Autoscaler reckons it: a node with GPUs is judged by those alone. Other devices count beside CPU and memory.
 pub fn utilization(inventory: &Inventory, node: &ExistingNode, own: &GroupScaleDown) -> Utilization {
     let options = &inventory.snapshot.options.scale_down;
     let ignores_daemons = own.ignore_daemon_sets.unwrap_or(options.ignore_daemon_sets);
     let mut used = Amounts::default();
+    let mut claims = Vec::new();
     let mut room = node.shape.traits.allocatable.clone();
     for (pod, shape) in &node.pods {
         let traits = &inventory.rules.shape(*shape).traits;
@@ -128,15 +137,21 @@ pub fn utilization(inventory: &Inventory, node: &ExistingNode, own: &GroupScaleD
             room.subtract(&traits.requests);
         } else if !(traits.expendable || pod.is_long_terminating(inventory.now)) {
             used.add(&traits.requests);
+            claims.extend(traits.devices.as_deref());
         }
     }
     let share = |amount: fn(&Amounts) -> i64| amount(&used) as f64 / amount(&room).max(1) as f64;
-    if room.gpu_slices() > 0 {
+    let pools =
+        node.shape.devices.as_ref().map(|it| DeviceRules::pool_uses(it, claims.into_iter())).unwrap_or_default();
+    let fullest = |of_gpus| pools.iter().filter(|it| it.is_of_gpus == of_gpus).map(|it| it.share).reduce(f64::max);
+    let advertised = (room.gpu_slices() > 0).then(|| share(Amounts::gpu_slices));
+    if let Some(share) = fullest(true).into_iter().chain(advertised).reduce(f64::max) {
         let threshold = own.gpu_utilization_threshold.or(options.gpu_utilization_threshold).unwrap_or(0.5);
-        return Utilization { resource: "GPUs", share: share(Amounts::gpu_slices), threshold };
+        return Utilization { resource: "GPUs", share, threshold };
     }
     let threshold = own.utilization_threshold.or(options.utilization_threshold).unwrap_or(0.5);
-    let cpu = share(Amounts::cpu);
-    let memory = share(Amounts::memory);
-    Utilization { resource: if cpu >= memory { "CPU" } else { "memory" }, share: cpu.max(memory), threshold }
+    let others = [("memory", share(Amounts::memory)), ("devices", fullest(false).unwrap_or(0.0))];
+    let (resource, share) =
+        others.into_iter().fold(("CPU", share(Amounts::cpu)), |most, it| if it.1 > most.1 { it } else { most });
+    Utilization { resource, share, threshold }
 }

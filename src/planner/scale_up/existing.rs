@@ -20,28 +20,49 @@ const QUICKEST_BOOT: i64 = MINUTE;
 /// A pod that has waited this many seconds keeps losing freed room to others, and no longer counts on it.
 const LONGEST_WAIT_FOR_FREED_ROOM: i64 = 2 * MINUTE;
 
-/// Adds those pods to the cluster. Also returns the demands of all other pending pods.
-pub fn use_existing_room<'a>(supply: &Supply<'a>, cluster: &mut Cluster) -> (ExistingRoom, Vec<Demand<'a>>) {
+/// Adds those of `pods` to the cluster. Also returns the demands of the others.
+pub fn use_existing_room<'a>(
+    supply: &Supply<'a>,
+    cluster: &mut Cluster,
+    pods: impl Iterator<Item = PodId>,
+) -> (ExistingRoom, Vec<Demand<'a>>) {
     let inventory = supply.inventory;
     let mut room = ExistingRoom::default();
-    let mut by_shape = IndexMap::<_, Vec<_>, RandomState>::default();
-    for (id, pending) in inventory.pending.iter().enumerate() {
-        match nominated_node(inventory, pending) {
+    let mut others = Vec::new();
+    for id in pods {
+        match nominated_node(inventory, &inventory.pending[id]) {
             Some(node) => {
-                cluster.add_pod(node, pending.shape);
+                cluster.add_pod(node, inventory.pending[id].shape);
                 room.now.push((id, node));
             }
-            None => by_shape.entry(pending.shape).or_default().push(id),
+            None => others.push(id),
         }
     }
-    let mut demands = Demand::of_pending(supply, by_shape.into_values());
+    let mut demands = demands_of(supply, others.into_iter());
 
     let ready = (0..inventory.nodes.len()).filter(|node| inventory.nodes[*node].availability == Availability::Ready);
     let unsteered = unsteered(inventory, cluster);
-    room.now.extend(place(supply, cluster, &mut demands, ready.collect(), &unsteered));
+    room.now.extend(place(supply, cluster, &mut demands, ready.clone().collect(), &unsteered));
     room.now.extend(bind_steered_before_new_domains(inventory, cluster, &mut demands));
     room.soon = use_room_of_ending_pods(supply, cluster, &mut demands);
+    let is_placeholder: Vec<_> = inventory.pending.iter().map(|pending| pending.is_placeholder).collect();
+    if is_placeholder.contains(&true) {
+        // A node that holds a placeholder stays, so those go to the busiest nodes.
+        let mut ready: Vec<_> = ready.collect();
+        ready.sort_by_cached_key(|node| {
+            Reverse(inventory.nodes[*node].pods.iter().filter(|it| !it.0.is_node_bound()).count())
+        });
+        room.now.extend(place(supply, cluster, &mut demands, ready, &is_placeholder));
+    }
     (room, demands)
+}
+
+/// One for each shape in each pod set, and for each shape outside them.
+pub fn demands_of<'a>(supply: &Supply<'a>, pods: impl Iterator<Item = PodId>) -> Vec<Demand<'a>> {
+    let pending = &supply.inventory.pending;
+    let mut lists = IndexMap::<_, Vec<_>, RandomState>::default();
+    pods.for_each(|id| lists.entry((pending[id].shape, pending[id].set)).or_default().push(id));
+    Demand::of_pending(supply, lists.into_values())
 }
 
 /// The scheduler is making room there, so what is on the node now says nothing.
@@ -65,11 +86,11 @@ fn waits_for_a_stuck_victim(inventory: &Inventory, node: &ExistingNode, pod: &Po
     node.pods.iter().any(|(other, _)| is_stuck(other)) && !pod.requests.fits_in(&room)
 }
 
-/// By pending pod: it is not steered, or is steered to a node on which it has no room as things stand.
+/// By pending pod: it is no placeholder, and is not steered, or is steered to a node on which it has no room as things stand.
 fn unsteered(inventory: &Inventory, cluster: &Cluster) -> Vec<bool> {
     let is_unsteered = |pending: &PendingPod| match pending.target {
         Some(SteeringTarget::Existing(node)) => !cluster.has_room(node, &inventory.rules.shape(pending.shape).traits),
-        target => target.is_none(),
+        target => target.is_none() && !pending.is_placeholder,
     };
     inventory.pending.iter().map(is_unsteered).collect()
 }
@@ -257,7 +278,9 @@ impl PlacingOrder {
         Self {
             priority: Reverse(traits.priority),
             could_get_a_new_node: demand.choices > 0,
-            takes_any_node: traits.node_label_keys().next().is_none() && traits.requests.extended().next().is_none(),
+            takes_any_node: traits.node_label_keys().next().is_none()
+                && traits.requests.extended().next().is_none()
+                && traits.devices.is_none(),
             could_preempt: traits.preempts,
             cost_share: Reverse(demand.cost_share.to_bits()),
         }

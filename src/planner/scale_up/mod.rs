@@ -1,5 +1,6 @@
 //! Scale-up: the pods that have room already, and the search for the cheapest nodes for the others.
 
+mod admission;
 mod attempt;
 mod exhaustive;
 mod existing;
@@ -16,5 +17,6 @@ mod strategies;
 mod upcoming;
 mod values;
 
+pub use admission::Admission;
 pub use existing::use_existing_room;
 pub use parts::add_nodes;

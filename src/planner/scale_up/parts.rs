@@ -114,9 +114,10 @@ fn links(problem: &Problem) -> DisjointSets {
     let offerings = problem.inventory.offerings.all();
     let groups = problem.supply.groups.len();
     let mut sets = DisjointSets((0..groups + problem.demands.len()).collect());
-    // For each counter, and for contested volumes, the first demand that depends on it stands for all.
+    // For each counter, and for contested volumes and devices, the first demand that depends on it stands for all.
     let mut readers = HashMap::<CounterId, usize>::default();
     let mut volume_user = None;
+    let mut device_user = None;
     for (member, demand) in (groups..).zip(&problem.demands) {
         for class in problem.supply.classes.iter().filter(|class| demand.shape.traits.requests.fits_in(&class.room)) {
             let usable = class.groups.iter().filter(|group| demand.rank_in_group(problem.supply, **group).is_some());
@@ -127,6 +128,9 @@ fn links(problem: &Problem) -> DisjointSets {
         }
         if demand.shape.traits.volumes.as_ref().is_some_and(|needs| needs.is_contested()) {
             sets.join(member, *volume_user.get_or_insert(member));
+        }
+        if demand.shape.traits.devices.as_ref().is_some_and(|needs| rules.devices.is_contested(needs)) {
+            sets.join(member, *device_user.get_or_insert(member));
         }
     }
     let demands = (groups..).zip(&problem.demands).map(|(member, demand)| (member, demand.shape));

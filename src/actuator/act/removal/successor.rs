@@ -45,8 +45,9 @@ impl Successor {
         let evicted = &self.evicted;
         let new: Vec<_> = siblings(&view, evicted).filter(|pod| !self.earlier.contains(&pod.metadata.uid)).collect();
         let is_refused = new.iter().any(|pod| pod.unschedulable().is_some());
-        // Its rules or its volumes may keep the successor waiting until the old pod has ended.
-        let may_pass_later = evicted.spec.affinity.is_some() || !evicted.spec.volumes.is_empty();
+        // Its rules, volumes or devices may keep the successor waiting until the old pod has ended.
+        let may_pass_later =
+            evicted.spec.affinity.is_some() || !evicted.spec.volumes.is_empty() || evicted.has_resource_claims();
         let is_late = Instant::now() >= self.deadline;
         Ok(if new.iter().any(|pod| pod.is_bound()) {
             Arrival::Over

@@ -70,7 +70,17 @@ fn present_snapshot(context: &Context, basis: &Basis) -> Result<Snapshot> {
     options.scale_down.enabled = Some(false);
     let now = context.now();
     let bought_in_vain = basis.snapshot.bought_in_vain.clone();
-    let mut snapshot = Snapshot { now: Some(now), options, node_groups, bought_in_vain, ..view };
+    let provisioning_requests = basis.snapshot.provisioning_requests.clone();
+    let capacity_buffers = basis.snapshot.capacity_buffers.clone();
+    let mut snapshot = Snapshot {
+        now: Some(now),
+        options,
+        node_groups,
+        bought_in_vain,
+        provisioning_requests,
+        capacity_buffers,
+        ..view
+    };
     drop_untried_pods(&mut snapshot, now);
     Ok(snapshot)
 }

@@ -2,7 +2,7 @@
 
 use super::cause::Cause;
 use super::near_miss;
-use crate::fit::{Miss, NodeTraits, PodTraits};
+use crate::fit::{Miss, NodeTraits, PodTraits, Shortage};
 use crate::model::k8s::well_known::is_extended_resource;
 use crate::planner::inventory::Inventory;
 
@@ -60,6 +60,11 @@ fn severity(pod: &PodTraits, node: &NodeTraits, miss: &Miss) -> u32 {
         }
         Miss::Resource { name, .. } if is_extended_resource(name) => LACKS_THE_DEVICE,
         Miss::Resource { .. } => TOO_SMALL,
+        Miss::Device(miss) => match miss.shortage {
+            Shortage::NoneOfClass(_) => LACKS_THE_DEVICE,
+            Shortage::NoMatch(_) => LACKS_THE_LABEL,
+            _ => TOO_SMALL,
+        },
         Miss::Taint(taint) if near_miss::toleration(pod, taint).is_some() => TYPO,
         _ => WRONG_FOR_THE_POD,
     }

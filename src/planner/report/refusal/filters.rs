@@ -1,6 +1,7 @@
 //! Words for a filter's miss on a group's next node: the numbers, their source, and what to change.
 
 use super::case::{Case, reason};
+use super::devices::device_reason;
 use super::near_miss;
 use crate::fit::filters::MOST_OF_A_KIND;
 use crate::fit::{Amounts, CounterId, Miss, NEW_NODE};
@@ -95,6 +96,16 @@ pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, mis
             };
             reason(ReasonCode::TopologySpread, message, hint)
         }
+        Miss::Device(miss) => device_reason(case, template, miss),
+        Miss::DeviceTopology(claim, unmet) => reason(
+            ReasonCode::DeviceUnavailable,
+            format!(
+                "its ResourceClaim {claim:?} is allocated for {}; group {name:?} has {}",
+                listed(unmet),
+                has(case, template, labels, unmet)
+            ),
+            "Make room where the claim's devices are, or give the pod a claim of its own.",
+        ),
         Miss::NoFreeVolume => reason(
             ReasonCode::VolumeTopology,
             format!("{} is unbound, and can get no volume on a new node of group {name:?}", volume(case)),
@@ -157,7 +168,8 @@ fn resource_reason(
         &format!("{}", Amounts::quantity(resource, needs)),
         "",
     );
-    let Some((_, source)) = template.allocatable.get(resource) else {
+    let of_devices = template.devices.first().filter(|_| offering.shape.traits.allocatable.get(resource) > 0);
+    let Some(source) = template.allocatable.get(resource).map(|it| &it.1).or(of_devices.map(|it| &it.1)) else {
         let hint = match near_miss::resource(resource, template.allocatable.keys().map(Text::as_str)) {
             Some(near) => format!("Did you mean its {near:?}?"),
             None => format!("If its nodes have that much or more, {how}."),

@@ -2,6 +2,7 @@
 
 mod case;
 mod cause;
+mod devices;
 mod distance;
 mod filters;
 mod near_miss;
@@ -21,7 +22,7 @@ use cause::{Cause, causes};
 use distance::Distance;
 
 /// A rejection lists this many of the nearest groups.
-const LISTED_GROUPS: usize = 25;
+pub const LISTED_GROUPS: usize = 25;
 /// Demands that are judged on one trial node: enough to pay for it, few enough to stay in the cache.
 const BATCH: usize = 32;
 /// Kubernetes cuts an event's message at 1,024 bytes.
@@ -46,9 +47,7 @@ pub fn rejections(placement: &mut Placement, pods: Vec<(DemandId, Vec<String>)>)
         let omitted_groups = groups.len() - node_groups.len();
         Rejection { pods, message: sentence(&node_groups, omitted_groups), omitted_groups, node_groups }
     });
-    let mut rejections: Vec<_> = rejections.collect();
-    rejections.sort_by(|a, b| a.pods.cmp(&b.pods));
-    rejections
+    rejections.collect()
 }
 
 /// One group's reasons against one demand. A pod that has its place elsewhere may meet none.
@@ -92,7 +91,8 @@ fn nearest_groups(placement: &mut Placement, demands: &[DemandId]) -> Vec<Vec<Re
 fn sentence(groups: &[GroupRefusal], omitted: usize) -> String {
     let Some(nearest) = groups.first() else { return "There is no node group to add a node to.".into() };
     let first = &nearest.reasons[0];
-    if matches!(first.code, ReasonCode::Unsupported | ReasonCode::VolumeUnavailable) && nearest.reasons.len() == 1 {
+    let is_hopeless = [ReasonCode::Unsupported, ReasonCode::VolumeUnavailable, ReasonCode::DeviceUnavailable];
+    if is_hopeless.contains(&first.code) && nearest.reasons.len() == 1 {
         return format!("No new node would help: {:.SENTENCE_BYTES$}.", first.message.as_str());
     }
     let mut sentence = String::from("No node group can take the pod: ");

@@ -113,6 +113,9 @@ pub fn reason_for(case: &Case, cause: &Cause) -> Reason {
 
 fn hopeless(case: &Case) -> Reason {
     let traits = &case.demand.shape.traits;
+    if let Some((problem, remedy)) = traits.devices.as_ref().and_then(|needs| needs.unavailable.as_ref()) {
+        return reason(ReasonCode::DeviceUnavailable, problem.to_string(), remedy);
+    }
     match traits.volumes.as_ref().and_then(|needs| needs.unavailable.as_ref()) {
         Some(it) => {
             reason(ReasonCode::VolumeUnavailable, format!("its claim {:?} {}", it.claim, it.problem), it.remedy)

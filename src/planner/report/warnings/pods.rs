@@ -20,7 +20,7 @@ use crate::words::{counted, listed_as};
 
 pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
     let mut copies = IndexMap::<_, Vec<_>, RandomState>::default();
-    for pending in inventory.pending.iter().filter(|pending| !pending.is_displaced()) {
+    for pending in inventory.pending.iter().filter(|pending| pending.is_real()) {
         copies.entry(std::ptr::from_ref(pending.pod)).or_default().push(pending);
     }
     let mut pods = BTreeMap::<_, Vec<_>>::new();
@@ -33,7 +33,7 @@ pub fn of_requests(inventory: &Inventory) -> Vec<Warning> {
         for name in lists.flat_map(|list| list.keys()).filter(|name| !Amounts::counts(name)) {
             note(NearMiss, format!("The scheduler does not count the resource {name:?}.{}", meant_resource(name)));
         }
-        if requests.iter().all(|(name, _)| name == PODS) {
+        if requests.iter().all(|(name, _)| name == PODS) && spec.resource_claims.is_empty() {
             note(NoRequests, "No resources are requested, so only a pod slot is needed.".into());
         } else if lacks_unit(Quantity::from_units(requests.memory())) {
             note(
@@ -76,7 +76,7 @@ pub fn of_search(placement: &Placement) -> Vec<Warning> {
     let demands: BTreeSet<_> = placement.out_of_steps().iter().copied().chain(problem.followers_left_out()).collect();
     let warnings = demands.into_iter().filter_map(|id| {
         let demand = &problem.demands[id];
-        let key = &problem.inventory.pending[*demand.pods().last()?].key;
+        let key = &Some(&problem.inventory.pending[*demand.pods().last()?]).filter(|it| !it.is_placeholder)?.key;
         (placement.unplaced(id) > 0 && demand.is_servable()).then(|| {
             let pods = counted(placement.unplaced(id), "pod");
             let message = format!("The search ran out of steps before it had tried every place for {pods} like {key}.");

@@ -1,5 +1,6 @@
 //! Warnings about the snapshot as a whole.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use foldhash::HashSet;
@@ -7,9 +8,9 @@ use foldhash::HashSet;
 use crate::groups::ResolvedGroup;
 use crate::model::api::Warning;
 use crate::model::api::WarningCode::{self, *};
-use crate::model::k8s::Node;
 use crate::model::k8s::well_known::{CPU, MEMORY, PODS};
-use crate::planner::inventory::Inventory;
+use crate::model::k8s::{Node, Object, PodGroup};
+use crate::planner::inventory::{Inventory, named_by_metadata};
 use crate::words::{counted, listed};
 
 pub fn warnings(inventory: &Inventory) -> Vec<Warning> {
@@ -19,6 +20,7 @@ pub fn warnings(inventory: &Inventory) -> Vec<Warning> {
     of_nodes(inventory, &mut warn);
     of_prices(inventory, &mut warn);
     of_fields(inventory, &mut warn);
+    of_pod_groups(inventory, &mut warn);
     warnings
 }
 
@@ -32,6 +34,24 @@ fn of_caller(inventory: &Inventory, warn: &mut impl FnMut(WarningCode, String)) 
         warn(
             UnreadableObject,
             format!("{} cannot be read{place}. Nodes that it might protect stay.", object.describe()),
+        );
+    }
+}
+
+/// Volcano makes a job's pods only once the cluster is large enough for them, and without pods nothing says which nodes.
+fn of_pod_groups(inventory: &Inventory, warn: &mut impl FnMut(WarningCode, String)) {
+    let snapshot = inventory.snapshot;
+    let with_pods = LazyCell::new(|| snapshot.pods.each().filter_map(named_by_metadata).collect::<HashSet<_>>());
+    let is_held = |group: &&PodGroup| {
+        (group.api_group(), group.status.phase.as_str()) == (PodGroup::OF_VOLCANO, "Pending")
+            && inventory.now.seconds_since(group.metadata.created()) >= snapshot.options.grace()
+            && !with_pods.contains(&(group.id().0, group.id().1, PodGroup::OF_VOLCANO))
+    };
+    for group in snapshot.pod_groups.each().filter(is_held) {
+        let cause = "If its queue has room, take the overcommit plugin or the enqueue action out of Volcano's settings";
+        warn(
+            GangWithoutPods,
+            format!("Volcano has made no pods for PodGroup {}, so no node is added. {cause}.", group.key()),
         );
     }
 }

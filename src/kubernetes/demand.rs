@@ -1,0 +1,162 @@
+//! The kinds beyond plain pods: devices and their claims, gangs, ProvisioningRequests and CapacityBuffers.
+
+use anyhow::{Context, Result};
+use axum::http::Method;
+use kube::Client;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::sync::watch::Sender;
+
+use super::optional::OptionalStore;
+use super::prune::Watchable;
+use super::request::call;
+use super::rights::Right;
+use super::slim::Classifier;
+use super::{Activity, StatusUpdate};
+use crate::model::api::Snapshot;
+use crate::model::k8s::{
+    CapacityBuffer, DeviceClass, NamedPodTemplate, Object, PodGroup, ProvisioningRequest, ResourceClaim,
+    ResourceClaimTemplate, ResourceSlice,
+};
+
+const POD_GROUP_APIS: [(&str, &[&str]); 3] = [
+    (PodGroup::OF_KUBERNETES, &["v1", "v1beta1", "v1alpha2"]),
+    (PodGroup::OF_COSCHEDULING, &["v1alpha1"]),
+    (PodGroup::OF_VOLCANO, &["v1beta1"]),
+];
+
+/// Which of the kinds are wanted. Gangs always are.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub devices: bool,
+    pub requests: bool,
+    pub buffers: bool,
+    pub writes_buffers: bool,
+}
+
+pub struct DemandStores {
+    device_classes: OptionalStore<DeviceClass>,
+    slices: OptionalStore<ResourceSlice>,
+    claims: OptionalStore<ResourceClaim>,
+    claim_templates: OptionalStore<ResourceClaimTemplate>,
+    pod_groups: [OptionalStore<PodGroup>; 3],
+    pod_templates: OptionalStore<NamedPodTemplate>,
+    requests: OptionalStore<ProvisioningRequest>,
+    buffers: OptionalStore<CapacityBuffer>,
+}
+
+impl Wanted {
+    /// Those without which a flag would do nothing.
+    pub fn needed_rights(self) -> Vec<Right> {
+        let mut rights = Vec::from_iter((self.requests || self.buffers).then(to_watch::<NamedPodTemplate>));
+        let to_write = |resource| Right::new(CapacityBuffer::GROUP, resource, &["update"]);
+        if self.requests {
+            rights.extend([to_watch::<ProvisioningRequest>(), to_write("provisioningrequests/status")]);
+        }
+        rights.extend(self.buffers.then(to_watch::<CapacityBuffer>));
+        rights.extend(self.writes_buffers.then(|| to_write("capacitybuffers/status")));
+        rights
+    }
+
+    /// Those that only a cluster with resource claims or gangs needs.
+    pub fn optional_rights(self) -> Vec<Right> {
+        let devices = [
+            to_watch::<DeviceClass>(),
+            to_watch::<ResourceSlice>(),
+            to_watch::<ResourceClaim>(),
+            to_watch::<ResourceClaimTemplate>(),
+        ];
+        let gangs = POD_GROUP_APIS.map(|(group, _)| Right { group: group.into(), ..to_watch::<PodGroup>() });
+        devices.into_iter().filter(|_| self.devices).chain(gangs).collect()
+    }
+}
+
+fn to_watch<T: Watchable>() -> Right {
+    Right::new(T::GROUP, T::PLURAL, &["list", "watch"])
+}
+
+struct Starter<'s> {
+    client: &'s Client,
+    activity: &'s Sender<Activity>,
+}
+
+impl Starter<'_> {
+    fn start<T: Watchable>(
+        &self,
+        is_wanted: bool,
+        versions: &'static [&str],
+        classify: Classifier<T>,
+    ) -> OptionalStore<T> {
+        if is_wanted {
+            OptionalStore::start(self.client, self.activity, (T::GROUP, versions), classify)
+        } else {
+            OptionalStore::switched_off()
+        }
+    }
+}
+
+impl DemandStores {
+    pub fn start(client: &Client, activity: &Sender<Activity>, wanted: Wanted) -> Self {
+        let starter = Starter { client, activity };
+        Self {
+            device_classes: starter.start(wanted.devices, &["v1"], |_, _, _| {}),
+            slices: starter.start(wanted.devices, &["v1"], |before, _, it| it.arrivals += u64::from(before.is_none())),
+            claims: starter.start(wanted.devices, &["v1"], |_, _, _| {}),
+            claim_templates: starter.start(wanted.devices, &["v1"], |_, _, _| {}),
+            pod_groups: POD_GROUP_APIS.map(|api| OptionalStore::start(client, activity, api, |_, _, _| {})),
+            pod_templates: starter.start(wanted.requests || wanted.buffers, &["v1"], |_, _, _| {}),
+            requests: starter.start(wanted.requests, &["v1", "v1beta1"], |before, _, activity| {
+                activity.refusals += u64::from(before.is_none());
+            }),
+            buffers: starter.start(wanted.buffers, &["v1beta1", "v1alpha1"], |before, after, activity| {
+                activity.refusals += u64::from(before.is_none_or(|before| before.spec != after.spec));
+            }),
+        }
+    }
+
+    /// A snapshot with only these kinds.
+    pub fn view(&self) -> Result<Snapshot> {
+        let mut view = Snapshot::default();
+        let unreadable = &mut view.unreadable;
+        let devices = (
+            self.device_classes.objects(unreadable)?,
+            self.slices.objects(unreadable)?,
+            self.claims.objects(unreadable)?,
+            self.claim_templates.objects(unreadable)?,
+        );
+        // Without the claims, every device would seem to be free.
+        if let (Some(classes), Some(slices), Some(claims), Some(templates)) = devices {
+            (view.device_classes, view.slices, view.resource_claims, view.claim_templates) =
+                (classes, slices, claims, templates);
+        }
+        for store in &self.pod_groups {
+            view.pod_groups.append(&mut store.objects(unreadable)?.unwrap_or_default());
+        }
+        view.pod_templates = self.pod_templates.objects(unreadable)?.unwrap_or_default();
+        view.provisioning_requests = self.requests.objects(unreadable)?.unwrap_or_default();
+        view.capacity_buffers = self.buffers.objects(unreadable)?.unwrap_or_default();
+        Ok(view)
+    }
+
+    pub async fn set_status(&self, client: &Client, update: &StatusUpdate) -> Result<()> {
+        let (kind, plural, endpoint, metadata, status) = match update {
+            StatusUpdate::Request(it) => (
+                ProvisioningRequest::KIND,
+                ProvisioningRequest::PLURAL,
+                self.requests.endpoint(),
+                &it.metadata,
+                json!(it.status),
+            ),
+            StatusUpdate::Buffer(it) => {
+                (CapacityBuffer::KIND, CapacityBuffer::PLURAL, self.buffers.endpoint(), &it.metadata, json!(it.status))
+            }
+        };
+        let endpoint = endpoint.with_context(|| format!("{plural} are no longer watched"))?;
+        let object = json!({
+            "apiVersion": format!("{}/{}", endpoint.group, endpoint.version), "kind": kind, "status": status,
+            "metadata": {"name": metadata.name, "namespace": metadata.namespace, "resourceVersion": metadata.version},
+        });
+        let path = format!("{}/namespaces/{}/{plural}/{}/status", endpoint.path(), metadata.namespace, metadata.name);
+        call::<IgnoredAny>(client, Method::PUT, &path, Some(&object)).await.map(drop)
+    }
+}

@@ -1,0 +1,108 @@
+//! Watches a kind that a cluster may not serve, or may not let us read. It is looked for again from time to time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::http::Method;
+use kube::Client;
+use serde::de::IgnoredAny;
+use tokio::sync::watch::{Receiver, Sender};
+use tokio::time::sleep;
+
+use super::Activity;
+use super::prune::Watchable;
+use super::request::{Refusal, call};
+use super::rights::{self, Right};
+use super::slim::{Classifier, Endpoint, SlimStore};
+use super::watch::NotCurrent;
+use crate::model::api::UnreadableObject;
+use crate::model::k8s::Objects;
+
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+pub struct OptionalStore<T>(Receiver<State<T>>);
+
+enum State<T> {
+    /// The API server has not said yet. To plan without the objects could remove the nodes that they keep.
+    Unknown(Option<String>),
+    Absent,
+    Watched(Arc<SlimStore<T>>, Endpoint),
+}
+
+impl<T: Watchable> OptionalStore<T> {
+    pub fn switched_off() -> Self {
+        Self(Sender::new(State::Absent).subscribe())
+    }
+
+    /// `versions` are those of the API group to try, the best first.
+    pub fn start(
+        client: &Client,
+        activity: &Sender<Activity>,
+        (group, versions): (&'static str, &'static [&'static str]),
+        classify: Classifier<T>,
+    ) -> Self {
+        let state = Sender::new(State::<T>::Unknown(None));
+        let store = Self(state.subscribe());
+        let (client, activity) = (client.clone(), activity.clone());
+        tokio::spawn(async move {
+            loop {
+                let is_current = matches!(&*state.borrow(), State::Watched(store, _) if store.is_current());
+                if !is_current {
+                    let found = find::<T>(&client, group, versions).await;
+                    state.send_modify(|state| match (found, &*state) {
+                        (Ok(Some(endpoint)), State::Watched(_, known)) if endpoint == *known => {}
+                        (Ok(Some(endpoint)), _) => {
+                            let store = SlimStore::start_at(&client, &activity, endpoint, classify);
+                            *state = State::Watched(Arc::new(store), endpoint);
+                        }
+                        (Ok(None), _) => *state = State::Absent,
+                        (Err(error), State::Unknown(_)) => *state = State::Unknown(Some(format!("{error:#}"))),
+                        (Err(_), _) => {}
+                    });
+                }
+                let is_unknown = matches!(*state.borrow(), State::Unknown(_));
+                sleep(if is_unknown { RETRY_AFTER } else { LOOK_AGAIN_AFTER }).await;
+            }
+        });
+        store
+    }
+
+    /// `None` if the kind cannot be had.
+    pub fn objects(&self, unreadable: &mut Vec<UnreadableObject>) -> Result<Option<Objects<T>>> {
+        match &*self.0.borrow() {
+            State::Unknown(None) => Err(NotCurrent::Listing(T::PLURAL.into()).into()),
+            State::Unknown(Some(error)) => Err(NotCurrent::Failing(T::PLURAL.into(), error.clone()).into()),
+            State::Absent => Ok(None),
+            State::Watched(store, _) => store.objects(unreadable).map(Some),
+        }
+    }
+
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        if let State::Watched(_, endpoint) = &*self.0.borrow() { Some(*endpoint) } else { None }
+    }
+}
+
+async fn find<T: Watchable>(
+    client: &Client,
+    group: &'static str,
+    versions: &[&'static str],
+) -> Result<Option<Endpoint>> {
+    for &version in versions {
+        let endpoint = Endpoint { group, version };
+        match call::<IgnoredAny>(client, Method::GET, &format!("{}/{}?limit=1", endpoint.path(), T::PLURAL), None).await
+        {
+            Ok(_) => {
+                let missing = rights::missing(client, &[Right::new(group, T::PLURAL, &["watch"])]).await?;
+                return Ok(missing.is_empty().then_some(endpoint));
+            }
+            Err(error) => match Refusal::of(&error).map(|refusal| refusal.code) {
+                Some(404) => {}
+                Some(403) => return Ok(None),
+                _ => return Err(error),
+            },
+        }
+    }
+    Ok(None)
+}

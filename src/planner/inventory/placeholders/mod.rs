@@ -1,0 +1,48 @@
+//! Imaginary pods that stand for the room which ProvisioningRequests and CapacityBuffers ask for.
+
+mod buffers;
+mod requests;
+mod units;
+
+use foldhash::HashSet;
+
+use super::pod_set::{PodSet, Purpose, Verdict};
+use crate::model::api::{ReservationCode, Snapshot, limits};
+use crate::model::k8s::Pod;
+use units::Units;
+
+#[derive(Default)]
+pub struct Placeholders {
+    /// Each of the pods has `replicas`.
+    pub(super) pods: Vec<Vec<Pod>>,
+}
+
+/// The sets are in the order of the placeholders, which is oldest first.
+pub fn of(snapshot: &Snapshot) -> (Placeholders, Vec<PodSet>) {
+    let units = Units::new(snapshot);
+    let mut all = requests::of(snapshot, &units);
+    all.extend(buffers::of(snapshot, &units));
+    all.sort_by(|(a, _), (b, _)| (a.created, &a.name, a.purpose.kind()).cmp(&(b.created, &b.name, b.purpose.kind())));
+    let mut left = limits::PLACEHOLDERS;
+    for (set, pods) in &mut all {
+        let count: usize = pods.iter().map(Pod::copies).sum();
+        if set.verdict.is_none() && count > left.min(limits::PLACEHOLDERS_OF_ONE) {
+            let problem = format!(
+                "asks for {count} pods; the limit is {} for one, and {} for all",
+                limits::PLACEHOLDERS_OF_ONE,
+                limits::PLACEHOLDERS
+            );
+            set.verdict = Some(Verdict::new(ReservationCode::Invalid, problem));
+        }
+        pods.retain(|pod| set.verdict.is_none() && pod.copies() > 0);
+        left -= pods.iter().map(Pod::copies).sum::<usize>();
+    }
+    let (sets, pods) = all.into_iter().unzip();
+    (Placeholders { pods }, sets)
+}
+
+/// The requests, as `namespace/name`, whose placeholders still stand for all their pods.
+pub(super) fn awaited_requests(sets: &[PodSet]) -> HashSet<&str> {
+    let is_awaited = |set: &&PodSet| matches!(set.purpose, Purpose::AtomicScaleUp | Purpose::CapacityCheck);
+    sets.iter().filter(is_awaited).map(|set| set.name.as_str()).collect()
+}
