@@ -15,6 +15,7 @@ use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use crate::model::Time;
+use crate::model::api::{Reservation, ReservationCode};
 use crate::program::printable;
 
 /// Plans the nodes that pending pods need, and says why when it refuses.
@@ -119,7 +120,12 @@ fn plan(args: &PlanArgs) -> Result<Outcome> {
         Format::Table => printable(table::render(&plan).trim_end()),
         Format::Json => serde_json::to_string_pretty(&plan)?,
     })?;
-    Ok(if plan.rejections.is_empty() { Outcome::Done } else { Outcome::Refusals })
+    let is_unserved = |it: &Reservation| matches!(it.code, ReservationCode::Short | ReservationCode::Invalid);
+    Ok(if plan.rejections.is_empty() && !plan.reservations.iter().any(is_unserved) {
+        Outcome::Done
+    } else {
+        Outcome::Refusals
+    })
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

@@ -14,7 +14,7 @@ mod topology;
 
 pub use amounts::{Amounts, DEVICES};
 pub use cluster::{Cluster, NodeId};
-pub use devices::{DeviceMiss, DeviceNeeds, DeviceRules, Pool, Pools, Shortage, gpus_in};
+pub use devices::{DeviceMiss, DeviceNeeds, DeviceRules, Pool, Pools, Shortage, awaited_pools, gpus_in};
 pub use filters::node::{suits, suits_apart_from_taints};
 pub use filters::spread::{Forecast, Forecasts};
 pub use filters::{FirstMiss, Miss, MissSink};

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::fit::Pools;
+use crate::fit::{Pool, Pools};
 use crate::model::api::Options;
 use crate::model::k8s::{CsiNode, Node};
 use crate::model::{Text, Time};
@@ -27,6 +27,10 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn publishes(&self, node: &Node, driver: &Text) -> bool {
-        self.pools.is_some_and(|pools| pools.on(node.name()).iter().any(|pool| pool.driver == *driver))
+        self.pools_on(node).iter().any(|pool| pool.driver == *driver)
+    }
+
+    pub fn pools_on(&self, node: &Node) -> &[Pool] {
+        self.pools.map_or(&[], |pools| pools.on(node.name()))
     }
 }

@@ -11,30 +11,39 @@ use crate::model::k8s::{Attribute, Device, Node};
 
 /// In the order of their drivers. What nodes show of a driver wins over what is declared.
 pub(super) fn derive(spec: &NodeGroup, sample: &Sample, context: &Context) -> Vec<(Pool, Source)> {
-    let Some(pools) = context.pools else { return Vec::new() };
-    // A device that one node has, the others are only late with. A mixed group's next node may be of another type.
-    let mut richest = BTreeMap::<&Text, (usize, &Node)>::new();
-    for &node in &sample.nodes {
-        for of_driver in pools.on(node.name()).chunk_by(|a, b| a.driver == b.driver) {
-            let count = of_driver.iter().map(|pool| pool.devices.len()).sum();
-            let known = richest.entry(&of_driver[0].driver).or_insert((count, node));
-            if count != known.0 && (count > known.0) != spec.template.mixed {
-                *known = (count, node);
-            }
-        }
+    if context.pools.is_none() {
+        return Vec::new();
     }
-    richest
-        .retain(|driver, _| !spec.template.mixed || is_on_all(driver, sample, context) && !is_declared(driver, spec));
-    let seen = richest.iter().flat_map(|(driver, (_, node))| {
-        let own = pools.on(node.name()).iter().filter(move |pool| pool.driver == **driver);
+    let mut typical = typical_nodes(sample, context, spec.template.mixed);
+    // A mixed group's next node may be of another type.
+    typical
+        .retain(|driver, _| !spec.template.mixed || (is_on_all(driver, sample, context) && !is_declared(driver, spec)));
+    let seen = typical.iter().flat_map(|(driver, node)| {
+        let own = context.pools_on(node).iter().filter(move |pool| pool.driver == **driver);
         own.map(|pool| (copied(pool, node), Sample { nodes: vec![node], ..*sample }.source()))
     });
     let has_a_plugin = |it: &DeclaredDevices| sample.nodes.iter().any(|node| node.advertises(&it.resource));
-    let declared = spec.template.devices.iter().filter(|it| !richest.contains_key(&it.driver) && !has_a_plugin(it));
+    let declared = spec.template.devices.iter().filter(|it| !typical.contains_key(&it.driver) && !has_a_plugin(it));
     let mut all: Vec<_> =
         seen.chain(declared.enumerate().map(|(number, it)| (pool_of(number, it), Source::Declared))).collect();
     all.sort_by(|a, b| a.0.driver.cmp(&b.0.driver));
     all
+}
+
+/// By driver: a node with the usual number of its devices or, in a mixed group, the least. A node without any is only late.
+fn typical_nodes<'s>(sample: &Sample<'s>, context: &'s Context, is_mixed: bool) -> BTreeMap<&'s Text, &'s Node> {
+    let mut by_driver = BTreeMap::<&Text, BTreeMap<usize, Vec<&Node>>>::new();
+    for &node in &sample.nodes {
+        for pools in context.pools_on(node).chunk_by(|a, b| a.driver == b.driver) {
+            let count = pools.iter().map(|pool| pool.devices.len()).sum();
+            by_driver.entry(&pools[0].driver).or_default().entry(count).or_default().push(node);
+        }
+    }
+    let typical = by_driver.into_iter().filter_map(|(driver, by_count)| {
+        let nodes = if is_mixed { by_count.values().next() } else { by_count.values().max_by_key(|nodes| nodes.len()) };
+        Some((driver, nodes?[0]))
+    });
+    typical.collect()
 }
 
 fn is_on_all(driver: &Text, sample: &Sample, context: &Context) -> bool {
@@ -69,6 +78,7 @@ fn pool_of(number: usize, declared: &DeclaredDevices) -> Pool {
         driver: declared.driver.clone(),
         name: format!("{NEW_NODE} {number}").into(),
         devices: (0..declared.count).map(device).collect(),
+        is_declared: true,
         resource: declared.resource.clone(),
         ..Pool::default()
     }

@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::declaration::Declaration;
 use super::{Member, MemberState, Source, Template, transient};
-use crate::fit::Pool;
+use crate::fit::awaited_pools;
 use crate::model::k8s::Node;
 use crate::model::k8s::well_known::is_extended_resource;
 use crate::model::{Quantity, Text};
@@ -57,11 +57,11 @@ fn by_own_signs(member: &Member, in_time: bool, context: &Context) -> MemberStat
 
 /// A declared GPU may come from a device plugin or from a driver for resource claims.
 fn lacks_device(node: &Node, expected: &Template, context: &Context) -> bool {
-    let pools = || expected.devices.iter().map(|(pool, _)| pool);
-    let has = |pool: &Pool| context.publishes(node, &pool.driver) || node.advertises(&pool.resource);
-    let lacks = |name: &Text| !node.advertises(name) && !pools().any(|pool| pool.resource == *name && has(pool));
+    let pools = expected.pools();
+    let is_claimable = |name: &Text| pools.iter().any(|it| it.resource == *name && context.publishes(node, &it.driver));
     let mut resources = expected.allocatable.iter().filter(|(name, _)| is_extended_resource(name));
-    resources.any(|(name, (amount, _))| *amount > Quantity::default() && lacks(name)) || !pools().all(has)
+    resources.any(|(name, (amount, _))| *amount > Quantity::default() && !node.advertises(name) && !is_claimable(name))
+        || awaited_pools(&pools, context.pools_on(node)).any(|pool| !node.advertises(&pool.resource))
 }
 
 fn is_unsettled(node: &Node, expected: &Template, context: &Context) -> bool {

@@ -102,7 +102,7 @@ impl Template {
         .with_pools(self.pools())
     }
 
-    fn pools(&self) -> Vec<Pool> {
+    pub(super) fn pools(&self) -> Vec<Pool> {
         self.devices.iter().map(|(pool, _)| pool.clone()).collect()
     }
 

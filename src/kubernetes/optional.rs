@@ -21,6 +21,8 @@ use crate::model::k8s::Objects;
 
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// A kind whose API keeps failing, as with a dead conversion webhook, must not stop all scaling.
+const MOST_REFUSALS: u32 = 15;
 
 pub struct OptionalStore<T>(Receiver<State<T>>);
 
@@ -46,26 +48,7 @@ impl<T: Watchable> OptionalStore<T> {
         let state = Sender::new(State::<T>::Unknown(None));
         let store = Self(state.subscribe());
         let (client, activity) = (client.clone(), activity.clone());
-        tokio::spawn(async move {
-            loop {
-                let is_current = matches!(&*state.borrow(), State::Watched(store, _) if store.is_current());
-                if !is_current {
-                    let found = find::<T>(&client, group, versions).await;
-                    state.send_modify(|state| match (found, &*state) {
-                        (Ok(Some(endpoint)), State::Watched(_, known)) if endpoint == *known => {}
-                        (Ok(Some(endpoint)), _) => {
-                            let store = SlimStore::start_at(&client, &activity, endpoint, classify);
-                            *state = State::Watched(Arc::new(store), endpoint);
-                        }
-                        (Ok(None), _) => *state = State::Absent,
-                        (Err(error), State::Unknown(_)) => *state = State::Unknown(Some(format!("{error:#}"))),
-                        (Err(_), _) => {}
-                    });
-                }
-                let is_unknown = matches!(*state.borrow(), State::Unknown(_));
-                sleep(if is_unknown { RETRY_AFTER } else { LOOK_AGAIN_AFTER }).await;
-            }
-        });
+        tokio::spawn(follow(state, Source { client, activity, group, versions, classify }));
         store
     }
 
@@ -81,6 +64,45 @@ impl<T: Watchable> OptionalStore<T> {
 
     pub fn endpoint(&self) -> Option<Endpoint> {
         if let State::Watched(_, endpoint) = &*self.0.borrow() { Some(*endpoint) } else { None }
+    }
+}
+
+struct Source<T> {
+    client: Client,
+    activity: Sender<Activity>,
+    group: &'static str,
+    versions: &'static [&'static str],
+    classify: Classifier<T>,
+}
+
+async fn follow<T: Watchable>(
+    state: Sender<State<T>>,
+    Source { client, activity, group, versions, classify }: Source<T>,
+) {
+    let mut refusals = 0_u32;
+    loop {
+        if matches!(&*state.borrow(), State::Watched(store, _) if store.is_current()) {
+            sleep(LOOK_AGAIN_AFTER).await;
+            continue;
+        }
+        let found = find::<T>(&client, group, versions).await;
+        let wait = if found.is_ok() { LOOK_AGAIN_AFTER } else { RETRY_AFTER };
+        refusals = if found.as_ref().is_err_and(|error| Refusal::of(error).is_some()) { refusals + 1 } else { 0 };
+        state.send_modify(|state| match (found, &*state) {
+            (Ok(Some(endpoint)), State::Watched(_, known)) if endpoint == *known => {}
+            (Ok(Some(endpoint)), _) => {
+                *state =
+                    State::Watched(Arc::new(SlimStore::start_at(&client, &activity, endpoint, classify)), endpoint);
+            }
+            (Ok(None), _) => *state = State::Absent,
+            (Err(error), _) if refusals == MOST_REFUSALS => {
+                tracing::warn!("going on without {}.{group} until they can be read: {error:#}", T::PLURAL);
+                *state = State::Absent;
+            }
+            (Err(error), State::Unknown(_)) => *state = State::Unknown(Some(format!("{error:#}"))),
+            (Err(_), _) => {}
+        });
+        sleep(wait).await;
     }
 }
 

@@ -48,6 +48,17 @@ fn refusals_have_their_own_exit_code() {
 }
 
 #[test]
+fn claims_gangs_requests_and_buffers_are_read_from_manifests() {
+    let run = run(&[example("demand.yaml")], &[]);
+    assert_eq!((run.code, run.err.as_str()), (3, ""));
+    for words in
+        ["3 on new nodes, 8 refused", "GangIncomplete", "default/spare (Provisioning)", "default/report (Provisioning)"]
+    {
+        assert!(run.out.contains(words), "{}", run.out);
+    }
+}
+
+#[test]
 fn files_as_people_save_them_give_the_same_plan() {
     let (groups, app) = (example("groups.yaml"), example("app.yaml"));
     let clean = plan(&[&groups, &app]);

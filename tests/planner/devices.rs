@@ -319,3 +319,59 @@ fn claims_get_the_cheapest_mix_of_nodes() {
     assert_eq!(added(&plan), [("eight", 2), ("one", 3)]);
     assert!(outcomes(&plan).values().all(|outcome| outcome == "scaleUp"));
 }
+
+#[test]
+fn a_device_that_is_reserved_for_a_pending_pod_is_not_free() {
+    let mut snapshot = cluster(gpus(1), 1, wish(json!({})));
+    let reserved = json!({"status": {"reservedFor": [{"resource": "pods", "name": "binding"}]}});
+    push(&mut snapshot, "resourceClaims", merged(allocated("binding", "a", &[0]), reserved));
+    push(&mut snapshot, "pods", holder("binding", ""));
+    assert_eq!(fit_and_added(&snapshot), (1, 1));
+    snapshot["pods"][1]["spec"]["priority"] = json!(-100);
+    assert_eq!(fit_and_added(&snapshot), (0, 1));
+}
+
+#[test]
+fn a_plugin_s_shares_of_a_card_are_not_taken_for_cards() {
+    let mut snapshot = declared(0);
+    snapshot["nodeGroups"][0]["template"]["allocatable"]["nvidia.com/gpu"] = json!(8);
+    let spec = json!({"containers": [{"resources": {"limits": {"nvidia.com/gpu": 1}}}]});
+    snapshot["pods"] = json!([{"metadata": {"name": "plain"}, "replicas": 8, "spec": spec}]);
+    assert_eq!(added(&stable_plan(&snapshot)), [("gpu", 1)]);
+}
+
+#[test]
+fn held_or_sick_devices_on_one_idle_node_say_nothing_against_its_group() {
+    let mut snapshot = cluster(gpus(1), 1, wish(json!({})));
+    snapshot["nodes"][0]["metadata"]["creationTimestamp"] = json!("2026-01-05T09:30:00Z");
+    let held = merged(snapshot.clone(), json!({"resourceClaims": [allocated("other", "a", &[0])]}));
+    snapshot["resourceSlices"][0]["spec"]["devices"][0]["taints"] = json!([{"key": "hot", "effect": "NoSchedule"}]);
+    assert_eq!([fit_and_added(&held), fit_and_added(&snapshot)], [(0, 1); 2]);
+}
+
+#[test]
+fn each_shared_claim_gets_a_node_with_room_for_all_its_pods() {
+    let names = ["u", "v", "w", "x", "y", "z"];
+    let large = json!({"replicas": 3, "spec": {"containers": [{"resources": {"requests": {"cpu": 1}}}]}});
+    let pods = names.map(|name| merged(claimant(name, "", json!({"resourceClaimName": name})), large.clone()));
+    let claims = names.map(|name| json!({"metadata": {"name": name}, "spec": {"devices": wish(json!({}))}}));
+    assert_eq!(fit_and_added(&merged(declared(0), json!({"pods": pods, "resourceClaims": claims}))), (0, 6));
+}
+
+#[test]
+fn a_young_node_is_expected_to_publish_what_most_of_its_group_have() {
+    let mut snapshot = cluster(gpus(2), 8, wish(json!({})));
+    let second = json!({"metadata": {"name": "second"}, "spec": {"pool": {"name": "second"}}});
+    push(&mut snapshot, "resourceSlices", merged(slice("a", gpus(2)), second));
+    let young = json!({"metadata": {"creationTimestamp": "2026-01-05T09:57:00Z"}});
+    push(&mut snapshot, "nodes", merged(small_node("b", "gpu"), young));
+    push(&mut snapshot, "resourceSlices", slice("b", gpus(2)));
+    assert_eq!(fit_and_added(&snapshot), (4, 0));
+
+    let mut snapshot = cluster(gpus(7), 11, wish(json!({})));
+    for node in ["b", "c"] {
+        push(&mut snapshot, "nodes", small_node(node, "gpu"));
+        push(&mut snapshot, "resourceSlices", slice(node, gpus(1)));
+    }
+    assert_eq!(fit_and_added(&snapshot), (9, 2));
+}

@@ -141,3 +141,22 @@ fn no_gang_is_left_half_served_and_none_is_refused_that_would_still_fit() {
         }
     }
 }
+
+#[test]
+fn the_older_gang_goes_first_and_a_hopeless_one_hinders_none() {
+    let created = |group, at| merged(group, json!({"metadata": {"creationTimestamp": at}}));
+    let larger =
+        merged(members("newer", 4), json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "3500m"}}}]}}));
+    let groups = [created(pod_group("older", 4), "2026-01-05T09:00:00Z"), created(pod_group("newer", 4), NOW)];
+    let plan =
+        stable_plan(&merged(cluster(4, 0, 0), json!({"pods": [members("older", 4), larger], "podGroups": groups})));
+    assert_eq!(outcomes(&plan)["default/older-0"], "scaleUp");
+
+    let picky = merged(members("y", 2), json!({"spec": {"nodeSelector": {"group": "a"}}}));
+    let hopeless = merged(members("z", 9), json!({"spec": {"priority": 9}}));
+    let snapshot = json!({
+        "nodeGroups": [small_group("a", 2), merged(small_group("b", 2), json!({"hourlyCost": 2}))],
+        "pods": [members("x", 2), picky, hopeless], "podGroups": [pod_group("x", 2), pod_group("y", 2), pod_group("z", 9)],
+    });
+    assert_eq!(added(&stable_plan(&snapshot)), [("a", 2), ("b", 2)]);
+}

@@ -3,7 +3,7 @@
 use scaleplan::Plan;
 use serde_json::{Value, json};
 
-use crate::{added, kept_for, merged, outcomes, plan, pod_of, small_group, small_node, stable_plan};
+use crate::{added, kept_for, merged, outcomes, plan, pod_of, seeds, small_group, small_node, stable_plan};
 
 /// Its pod needs a node of its own.
 fn cluster(most: i64, nodes: &[&str]) -> Value {
@@ -159,4 +159,52 @@ fn real_pods_come_first_at_any_limit() {
     let more = json!({"pods": [picky], "options": {"maxNodesTotal": 1}, "nodeGroups": [small_group("a", 9), small_group("b", 9)]});
     let plan = stable_plan(&with_buffer(merged(cluster(9, &["m"]), more), units(1)));
     assert_eq!((codes(&plan), kept_for(&plan, "m")), (vec!["Short".into()], None));
+}
+
+#[test]
+fn headroom_gives_way_only_where_that_helps() {
+    let spare = with_buffer(merged(cluster(9, &["m"]), json!({"options": {"maxNodesTotal": 1}})), units(1));
+    let verdict = |more| kept_for(&stable_plan(&merged(spare.clone(), more)), "m");
+    let other_group =
+        json!([small_group("a", 9), merged(small_group("b", 9), json!({"template": {"allocatable": {"cpu": 64}}}))]);
+    let large = json!({"nodeGroups": other_group, "pods": [pod_of("large", "60", "")]});
+    assert_eq!(verdict(large.clone()), None);
+    assert_eq!(verdict(merged(large, json!({"options": {"maxCoresTotal": 32}}))).unwrap(), "Reserved");
+
+    let unit = json!({"metadata": {"name": "unit"}, "template": {"metadata": {"labels": {"app": "db"}}}});
+    let term = json!({"topologyKey": "group", "labelSelector": {"matchLabels": {"app": "db"}}});
+    let avoids = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    let pods = [pod_of("filler", "3", "m"), merged(pod_of("web", "3", ""), json!({"spec": {"affinity": avoids}}))];
+    let snapshot = with_buffer(merged(cluster(9, &["m"]), json!({"podTemplates": [unit], "pods": pods})), units(1));
+    assert_eq!(added(&plan(&snapshot)), [("a", 1)]);
+}
+
+#[test]
+fn large_buffers_take_no_booking_s_room() {
+    let buffers: Vec<_> =
+        (0..9).map(|it| json!({"metadata": {"name": format!("b{it}")}, "spec": units(16_384)})).collect();
+    let booking = provisioned(atomic("job", 1), "2026-01-05T09:55:00Z");
+    let plan =
+        plan(&merged(cluster(9, &["m"]), json!({"capacityBuffers": buffers, "provisioningRequests": [booking]})));
+    assert_eq!((plan.reservations[9].ready, &codes(&plan)[0]), (1, &"Invalid".to_owned()));
+}
+
+#[test]
+fn the_nodes_that_were_bought_for_a_request_hold_it_once_they_are_ready() {
+    for (seed, mut rng) in seeds().take(60) {
+        let sizes: Vec<_> = (0..3).map(|_| (format!("{}m", 100 * rng.u32(5..24)), rng.u32(3..9))).collect();
+        let templates = sizes.iter().zip(["x", "y", "z"]).map(
+            |((cpu, _), name)| json!({"metadata": {"name": name}, "template": {"spec": pod_of("", cpu, "")["spec"]}}),
+        );
+        let sets = sizes
+            .iter()
+            .zip(["x", "y", "z"])
+            .map(|((_, count), name)| json!({"count": count, "podTemplateRef": {"name": name}}));
+        let request = merged(atomic("job", 0), json!({"spec": {"podSets": sets.collect::<Vec<_>>()}}));
+        let objects = json!({"podTemplates": templates.collect::<Vec<_>>(), "provisioningRequests": [request]});
+        let bought = plan(&merged(cluster(99, &[]), objects.clone())).summary.added_nodes;
+        let names: Vec<_> = (0..bought).map(|node| format!("n{node}")).collect();
+        let ready = merged(cluster(99, &names.iter().map(String::as_str).collect::<Vec<_>>()), objects);
+        assert_eq!(codes(&plan(&ready)), ["Ready"], "seed {seed}: {sizes:?} on {bought} nodes");
+    }
 }

@@ -78,7 +78,10 @@ impl<'a> Claims<'a> {
         }
         let is_private = |id: &Id, pod: &Pod| {
             let mut consumers = self.claims.get(id).into_iter().flat_map(|claim| &claim.status.reserved_for);
-            consumers.all(|it| it.name == pod.metadata.name && ["", "pods"].contains(&it.resource.as_str()))
+            // One that is reserved for a pending pod is being bound, whether or not that pod is planned for.
+            consumers.all(|it| {
+                pod.is_bound() && it.name == pod.metadata.name && ["", "pods"].contains(&it.resource.as_str())
+            })
         };
         let private = users.into_iter().filter(|(id, user)| user.is_some_and(|pod| is_private(id, pod)));
         self.private = private.map(|(id, _)| id).collect();

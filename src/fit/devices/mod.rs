@@ -18,5 +18,5 @@ pub use device_set::NodeDevices;
 pub use holdings::{Holdings, Pairing};
 pub use miss::{DeviceMiss, Shortage};
 pub use needs::DeviceNeeds;
-pub use pools::{Pool, Pools, gpus_in};
+pub use pools::{Pool, Pools, awaited_pools, gpus_in};
 pub use rules::DeviceRules;

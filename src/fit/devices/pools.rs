@@ -17,6 +17,7 @@ pub struct Pool {
     pub name: Text,
     pub devices: List<Device>,
     pub counters: List<CounterSet>,
+    pub is_declared: bool,
     /// Of a declared pool: the extended resource under which a device plugin would offer the same devices.
     pub resource: Text,
 }
@@ -67,7 +68,7 @@ impl Pools {
                 name: slices[0].pool.name.clone(),
                 devices: devices.into(),
                 counters: counters.clone(),
-                resource: Text::default(),
+                ..Pool::default()
             });
         }
     }
@@ -109,4 +110,14 @@ pub fn gpus_in(pools: &[Pool]) -> Amounts {
         gpus.set_quantity(&resource, Quantity::from_units(count));
     }
     gpus
+}
+
+/// The last of each driver's `expected` pools, as many as it has yet to publish. They are in the order of their drivers.
+pub fn awaited_pools<'p>(expected: &'p [Pool], published: &[Pool]) -> impl Iterator<Item = &'p Pool> {
+    expected.chunk_by(|a, b| a.driver == b.driver).flat_map(|of_driver| {
+        let own = published.iter().filter(|pool| pool.driver == of_driver[0].driver);
+        // A declaration says nothing of how the driver divides its devices.
+        let is_declared = of_driver[0].is_declared;
+        of_driver.iter().skip(if is_declared && own.clone().next().is_some() { usize::MAX } else { own.count() })
+    })
 }

@@ -50,7 +50,9 @@ impl DeviceRules {
             return None;
         }
         let own = DeviceSet::new(pools.to_vec());
-        let declared = pools.iter().filter(|pool| allocatable.get(&pool.resource) > 0);
+        // A device plugin that offers more than there are cards shares them.
+        let declared =
+            pools.iter().filter(|pool| (1..=pool.devices.len() as i64).contains(&allocatable.get(&pool.resource)));
         let mut resources: Vec<_> =
             declared.filter_map(|pool| Some((pool.resource.clone(), *self.of_driver.get(&pool.driver)?))).collect();
         for (resource, selection) in &self.class_resources {

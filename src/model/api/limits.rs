@@ -18,10 +18,8 @@ pub const DAEMONS: usize = 2_000_000;
 pub const PLAN_BYTES: usize = 256 << 20;
 /// Pairs of a different affinity term or spread constraint, and a different set of labels that it selects.
 pub const RULE_MATCHES: usize = 25_000_000;
-/// Pods that one ProvisioningRequest or CapacityBuffer wants room for. One that is past this or the next is `Invalid`.
-pub const PLACEHOLDERS_OF_ONE: usize = 16_384;
-/// The same for all of them, oldest first.
-pub const PLACEHOLDERS: usize = 100_000;
+/// Pods that all ProvisioningRequests and CapacityBuffers want room for. The largest that are past it are `Invalid`.
+pub const PLACEHOLDERS: usize = 16_384;
 /// Devices that one group declares.
 pub const DECLARED_DEVICES: u64 = 512;
 /// Pods in `explain`.

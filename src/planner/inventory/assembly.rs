@@ -55,7 +55,8 @@ impl<'a> Inventory<'a> {
         let Triage { mut pending, ignored, gangs } =
             pending::triage(snapshot, now, (placeholders, &mut pod_sets), &mut catalog);
         let pending_shapes = catalog.shapes().len();
-        if pending_shapes > limits::PENDING_SHAPES {
+        // Placeholders have a limit of their own.
+        if pending_shapes > limits::PENDING_SHAPES + placeholders.pods.iter().map(Vec::len).sum::<usize>() {
             let message = format!("{pending_shapes} kinds of pending pod; the limit is {}", limits::PENDING_SHAPES);
             return Err(InvalidSnapshot::new("/pods", message));
         }
@@ -127,6 +128,11 @@ impl<'a> Inventory<'a> {
 
     pub fn group_named(&self, name: &str) -> Option<GroupId> {
         self.groups.binary_search_by(|group| group.name().as_str().cmp(name)).ok()
+    }
+
+    /// Of the node's group, in its zone.
+    pub fn offering_like(&self, node: NodeId) -> Option<OfferingId> {
+        self.offerings.like(self.nodes[node].group?, self.nodes[node].node)
     }
 
     /// The group's upcoming nodes that have their Node, oldest first.

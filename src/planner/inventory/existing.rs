@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::offerings::{GroupId, Offerings};
-use crate::fit::{Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Pool, Pools, Rules, ShapeId};
+use crate::fit::{Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Pool, Pools, Rules, ShapeId, awaited_pools};
 use crate::groups::{Daemons, MemberState, ResolvedGroup, transient};
 use crate::model::Text;
 use crate::model::api::Snapshot;
@@ -132,7 +132,7 @@ fn once_started(template: NodeTraits, node: &Node, mut pools: Vec<Pool>) -> Node
     let promised = template.labels.entries().filter(|(key, _)| !own.contains(key));
     let promised = promised.map(|(key, value)| (key, if value == NEW_NODE { hostname.clone() } else { value }));
     let labels = own.with(promised);
-    let awaited = template.pools.iter().filter(|pool| pools.iter().all(|own| own.driver != pool.driver));
-    pools.extend(awaited.cloned().collect::<Vec<_>>());
+    let awaited: Vec<_> = awaited_pools(&template.pools, &pools).cloned().collect();
+    pools.extend(awaited);
     NodeTraits { name: node.name().clone(), labels, ..template }.with_pools(pools)
 }

@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Demand, DemandId, Supply, least_request};
 use crate::fit::{Cluster, NodeId, Spread};
+use crate::model::Text;
 use crate::planner::inventory::{Inventory, OfferingId, PodId};
 use crate::planner::tuning;
 
@@ -28,7 +29,7 @@ pub struct Problem<'a> {
     pub supply: &'a Supply<'a>,
     pub existing_room: &'a ExistingRoom,
     pub demands: Vec<Demand<'a>>,
-    /// By demand: the demands whose affinity makes them share a node with it.
+    /// By demand: the demands whose affinity or shared claim makes them share a node with it.
     followers: Vec<Vec<DemandId>>,
 }
 
@@ -95,14 +96,23 @@ fn followers(inventory: &Inventory, demands: &[Demand]) -> Vec<Vec<DemandId>> {
             by_counter.entry(rules.broadest(counter)).or_default().push((counter, id));
         }
     }
+    let mut by_claim = HashMap::<_, Vec<_>>::default();
+    for (id, demand) in demands.iter().enumerate() {
+        shared_claims(demand).for_each(|claim| by_claim.entry(claim).or_default().push(id));
+    }
     let of_demand = |demand: &Demand| {
         let counters = rules.matches_of(demand.shape).counted_by.iter();
         let waiting = counters.filter_map(|counter| by_counter.get(counter)).flatten();
         waiting
             .filter(|(counter, _)| rules.counts(*counter, demand.shape))
             .map(|(_, id)| *id)
+            .chain(shared_claims(demand).flat_map(|claim| &by_claim[claim]).copied())
             .take(tuning::FOLLOWERS)
             .collect()
     };
     demands.iter().map(of_demand).collect()
+}
+
+fn shared_claims<'a>(demand: &Demand<'a>) -> impl Iterator<Item = &'a Text> + use<'a> {
+    demand.shape.traits.devices.iter().flat_map(|needs| &needs.claims).filter_map(|claim| claim.shared_as.as_ref())
 }

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Demand, Eligibility, ExistingRoom, InVain, Supply};
 use crate::cancel;
-use crate::fit::{Amounts, Cluster, Miss, NodeId};
+use crate::fit::{Amounts, Cluster, Miss, NodeId, Shortage};
 use crate::groups::{Member, MemberState, transient};
 use crate::model::api::BoughtInVain;
 use crate::model::k8s::Object;
@@ -141,7 +141,13 @@ impl<'a> History<'a> {
         if !is_declared && demand.eligibility[offering] == Eligibility::Refused {
             return None;
         }
-        let misses = cluster.misses(node, demand.shape);
+        let mut misses = cluster.misses(node, demand.shape);
+        // Other claims hold devices that would do.
+        let devices = inventory.nodes[node].shape.devices.as_deref();
+        if demand.shape.traits.devices.as_ref().is_some_and(|needs| inventory.rules.devices.could_serve(devices, needs))
+        {
+            misses.retain(|miss| !matches!(miss, Miss::Device(_)));
+        }
         if misses.is_empty() && !existing.spec.unschedulable {
             return None;
         }
@@ -150,7 +156,11 @@ impl<'a> History<'a> {
         cluster.remove_node(trial);
         let is_promised = is_declared && !misses.iter().any(rests_on_other_pods);
 
-        let is_state = |miss: &Miss| matches!(miss, Miss::Taint(taint) if transient::is_transient(taint, &inventory.snapshot.options));
+        let is_state = |miss: &Miss| match miss {
+            Miss::Taint(taint) => transient::is_transient(taint, &inventory.snapshot.options),
+            Miss::Device(it) => matches!(it.shortage, Shortage::TooFew { matching, usable, .. } if usable < matching),
+            _ => false,
+        };
         (is_offered || is_promised).then(|| Fault {
             is_node_state: misses.iter().all(is_state),
             words: if misses.is_empty() { "was cordoned".into() } else { listed(misses.iter().map(describe)) },
@@ -159,7 +169,7 @@ impl<'a> History<'a> {
 }
 
 struct Fault {
-    /// The node is cordoned, or has a taint that tells its condition.
+    /// The node is cordoned, or it or its devices have a taint that tells their condition.
     is_node_state: bool,
     /// The rest of a sentence that begins with the node.
     words: String,

@@ -7,10 +7,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::limits::{ClusterLimit, cluster_limits};
 use super::rank::Level;
-use crate::fit::{Amounts, Cluster};
+use crate::fit::{Amounts, Cluster, NodeId};
 use crate::groups::{Member, MemberState, ResolvedGroup};
 use crate::model::api::{InvalidSnapshot, limits};
-use crate::planner::inventory::{GroupId, Inventory, OfferingId};
+use crate::planner::inventory::{GroupId, Inventory, Offering, OfferingId};
 
 /// Even a free node counts for something, or there would be no reason to add few.
 const LEAST_COST: f64 = 1e-6;
@@ -100,6 +100,36 @@ impl<'a> Supply<'a> {
             zone_of: self.zone_of.clone(),
             full_nodes: self.full_nodes.clone(),
         }
+    }
+
+    /// The supply as it would be if these existing members were gone.
+    pub fn without(&self, nodes: &[NodeId]) -> Self {
+        let mut supply = self.restricted_to(&(0..self.groups.len()).collect::<Vec<_>>());
+        for &Offering { group: id, zone, .. } in self.offerings_like(nodes) {
+            let group = &mut supply.groups[id];
+            group.existing = group.existing.saturating_sub(1);
+            group.existing_in_zone[zone] = group.existing_in_zone[zone].saturating_sub(1);
+            group.most_planned += usize::from(self.inventory.groups[id].can_launch());
+            supply.limits.iter_mut().for_each(|limit| limit.used = limit.used.saturating_sub(limit.charge[id]));
+        }
+        supply
+    }
+
+    /// The supply as it was while these existing members were on their way.
+    pub fn with_as_upcoming(&self, nodes: &[NodeId]) -> Self {
+        let mut supply = self.without(nodes);
+        for &Offering { group, zone, .. } in self.offerings_like(nodes) {
+            let group = &mut supply.groups[group];
+            group.upcoming += 1;
+            group.upcoming_in_zone[zone] += usize::from(group.existing_in_zone.len() > 1);
+            group.most_planned = group.most_planned.max(group.upcoming);
+        }
+        supply
+    }
+
+    fn offerings_like(&self, nodes: &[NodeId]) -> impl Iterator<Item = &'a Offering> {
+        let inventory = self.inventory;
+        nodes.iter().filter_map(|node| inventory.offering_like(*node)).map(|offering| &inventory.offerings[offering])
     }
 
     /// The cluster before any pending pod is placed. The existing nodes come first, so their IDs are their indices.

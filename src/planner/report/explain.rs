@@ -51,7 +51,7 @@ fn of_gang_member(outcomes: &Outcomes, pod: &String) -> Option<Explanation> {
 fn of_pending(placement: &mut Placement, outcomes: &Outcomes, pod: PodId) -> Explanation {
     let inventory = placement.problem().inventory;
     let pending = &inventory.pending[pod];
-    let place = outcomes.places[pod];
+    let place = outcomes.place_of(pod);
     let home = place.and_then(|node| group_to_come(placement, node));
     let is_upcoming = outcomes.plan.fits_upcoming.iter().any(|it| it.pod == pending.key);
     let name = |node: NodeId| inventory.nodes[node].node.name();

@@ -16,7 +16,7 @@ pub struct Outcomes {
     /// With only the lists of pods and the summary filled in.
     pub(super) plan: Plan,
     /// By pending pod.
-    pub(super) places: Vec<Option<NodeId>>,
+    places: Vec<Option<NodeId>>,
 }
 
 impl Outcomes {
@@ -24,8 +24,8 @@ impl Outcomes {
         &self.plan.rejections
     }
 
-    pub fn has_place(&self, pod: PodId) -> bool {
-        self.places[pod].is_some()
+    pub fn place_of(&self, pod: PodId) -> Option<NodeId> {
+        self.places[pod]
     }
 }
 

@@ -33,7 +33,11 @@ pub fn rejection_of_gang(inventory: &Inventory, set: &PodSet, verdict: &Verdict)
     let any_groups = inventory.groups.iter().take(LISTED_GROUPS);
     let any_groups = any_groups.map(|group| GroupRefusal { node_group: group.name().clone(), reasons: Vec::new() });
     let mut node_groups = verdict.refusal.as_ref().map_or_else(|| any_groups.collect(), |it| it.node_groups.clone());
-    node_groups.iter_mut().for_each(|group| group.reasons.insert(0, own.clone()));
+    for (rank, group) in node_groups.iter_mut().enumerate() {
+        if rank == 0 || group.reasons.is_empty() {
+            group.reasons.insert(0, own.clone());
+        }
+    }
     let mut pods: Vec<_> = set.pods.iter().map(|pod| inventory.pending[*pod].key.clone()).collect();
     pods.sort_unstable();
     Rejection {

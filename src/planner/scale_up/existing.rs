@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::idle_nodes;
 use crate::fit::{self, Cluster, NodeId, PodTraits, Spread};
 use crate::model::k8s::Pod;
 use crate::model::{MINUTE, Time};
@@ -42,7 +43,7 @@ pub fn use_existing_room<'a>(
 
     let ready = (0..inventory.nodes.len()).filter(|node| inventory.nodes[*node].availability == Availability::Ready);
     let unsteered = unsteered(inventory, cluster);
-    room.now.extend(place(supply, cluster, &mut demands, ready.clone().collect(), &unsteered));
+    room.now.extend(place_with_sets(supply, cluster, &mut demands, (ready.clone().collect(), &room), &unsteered));
     room.now.extend(bind_steered_before_new_domains(inventory, cluster, &mut demands));
     room.soon = use_room_of_ending_pods(supply, cluster, &mut demands);
     let is_placeholder: Vec<_> = inventory.pending.iter().map(|pending| pending.is_placeholder).collect();
@@ -52,7 +53,7 @@ pub fn use_existing_room<'a>(
         ready.sort_by_cached_key(|node| {
             Reverse(inventory.nodes[*node].pods.iter().filter(|it| !it.0.is_node_bound()).count())
         });
-        room.now.extend(place(supply, cluster, &mut demands, ready, &is_placeholder));
+        room.now.extend(place_with_sets(supply, cluster, &mut demands, (ready, &room), &is_placeholder));
     }
     (room, demands)
 }
@@ -170,6 +171,48 @@ fn frees_its_room_soon(pod: &Pod, now: Time) -> bool {
     pod.metadata.deleted.is_some_and(|deadline| deadline <= now.plus(QUICKEST_BOOT))
         && !pod.is_long_terminating(now)
         && !is_made_again_here
+}
+
+/// As [`place`]. If that leaves out a pod of a set, the idle ones among the nodes are packed with more care.
+fn place_with_sets<'a>(
+    supply: &Supply<'a>,
+    cluster: &mut Cluster,
+    demands: &mut Vec<Demand<'a>>,
+    (nodes, room): (Vec<NodeId>, &ExistingRoom),
+    takes_part: &[bool],
+) -> Vec<(PodId, NodeId)> {
+    let inventory = supply.inventory;
+    if inventory.pod_sets.is_empty() {
+        return place(supply, cluster, demands, nodes, takes_part);
+    }
+    let mut taken = room.nodes();
+    taken.extend(inventory.pending.iter().filter_map(|pending| match pending.target? {
+        SteeringTarget::Existing(node) => Some(node),
+        _ => None,
+    }));
+    let is_idle = |node: &NodeId| {
+        inventory.nodes[*node].is_empty() && !taken.contains(node) && inventory.offering_like(*node).is_some()
+    };
+    let before = demands.clone();
+    let by_first_fit = place(supply, cluster, demands, nodes.clone(), takes_part);
+    let mut left_out = demands.iter().flat_map(Demand::pods).filter(|pod| takes_part[**pod]);
+    if !(left_out.any(|pod| inventory.pending[*pod].set.is_some())
+        && by_first_fit.iter().any(|(_, node)| is_idle(node)))
+    {
+        return by_first_fit;
+    }
+    by_first_fit.iter().rev().for_each(|(pod, node)| cluster.remove_pod(*node, inventory.pending[*pod].shape));
+    *demands = before;
+
+    let (idle, busy): (Vec<_>, Vec<_>) = nodes.into_iter().partition(is_idle);
+    let mut placed = place(supply, cluster, demands, busy, takes_part);
+    let mut rest = demands.clone();
+    rest.iter_mut().for_each(|demand| demand.retain_pods(|pod| takes_part[*pod]));
+    rest.retain(|demand| !demand.pods().is_empty());
+    placed.extend(idle_nodes::pack(supply, cluster, rest, &idle));
+    remove_placed(demands, &placed);
+    placed.extend(place(supply, cluster, demands, idle, takes_part));
+    placed
 }
 
 /// Places the pods that take part on the nodes, and takes them out of their demands. `takes_part` is by pending pod.

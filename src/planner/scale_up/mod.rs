@@ -6,6 +6,8 @@ mod exhaustive;
 mod existing;
 mod first_domains;
 mod forecast;
+mod headroom;
+mod idle_nodes;
 mod improve;
 mod parts;
 mod repair;
@@ -14,6 +16,7 @@ mod settle;
 mod steered;
 mod steered_spread;
 mod strategies;
+mod turns;
 mod upcoming;
 mod values;
 

@@ -4,6 +4,8 @@ mod buffers;
 mod requests;
 mod units;
 
+use std::cmp::Reverse;
+
 use foldhash::HashSet;
 
 use super::pod_set::{PodSet, Purpose, Verdict};
@@ -22,14 +24,16 @@ pub fn of(snapshot: &Snapshot) -> (Placeholders, Vec<PodSet>) {
     let units = Units::new(snapshot);
     let mut all = requests::of(snapshot, &units);
     all.extend(buffers::of(snapshot, &units));
-    all.sort_by(|(a, _), (b, _)| (a.created, &a.name, a.purpose.kind()).cmp(&(b.created, &b.name, b.purpose.kind())));
+    // Where the limit is reached, a booking keeps its room, and one tenant's large objects do not shut out the small ones.
+    all.sort_by_cached_key(|(set, _)| {
+        (Reverse(set.purpose.placeholder_priority()), set.wanted, set.created, set.name.clone())
+    });
     let mut left = limits::PLACEHOLDERS;
     for (set, pods) in &mut all {
-        let count: usize = pods.iter().map(Pod::copies).sum();
-        if set.verdict.is_none() && count > left.min(limits::PLACEHOLDERS_OF_ONE) {
+        if set.verdict.is_none() && set.wanted > left {
             let problem = format!(
-                "asks for {count} pods; the limit is {} for one, and {} for all",
-                limits::PLACEHOLDERS_OF_ONE,
+                "asks for {} pods; all requests and buffers together may ask for {}",
+                set.wanted,
                 limits::PLACEHOLDERS
             );
             set.verdict = Some(Verdict::new(ReservationCode::Invalid, problem));
@@ -37,6 +41,7 @@ pub fn of(snapshot: &Snapshot) -> (Placeholders, Vec<PodSet>) {
         pods.retain(|pod| set.verdict.is_none() && pod.copies() > 0);
         left -= pods.iter().map(Pod::copies).sum::<usize>();
     }
+    all.sort_by_key(|(set, _)| set.created);
     let (sets, pods) = all.into_iter().unzip();
     (Placeholders { pods }, sets)
 }
