@@ -26,6 +26,7 @@ def taint_owners(cluster):
 
 
 def test_the_soft_taint_leaves_the_record_of_a_hand_set_taint_as_it_was(sparse):
+    time.sleep(1)  # so that this is the last write, and restoring its time reorders nothing
     sparse.cluster.kubectl("taint", "nodes", "--all", "mine=yes:PreferNoSchedule")
     before = taint_owners(sparse.cluster)
     time.sleep(1)  # so that a new write would have another time
@@ -35,6 +36,7 @@ def test_the_soft_taint_leaves_the_record_of_a_hand_set_taint_as_it_was(sparse):
     sparse.cluster.deploy("big", 2, "3")
     until(lambda: not discouraged(sparse.cluster))
     until(lambda: taint_owners(sparse.cluster) == before, 10)
+    assert "restoring" not in json.dumps(sparse.cluster.items("/api/v1/nodes"))
 
 
 def test_a_dear_node_is_replaced_and_its_pods_go_largest_first(world):
