@@ -1,5 +1,6 @@
 """Ports, waiting, child processes, and an HTTP proxy for faults. Everything listens on loopback."""
 
+import itertools
 import os
 import random
 import socket
@@ -14,13 +15,17 @@ import requests
 
 ROOT = Path(__file__).parents[2]
 BINARIES = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
+PORT_OFFSETS = itertools.count(random.SystemRandom().randrange(2500))
 
 
 def free_port():
-    """From below the kernel's own range, so that no outgoing connection takes it first."""
+    """From below the kernel's own range, so that no outgoing connection takes it first.
+
+    Ports are given out in turn, because the last one may not be bound yet.
+    """
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
     while True:
-        port = 12000 + 2500 * (worker % 8) + random.SystemRandom().randrange(2500)
+        port = 12000 + 2500 * (worker % 8) + next(PORT_OFFSETS) % 2500
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
