@@ -7,8 +7,8 @@ metadata:
   name: scaleplan
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: scaleplan
     app.kubernetes.io/name: scaleplan
-    app.kubernetes.io/instance: "scaleplan"
 spec:
   maxUnavailable: 1
   selector:
@@ -80,8 +80,8 @@ metadata:
   name: scaleplan
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: scaleplan
     app.kubernetes.io/name: scaleplan
-    app.kubernetes.io/instance: "scaleplan"
 spec:
   selector:
     app.kubernetes.io/name: scaleplan
@@ -95,10 +95,11 @@ metadata:
   name: scaleplan
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: scaleplan
     app.kubernetes.io/name: scaleplan
-    app.kubernetes.io/instance: "scaleplan"
 spec:
   replicas: 2
+  revisionHistoryLimit: 10
   selector:
     matchLabels:
       app.kubernetes.io/name: scaleplan
@@ -117,11 +118,12 @@ spec:
       automountServiceAccountToken: true
       priorityClassName: "system-cluster-critical"
       securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: []
       affinity:
@@ -140,8 +142,10 @@ spec:
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           env:
             - {name: ARM_CLIENT_ID, valueFrom: {secretKeyRef: {name: "scaleplan-azure", key: ClientID, optional: true}}}
             - {name: ARM_CLIENT_SECRET, valueFrom: {secretKeyRef: {name: "scaleplan-azure", key: ClientSecret, optional: true}}}
@@ -168,8 +172,10 @@ spec:
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           env:
             - {name: "ARM_RESOURCE_GROUP", value: "NODE_GROUP"}
             - {name: "ARM_SUBSCRIPTION_ID", value: "SUBSCRIPTION"}

@@ -7,8 +7,8 @@ metadata:
   name: scaleplan
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: scaleplan
     app.kubernetes.io/name: scaleplan
-    app.kubernetes.io/instance: "scaleplan"
 spec:
   maxUnavailable: 1
   selector:
@@ -102,8 +102,8 @@ metadata:
   name: scaleplan
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: scaleplan
     app.kubernetes.io/name: scaleplan
-    app.kubernetes.io/instance: "scaleplan"
 spec:
   selector:
     app.kubernetes.io/name: scaleplan
@@ -117,10 +117,11 @@ metadata:
   name: scaleplan
   namespace: "kube-system"
   labels:
+    app.kubernetes.io/instance: scaleplan
     app.kubernetes.io/name: scaleplan
-    app.kubernetes.io/instance: "scaleplan"
 spec:
   replicas: 2
+  revisionHistoryLimit: 10
   selector:
     matchLabels:
       app.kubernetes.io/name: scaleplan
@@ -137,11 +138,12 @@ spec:
       automountServiceAccountToken: true
       priorityClassName: "system-cluster-critical"
       securityContext:
+        fsGroup: 65532
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: []
       affinity:
@@ -160,8 +162,10 @@ spec:
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           command: [scaleplan-actuator]
           args:
             - --cloud-provider=clusterapi
@@ -180,8 +184,10 @@ spec:
           imagePullPolicy: IfNotPresent
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           command: [scaleplan, serve]
           args:
             - --listen=127.0.0.1:8080

@@ -13,6 +13,25 @@ EVERYTHING = {
     "podAnnotations": {"a": "b"},
     "image": {"repository": "a", "pullSecrets": ["b"]},
 }
+CUSTOMISED = {
+    "fullnameOverride": "autoscaler",
+    "additionalLabels": {"team": "platform", "app.kubernetes.io/name": "other"},
+    "image": {"repository": "a", "digest": "sha256:" + "0" * 64},
+    "awsRegion": "{{ .Values.global.region }}",
+    "autoDiscovery": {"clusterName": "{{ .Values.global.cluster }}", "roles": ["worker"], "namespace": None},
+    "global": {"region": "eu-west-1", "cluster": "shop"},
+    "extraArgs": {"startup-taint_cilium": "cilium"},
+    "customArgs": ["--scan-interval=5s"],
+    "envFromSecret": "keys",
+    "extraEnvSecrets": {"TOKEN": {"name": "keys", "key": "token"}},
+    "extraVolumeSecrets": {"certificates": {"name": "ca", "mountPath": "/ca"}},
+    "dnsPolicy": "Default",
+    "securityContext": {"runAsUser": 1000},
+    "updateStrategy": {"type": "Recreate"},
+    "resources": {"limits": {"memory": "600Mi"}},
+    "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}],
+    "podDisruptionBudget": {"minAvailable": 1},
+}
 FORMS = [
     {"autoscalingGroups": [{"name": "g", "minSize": 0, "maxSize": 3}], "expanderPriorities": "10: [a]"},
     {
@@ -31,6 +50,7 @@ FORMS = [
     },
     {"mode": "service", "service": {"tlsSecret": "tls"}},
     {"extraArgs": {"leader-elect": False}, "replicaCount": 1},
+    CUSTOMISED,
 ]
 
 
@@ -99,7 +119,8 @@ def test_it_takes_cluster_autoscalers_values():
 
 
 @pytest.mark.parametrize(
-    "flags", [{"leader-elect": False}, {"leader-elect": "False"}, {"leader_elect_2": 0}, {"leader-elect=false": None}]
+    "flags",
+    [{"leader-elect": False}, {"leader-elect": "False"}, {"leader-elect_again": 0}, {"leader-elect=false": None}],
 )
 def test_without_leader_election_no_two_pods_ever_act(flags):
     with pytest.raises(ValueError, match="every replica would scale"):
@@ -107,6 +128,55 @@ def test_without_leader_election_no_two_pods_ever_act(flags):
     (deployment,) = (it for it in render({"extraArgs": flags, "replicaCount": 1}) if it["kind"] == "Deployment")
     assert deployment["spec"]["strategy"]["type"] == "Recreate"
     assert "--dry-run" in containers(render({"extraArgs": flags, "dryRun": True}))["actuator"]["args"]
+
+
+def test_a_customised_values_file_of_cluster_autoscalers_has_its_effect():
+    monitoring = {
+        "serviceMonitor": {"enabled": True, "namespace": "monitoring", "selector": {"release": "prometheus"}},
+        "prometheusRule": {"enabled": True, "rules": [{"alert": "Down", "expr": 'up{job="{{ .Release.Name }}"} == 0'}]},
+    }
+    objects = render(CUSTOMISED | monitoring)
+    by_kind, (actuator, service) = {it["kind"]: it for it in objects}, containers(objects).values()
+    assert actuator["args"][2].endswith("k8s.io/cluster-autoscaler/shop")
+    assert actuator["args"][3:] == ["--startup-taint=cilium", "--scan-interval=5s"]
+    assert actuator["env"][0] == {"name": "AWS_REGION", "value": "eu-west-1"} and actuator["image"].startswith(
+        "a@sha256"
+    )
+    assert (actuator["envFrom"], actuator["env"][1]["name"]) == ([{"secretRef": {"name": "keys"}}], "TOKEN")
+    assert "keys" not in json.dumps(service) and actuator["resources"] == CUSTOMISED["resources"]
+    pod = by_kind["Deployment"]["spec"]["template"]
+    assert pod["metadata"]["labels"].items() > by_kind["Deployment"]["spec"]["selector"]["matchLabels"].items()
+    assert pod["spec"]["securityContext"].items() > {"runAsUser": 1000, "runAsNonRoot": True}.items()
+    assert by_kind["PodDisruptionBudget"]["spec"].keys() == {"minAvailable", "selector"}
+    monitor = by_kind["ServiceMonitor"]
+    assert (monitor["metadata"]["namespace"], monitor["metadata"]["labels"]["release"]) == ("monitoring", "prometheus")
+    assert monitor["spec"]["namespaceSelector"] == {"matchNames": ["kube-system"]}
+    assert by_kind["PrometheusRule"]["spec"]["groups"][0]["rules"][0]["expr"] == 'up{job="scaleplan"} == 0'
+
+
+def test_values_that_would_be_lost_are_named_together():
+    lost = {"image": {"repository": "a/cluster-autoscaler"}, "awsAccessKeyID": "a", "vpa": {"enabled": True}}
+    with pytest.raises(ValueError, match=r"(?s)image.repository is.*name it in envFromSecret.*vpa.enabled"):
+        render(lost)
+    assert render({"awsAccessKeyID": "", "vpa": {"enabled": False}, "civoApiUrl": "a"}) == render({})
+
+
+@pytest.mark.parametrize(
+    ("mode", "flags", "roles"),
+    [
+        ("incluster-incluster", [], 3),
+        ("incluster-kubeconfig", ["--cloud-config=/etc/kubernetes/mgmt-kubeconfig"], 2),
+        ("kubeconfig-incluster", ["--kubeconfig=/etc/kubernetes/value", "--clusterapi-cloud-config-authoritative"], 1),
+        ("single-kubeconfig", ["--kubeconfig=/etc/kubernetes/value"], 0),
+    ],
+)
+def test_each_cluster_api_mode_gets_its_kubeconfigs_and_only_the_roles_that_it_needs(mode, flags, roles):
+    values = {"clusterAPIMode": mode, "clusterAPIKubeconfigSecret": "a", "clusterAPIConfigMapsNamespace": "theirs"}
+    objects = render(values | {"cloudProvider": "clusterapi"})
+    actuator = containers(objects)["actuator"]
+    assert actuator["args"][3:] == flags and actuator["volumeMounts"][0]["mountPath"] == "/etc/kubernetes"
+    assert (actuator["args"][1] == "--namespace=theirs") == (mode == "kubeconfig-incluster")
+    assert sum("rules" in it for it in objects) == roles
 
 
 def test_the_iam_policy_covers_the_groups_that_discovery_finds():

@@ -8,6 +8,8 @@ image:
   repository: ""
   # Default: the chart's appVersion.
   tag: ""
+  # sha256:..., in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -43,19 +45,38 @@ autoDiscovery:
 autoscalingGroups: []
 # Google Cloud's groups by the start of their names, in the same form.
 autoscalingGroupsnamePrefix: []
-# Flags of the actuator. A suffix such as `_2` lets one repeat. `leader-elect: false` needs `replicaCount: 1`.
+# Flags of the actuator. A key is cut at its first underscore, so `nodes_a` and `nodes_b` repeat a flag.
+# `leader-elect: false` needs `replicaCount: 1`.
 extraArgs: {}
+# Further flags, each written out.
+customArgs: []
 # Used when extraArgs.expander names `priority`.
 expanderPriorities: {}
+priorityConfigMapAnnotations: {}
 extraEnv: {}
+# In a sidecar these four reach only the actuator. The first two are NAME: {name, key}.
+extraEnvSecrets: {}
+extraEnvConfigMaps: {}
+envFromSecret: ""
+envFromConfigMap: ""
 # For the actuator's files, such as a cloud config or a key.
 extraVolumes: []
 extraVolumeMounts: []
+# VOLUME: {name, mountPath, items}.
+extraVolumeSecrets: {}
 # Cluster API: Secrets whose key `value` holds a kubeconfig. Without one, that cluster is the one that the pod runs in.
 clusterAPIKubeconfigSecret: ""
 clusterAPIManagementKubeconfigSecret: ""
+# Or as in Cluster Autoscaler's chart: WORKLOAD-MANAGEMENT, each `incluster` or `kubeconfig`, or `single-kubeconfig`. Then
+# the files are read at these paths, and clusterAPIKubeconfigSecret is mounted at the folder of the first.
+clusterAPIMode: ""
+clusterAPIWorkloadKubeconfigPath: /etc/kubernetes/value
+clusterAPICloudConfigPath: /etc/kubernetes/mgmt-kubeconfig
+# With kubeconfig-incluster: the workload cluster's namespace for the Lease and the ConfigMaps. Default: kube-system.
+clusterAPIConfigMapsNamespace: ""
 rbac:
   create: true
+  additionalRules: []
   serviceAccount:
     # To keep an IAM role that is bound to an account's name, give that name and set this to false.
     create: true
@@ -63,8 +84,13 @@ rbac:
     # For workload identity: eks.amazonaws.com/role-arn, azure.workload.identity/client-id or iam.gke.io/gcp-service-account.
     annotations: {}
 
-# For mode: service.
 service:
+  create: true
+  annotations: {}
+  labels: {}
+  # For the metrics of a sidecar.
+  servicePort: 8085
+  # This and the next two are for mode: service.
   port: 8080
   # A Secret with the key `token`. Default: the chart makes one.
   tokenSecret: ""
@@ -73,9 +99,17 @@ service:
   # Flags of `scaleplan serve`, in both modes.
   extraArgs: {}
 
+# Change these while Cluster Autoscaler's release still has objects of the resulting name.
+nameOverride: ""
+fullnameOverride: ""
+additionalLabels: {}
+deployment:
+  annotations: {}
 replicaCount: 2
+revisionHistoryLimit: 10
+updateStrategy: {}
 priorityClassName: system-cluster-critical
-# The limits suit about 5,000 nodes.
+# The limits suit about 5,000 nodes. `requests` and `limits` beside the two take the place of the actuator's.
 resources:
   service:
     requests: {cpu: 100m, memory: 128Mi}
@@ -83,6 +117,7 @@ resources:
   actuator:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 2Gi}
+# minAvailable, if it is set, takes the place of maxUnavailable.
 podDisruptionBudget:
   maxUnavailable: 1
 podAnnotations: {}
@@ -92,6 +127,14 @@ nodeSelector:
 tolerations: []
 # Default: the replicas prefer different nodes.
 affinity: {}
+topologySpreadConstraints: []
+dnsPolicy: ""
+dnsConfig: {}
+hostNetwork: false
+initContainers: []
+# Both are laid over settings that meet the restricted pod security level.
+securityContext: {}
+containerSecurityContext: {}
 
 networkPolicy:
   enabled: false
@@ -100,4 +143,15 @@ networkPolicy:
 serviceMonitor:
   enabled: false
   interval: 30s
+  # Default: the release's.
+  namespace: ""
   labels: {}
+  annotations: {}
+# deploy/monitoring/alerts.yaml has rules to begin with.
+prometheusRule:
+  enabled: false
+  # Default: the release's.
+  namespace: ""
+  additionalLabels: {}
+  interval: ""
+  rules: []

@@ -2,25 +2,43 @@
 {{- $tls := and (not $sidecar) .Values.service.tlsSecret -}}
 {{- $unelected := and $sidecar (not .Values.dryRun) (include "scaleplan.unelected" .) -}}
 {{- if and $unelected (gt (int .Values.replicaCount) 1) }}
-{{- fail "with leader-elect: false every replica would scale the cluster; remove it from extraArgs, or set replicaCount: 1" }}
+{{- fail "with leader-elect: false every replica would scale the cluster; remove it from extraArgs or customArgs, or set replicaCount: 1" }}
 {{- end }}
 {{- $secrets := dict -}}
 {{- if $sidecar }}
-{{- with .Values.clusterAPIKubeconfigSecret }}{{ $_ := set $secrets "workload" . }}{{ end }}
+{{- if and .Values.clusterAPIKubeconfigSecret (not .Values.clusterAPIMode) }}{{ $_ := set $secrets "workload" .Values.clusterAPIKubeconfigSecret }}{{ end }}
 {{- with .Values.clusterAPIManagementKubeconfigSecret }}{{ $_ := set $secrets "management" . }}{{ end }}
 {{- else }}
 {{- $_ := set $secrets "token" (.Values.service.tokenSecret | default (printf "%s-token" (include "scaleplan.name" .))) }}
 {{- with $tls }}{{ $_ := set $secrets "tls" . }}{{ end }}
 {{- end }}
+{{- $kubeconfigs := include "scaleplan.kubeconfigs" . | fromYaml }}
+{{- $volumes := concat (list) .Values.extraVolumes }}
+{{- $mounts := concat (list) .Values.extraVolumeMounts }}
+{{- $mounted := deepCopy .Values.extraVolumeSecrets }}
+{{- if and .Values.clusterAPIKubeconfigSecret .Values.clusterAPIMode }}
+{{- $_ := set $mounted "cluster-api-kubeconfig" (dict "name" .Values.clusterAPIKubeconfigSecret "mountPath" (dir .Values.clusterAPIWorkloadKubeconfigPath)) }}
+{{- end }}
+{{- range $name, $it := $mounted }}
+{{- $source := merge (dict "secretName" ($it.name | default (include "scaleplan.name" $))) (pick $it "items") }}
+{{- $volumes = append $volumes (dict "name" $name "secret" $source) }}
+{{- $mounts = append $mounts (dict "name" $name "mountPath" $it.mountPath "readOnly" true) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "scaleplan.metadata" . | nindent 2 }}
+  {{- with .Values.deployment.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  revisionHistoryLimit: {{ .Values.revisionHistoryLimit }}
   {{- if $unelected }}
   # Without a Lease, a new pod must not start beside the old one.
   strategy: {type: Recreate, rollingUpdate: null}
+  {{- else if .Values.updateStrategy }}
+  strategy: {{ toJson .Values.updateStrategy }}
   {{- end }}
   selector:
     matchLabels:
@@ -30,7 +48,7 @@ spec:
       labels:
         {{- $labels := deepCopy .Values.podLabels }}
         {{- if and $sidecar .Values.azureUseWorkloadIdentityExtension }}{{ $_ := set $labels "azure.workload.identity/use" "true" }}{{ end }}
-        {{- merge (include "scaleplan.labels" . | fromYaml) $labels | toYaml | nindent 8 }}
+        {{- include "scaleplan.allLabels" (list . $labels) | nindent 8 }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
       {{- /* A pod keeps the token and the cloud role of the account that it started with, so a new account needs new pods. */}}
       {{- if $sidecar }}{{ $_ := set $annotations "checksum/service-account" (toJson .Values.rbac.serviceAccount | sha256sum) }}{{ end }}
@@ -48,11 +66,13 @@ spec:
       automountServiceAccountToken: {{ $sidecar }}
       priorityClassName: {{ .Values.priorityClassName | quote }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- $security := dict "runAsNonRoot" true "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532 "seccompProfile" (dict "type" "RuntimeDefault") }}
+        {{- mergeOverwrite $security .Values.securityContext | toYaml | nindent 8 }}
+      {{- range $field := list "dnsPolicy" "dnsConfig" "hostNetwork" "topologySpreadConstraints" "initContainers" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity:
@@ -78,24 +98,31 @@ spec:
         {{- if $sidecar }}
         - name: actuator
           {{- include "scaleplan.container" . | nindent 10 }}
-          {{- with print (include "scaleplan.azureEnv" .) (include "scaleplan.env" .) | trim }}
+          {{- with print (include "scaleplan.azureEnv" .) (include "scaleplan.env" .) (include "scaleplan.referencedEnv" .) | trim }}
           env:
             {{- . | nindent 12 }}
           {{- end }}
+          {{- with include "scaleplan.envFrom" . }}{{ . | nindent 10 }}{{ end }}
           command: [scaleplan-actuator]
           args:
             - --cloud-provider={{ .Values.cloudProvider }}
+            {{- if and $kubeconfigs.workload (eq .Values.clusterAPIMode "kubeconfig-incluster") }}
+            - --namespace={{ .Values.clusterAPIConfigMapsNamespace | default "kube-system" }}
+            {{- else }}
             - --namespace={{ .Release.Namespace }}
+            {{- end }}
             {{- include "scaleplan.discovery" . | trim | nindent 12 }}
-            {{- if $secrets.workload }}
-            - --kubeconfig=/etc/scaleplan/workload/value
+            {{- with $kubeconfigs.workload }}
+            - --kubeconfig={{ . }}
+            {{- if not $kubeconfigs.single }}
             - --clusterapi-cloud-config-authoritative
             {{- end }}
-            {{- if $secrets.management }}
-            - --cloud-config=/etc/scaleplan/management/value
             {{- end }}
-            {{- with .Values.extraArgs }}
-            {{- include "scaleplan.flags" . | trim | nindent 12 }}
+            {{- with $kubeconfigs.management }}
+            - --cloud-config={{ . }}
+            {{- end }}
+            {{- with include "scaleplan.ownFlags" . | trim }}
+            {{- . | nindent 12 }}
             {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
@@ -107,15 +134,16 @@ spec:
           readinessProbe:
             httpGet: {path: /health-check, port: http}
             timeoutSeconds: 5
-          resources: {{ toJson .Values.resources.actuator }}
-          {{- template "scaleplan.mounts" (dict "secrets" $secrets "others" .Values.extraVolumeMounts) }}
+          resources: {{ pick .Values.resources "requests" "limits" | default .Values.resources.actuator | toJson }}
+          {{- template "scaleplan.mounts" (dict "secrets" $secrets "others" $mounts) }}
         {{- end }}
         - name: service
           {{- include "scaleplan.container" . | nindent 10 }}
-          {{- with include "scaleplan.env" . | trim }}
+          {{- with print (include "scaleplan.env" .) (ternary "" (include "scaleplan.referencedEnv" .) $sidecar) | trim }}
           env:
             {{- . | nindent 12 }}
           {{- end }}
+          {{- with and (not $sidecar) (include "scaleplan.envFrom" .) }}{{ . | nindent 10 }}{{ end }}
           command: [scaleplan, serve]
           args:
             {{- if $sidecar }}
@@ -147,9 +175,9 @@ spec:
           {{- template "scaleplan.mounts" (dict "secrets" $secrets) }}
           {{- end }}
           resources: {{ toJson .Values.resources.service }}
-      {{- if or $secrets .Values.extraVolumes }}
+      {{- if or $secrets $volumes }}
       volumes:
-        {{- range .Values.extraVolumes }}
+        {{- range $volumes }}
         - {{ toJson . }}
         {{- end }}
         {{- range $name, $secret := $secrets }}

@@ -4,7 +4,7 @@
 {{- if and (eq .Values.mode "sidecar") .Values.expanderPriorities (eq $owner .Release.Name) }}
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, annotations: {{ toJson .Values.priorityConfigMapAnnotations }}}
 data:
   priorities: |-
     {{- if kindIs "string" .Values.expanderPriorities }}

@@ -14,7 +14,8 @@ metadata:
 {{- $status := get .Values.extraArgs "status-config-map-name" | default "cluster-autoscaler-status" }}
 {{- $name := include "scaleplan.name" . }}
 {{- /* With a kubeconfig for a cluster, the rights there are that kubeconfig's. */}}
-{{- if not .Values.clusterAPIKubeconfigSecret }}
+{{- $kubeconfigs := include "scaleplan.kubeconfigs" . | fromYaml }}
+{{- if not $kubeconfigs.workload }}
 {{- template "scaleplan.role" (dict "root" . "name" (printf "%s-%s" .Release.Namespace $name)) }}
   - {apiGroups: [""], resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
@@ -31,6 +32,9 @@ metadata:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $lease | quote }}], verbs: [list]}
   {{- end }}
+  {{- range .Values.rbac.additionalRules }}
+  - {{ toJson . }}
+  {{- end }}
 {{- template "scaleplan.role" (dict "root" . "name" $name "namespace" .Release.Namespace) }}
   - apiGroups: [""]
     resources: [configmaps]
@@ -43,7 +47,7 @@ metadata:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $lease | quote }}], verbs: [get, update]}
   {{- end }}
 {{- end }}
-{{- if and (eq .Values.cloudProvider "clusterapi") (not .Values.clusterAPIManagementKubeconfigSecret) }}
+{{- if and (eq .Values.cloudProvider "clusterapi") (not (or $kubeconfigs.management $kubeconfigs.single)) }}
 {{- $group := get .Values.extraEnv "CAPI_GROUP" | default "cluster.x-k8s.io" }}
 {{- template "scaleplan.role" (dict "root" . "name" (printf "%s-%s-machines" .Release.Namespace $name) "namespace" .Values.autoDiscovery.namespace) }}
   - apiGroups: [{{ $group }}]

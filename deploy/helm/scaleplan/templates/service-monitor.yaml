@@ -2,17 +2,26 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "scaleplan.metadata" . | nindent 2 }}
-    {{- range $key, $value := .Values.serviceMonitor.labels }}
-    {{ $key }}: {{ $value | quote }}
-    {{- end }}
+  name: {{ include "scaleplan.name" . }}
+  namespace: {{ .Values.serviceMonitor.namespace | default .Release.Namespace | quote }}
+  labels:
+    {{- include "scaleplan.allLabels" (list . .Values.serviceMonitor.labels .Values.serviceMonitor.selector) | nindent 4 }}
+  {{- with .Values.serviceMonitor.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
+  namespaceSelector: {matchNames: [{{ .Release.Namespace | quote }}]}
   selector:
     matchLabels:
       {{- include "scaleplan.labels" . | nindent 6 }}
   endpoints:
     - port: http
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- range $field := list "relabelings" "metricRelabelings" }}
+      {{- with get $.Values.serviceMonitor $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       {{- if and (eq .Values.mode "service") .Values.service.tlsSecret }}
       scheme: https
       tlsConfig:
