@@ -6,20 +6,23 @@ use std::sync::Arc;
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::controllers::{self, Replicas};
 use super::document::{File, Part};
 use super::workloads::{self, Manifests};
-use crate::cli::manifest::{PriorityClass, Workload};
+use crate::cli::manifest::{HorizontalPodAutoscaler, PriorityClass, Workload};
 use crate::model::Time;
-use crate::model::api::{ConsolidationState, Options, Snapshot};
+use crate::model::api::{ConsolidationState, Options, Snapshot, Warning, WarningCode};
 use crate::model::k8s::{Checked, Object, Objects};
 use crate::spelling::nearest;
 use crate::words::listed;
 
-const WORKLOAD_KINDS: [&str; 5] = ["Deployment", "StatefulSet", "Job", "ReplicaSet", "ReplicationController"];
+const WORKLOAD_KINDS: [&str; 7] =
+    ["Deployment", "StatefulSet", "Job", "CronJob", "JobSet", "ReplicaSet", "ReplicationController"];
 /// Kinds that a cluster would apply to a new pod, but that are not applied here.
-const UNAPPLIED_KINDS: [&str; 4] = ["CronJob", "LimitRange", "RuntimeClass", "HorizontalPodAutoscaler"];
+const UNAPPLIED_KINDS: [&str; 2] = ["LimitRange", "RuntimeClass"];
 /// Kinds that hold nothing for a plan.
 const IDLE_KINDS: [&str; 10] = [
     "Service",
@@ -45,6 +48,16 @@ pub struct Input {
     files: usize,
     repeated: Vec<String>,
     skipped_kinds: BTreeSet<String>,
+    /// For each skipped object that would change the plan.
+    skipped: Vec<String>,
+}
+
+pub struct Assembled {
+    pub snapshot: Snapshot,
+    /// On how it was put together.
+    pub notes: Vec<String>,
+    /// For what the plan will lack.
+    pub warnings: Vec<Warning>,
 }
 
 /// Just enough of a document to tell what it is.
@@ -77,25 +90,24 @@ impl Input {
         file.documents()?.iter().try_for_each(|document| self.add(document, None, 0))
     }
 
-    /// The snapshot, and notes on how it was put together.
-    pub fn finish(mut self, now: Time) -> Result<(Snapshot, Vec<String>)> {
+    pub fn finish(mut self, now: Time, replicas: Replicas) -> Result<Assembled> {
         self.snapshot.now.get_or_insert(now);
+        controllers::make_jobs(&mut self.manifests.workloads);
+        self.skipped.extend(controllers::autoscale(
+            &mut self.manifests.workloads,
+            &self.manifests.autoscalers,
+            replicas,
+        ));
         let mut notes = workloads::expand(self.manifests, &mut self.snapshot)?;
         if !self.repeated.is_empty() {
             notes.push(format!("{} came again in a later file; the first stays", listed(&self.repeated)));
         }
-        let (unapplied, unknown): (Vec<_>, Vec<_>) =
-            self.skipped_kinds.iter().partition(|it| UNAPPLIED_KINDS.contains(&it.as_str()));
-        if !unapplied.is_empty() {
-            notes.push(format!("{} is not applied; write its effect into the workloads", listed(unapplied)));
+        if !self.skipped_kinds.is_empty() {
+            notes.push(format!("skipped objects of kind {}", listed(&self.skipped_kinds)));
         }
-        if !unknown.is_empty() {
-            notes.push(format!(
-                "skipped objects of kind {}; any pods that they would make are not planned",
-                listed(unknown)
-            ));
-        }
-        Ok((self.snapshot, notes))
+        self.skipped.sort_unstable();
+        let warnings = self.skipped.into_iter().map(|message| Warning::new(WarningCode::SkippedObject, message));
+        Ok(Assembled { snapshot: self.snapshot, notes, warnings: warnings.collect() })
     }
 
     fn add(&mut self, part: &Part, implied_kind: Option<&str>, depth: usize) -> Result<()> {
@@ -128,6 +140,10 @@ impl Input {
 
     fn add_kind(&mut self, part: &Part, kind: &str) -> Result<()> {
         match kind {
+            _ if is_idle_helm_hook(part) => Ok(()),
+            "HorizontalPodAutoscaler" => {
+                part.read::<HorizontalPodAutoscaler>().map(|(it, _)| self.manifests.autoscalers.push(it))
+            }
             "Pod" => self.add_object(part, |it| &mut it.pods),
             "Node" => self.add_object(part, |it| &mut it.nodes),
             "DaemonSet" => self.add_object(part, |it| &mut it.daemon_sets),
@@ -158,10 +174,25 @@ impl Input {
             _ => match nearest(kind, WORKLOAD_KINDS.into_iter().chain(["Pod", "Node", "DaemonSet"])) {
                 Some(meant) => Err(part.error("/kind", format!("unknown kind {kind:?}; did you mean {meant:?}?"))),
                 None => {
-                    self.skipped_kinds.insert(kind.to_owned());
+                    self.skip(part, kind);
                     Ok(())
                 }
             },
+        }
+    }
+
+    fn skip(&mut self, part: &Part, kind: &str) {
+        let metadata = &part.value()["metadata"];
+        let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
+        if UNAPPLIED_KINDS.contains(&kind) {
+            self.skipped.push(format!("{kind} {name:?} is not applied. Write its effect into the workloads."));
+        } else if kind != "CustomResourceDefinition"
+            && ["\"containers\"", "\"image\"", "\"replicas\""].iter().any(|it| part.json.contains(it))
+        {
+            self.skipped
+                .push(format!("{kind} {name:?} seems to make pods, which are not planned. Add them as a Deployment."));
+        } else {
+            self.skipped_kinds.insert(kind.to_owned());
         }
     }
 
@@ -289,5 +320,17 @@ impl Input {
         append!(device_classes, slices, resource_claims, claim_templates);
         append!(pod_groups, pod_templates, provisioning_requests, capacity_buffers);
         Ok(())
+    }
+}
+
+/// A chart's object that Helm makes only to test, delete or roll back a release, and that is not in a cluster.
+fn is_idle_helm_hook(part: &Part) -> bool {
+    const HOOK: &str = "helm.sh/hook";
+    let is_idle = |event: &str| event.starts_with("test") || event.ends_with("-delete") || event.ends_with("-rollback");
+    part.json.contains(HOOK) && {
+        let metadata = &part.value()["metadata"];
+        let events = metadata["annotations"][HOOK].as_str();
+        metadata["creationTimestamp"] == Value::Null
+            && events.is_some_and(|all| all.split(',').map(str::trim).all(is_idle))
     }
 }

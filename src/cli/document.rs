@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::io::Read as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
@@ -25,6 +25,37 @@ pub struct Part<'a> {
     pub json: Cow<'a, str>,
     document: usize,
     pointer: String,
+}
+
+/// The path itself or, for a directory, the JSON and YAML files in and below it. Hidden and empty ones are left out.
+pub fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    add_files(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
+    if files.is_empty() {
+        bail!("{} has no .yaml, .yml or .json file", path.display());
+    }
+    files.sort_unstable();
+    Ok(files)
+}
+
+fn add_files(directory: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    for entry in directory.read_dir()? {
+        let entry = entry?;
+        let path = entry.path();
+        let is_manifest =
+            path.extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|ours| it.eq_ignore_ascii_case(ours)));
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        } else if entry.file_type()?.is_dir() {
+            add_files(&path, files)?;
+        } else if is_manifest && path.metadata()?.len() > 0 {
+            files.push(path);
+        }
+    }
+    Ok(())
 }
 
 impl File {
@@ -57,7 +88,8 @@ impl File {
         let parts = documents.into_iter().enumerate().filter(|(_, json)| json != "null");
         let parts: Vec<_> =
             parts.map(|(document, json)| Part { file: self, json, document, pointer: String::new() }).collect();
-        if parts.is_empty() {
+        // Helm renders a template that is switched off as comments. Nothing at all is more likely a command that failed.
+        if self.text.trim().is_empty() {
             bail!("{} is empty", self.name);
         }
         Ok(parts)
@@ -102,6 +134,11 @@ impl<'a> Part<'a> {
 
     pub fn read<T: Read>(&self) -> Result<(T, Vec<NearMiss>)> {
         from_json(&self.json).map_err(|error: ReadError| self.error(&error.pointer, error.message))
+    }
+
+    /// Null if it is nested too deeply.
+    pub fn value(&self) -> serde_json::Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
     }
 
     /// `file:line: at /pointer: message`.

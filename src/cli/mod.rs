@@ -1,6 +1,7 @@
 //! The `scaleplan` command: files and the terminal.
 
 mod assemble;
+mod controllers;
 mod document;
 mod manifest;
 #[cfg(feature = "service")]
@@ -58,7 +59,7 @@ enum Command {
 
 #[derive(Args)]
 struct PlanArgs {
-    /// JSON or YAML files, or - for standard input
+    /// JSON or YAML files, directories of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[arg(short, long, value_enum, default_value_t = Format::Table)]
@@ -66,6 +67,9 @@ struct PlanArgs {
     /// Say why each group was or was not chosen for this pod
     #[arg(long, value_name = "NAMESPACE/POD")]
     explain: Vec<String>,
+    /// Plan each HorizontalPodAutoscaler at its minimum or its maximum
+    #[arg(long, value_enum, default_value_t)]
+    replicas: controllers::Replicas,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -109,13 +113,14 @@ impl Cli {
 fn plan(args: &PlanArgs) -> Result<Outcome> {
     let mut input = assemble::Input::default();
     for path in &args.files {
-        input.add_file(&document::File::read(path)?)?;
+        document::files_at(path)?.iter().try_for_each(|path| input.add_file(&document::File::read(path)?))?;
     }
-    let (mut snapshot, notes) = input.finish(Time::now())?;
+    let assemble::Assembled { mut snapshot, notes, warnings } = input.finish(Time::now(), args.replicas)?;
     snapshot.explain.extend(args.explain.iter().map(|pod| pod.as_str().into()));
     notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
-    let plan =
+    let mut plan =
         crate::plan(&snapshot).with_context(|| crate::words::listed(args.files.iter().map(|path| path.display())))?;
+    plan.warnings.extend(warnings);
     print(&match args.output {
         Format::Table => printable(table::render(&plan).trim_end()),
         Format::Json => serde_json::to_string_pretty(&plan)?,

@@ -103,7 +103,8 @@ fn row(plan: &Plan, scale_up: &ScaleUp) -> [String; 7] {
     let template = template(plan, scale_up);
     let share = |resource| {
         let room = template?.allocatable.get(resource).filter(|room| room.millis() > 0)?.millis() as f64;
-        let used: f64 = nodes.iter().filter_map(|node| node.requested.get(resource)).map(|it| it.millis() as f64).sum();
+        let used =
+            nodes.iter().filter_map(|node| node.requested.get(resource)).fold(0.0, |sum, it| sum + it.millis() as f64);
         Some(format!("{:.0}%", 100.0 * used / (room * nodes.len() as f64)))
     };
     let cost = template

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use foldhash::{HashMap, HashSet};
 
-use crate::cli::manifest::{PriorityClass, Workload};
+use crate::cli::manifest::{HorizontalPodAutoscaler, PriorityClass, Workload};
 use crate::model::Text;
 use crate::model::api::{Snapshot, limits};
 use crate::model::k8s::well_known::DEFAULT_STORAGE_CLASS;
@@ -19,6 +19,7 @@ use crate::words::counted;
 #[derive(Default)]
 pub struct Manifests {
     pub workloads: Vec<Workload>,
+    pub autoscalers: Vec<HorizontalPodAutoscaler>,
     pub priority_classes: Vec<PriorityClass>,
     /// The snapshot's claims that came as objects of their own.
     pub claims: Vec<usize>,
@@ -93,9 +94,8 @@ fn replicas(workload: &Workload) -> u32 {
     if workload.kind != "Job" {
         return spec.replicas.unwrap_or(1);
     }
-    let has_ended = status.conditions.iter().any(|it| it.holds() && ["Complete", "Failed"].contains(&it.kind.as_str()));
     let to_go = spec.completions.map_or(u32::MAX, |completions| completions.saturating_sub(status.succeeded));
-    if spec.suspend || has_ended { 0 } else { spec.parallelism.unwrap_or(1).min(to_go) }
+    if spec.suspend || workload.has_ended() { 0 } else { spec.parallelism.unwrap_or(1).min(to_go) }
 }
 
 fn template_pod(workload: &Workload, snapshot: &Snapshot) -> Pod {

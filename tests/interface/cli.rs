@@ -93,7 +93,7 @@ fn errors_name_the_file_the_line_and_the_field() {
         ("kind: Deploymnet\n", "did you mean \"Deployment\""),
         ("- {name: g, maxSize: 1}\n", "go under nodeGroups"),
         ("a: [\n", "line"),
-        ("# nothing\n", "1 is empty"),
+        ("\n", "1 is empty"),
     ];
     for (content, words) in cases {
         let run = run(&[GROUP, content], &[]);
@@ -117,6 +117,73 @@ fn workloads_become_their_pods() {
         plan["scaleUps"][0]["nodes"].as_array().unwrap().iter().map(|it| it["pods"][0].as_str().unwrap()).collect();
     pods.sort_unstable();
     assert_eq!(pods, ["default/a-0", "default/a-job-0", "default/a-job-1"]);
+}
+
+#[test]
+fn an_autoscaler_is_planned_at_its_minimum_or_its_maximum() {
+    let app = format!(
+        "{{kind: Deployment, metadata: {{name: web}}, spec: {{{TEMPLATE}}}}}
+---
+kind: HorizontalPodAutoscaler
+metadata: {{name: web}}
+spec: {{scaleTargetRef: {{kind: Deployment, name: web}}, minReplicas: 2, maxReplicas: 6}}"
+    );
+    let least = run(&[GROUP, &app], &[]).out;
+    assert!(least.contains("2 pending pods") && !least.contains("-0%"), "{least}");
+    assert!(run(&[GROUP, &app], &["--replicas", "max"]).out.contains("6 pending pods"));
+}
+
+#[test]
+fn cron_jobs_and_job_sets_make_pods_and_idle_hooks_do_not() {
+    let job = format!("{{spec: {{parallelism: 2, {TEMPLATE}}}}}");
+    let pods = |manifest: String| plan(&[GROUP, &manifest])["summary"]["pendingPods"].as_u64().unwrap();
+    let cron_job = format!("{{kind: CronJob, metadata: {{name: a}}, spec: {{jobTemplate: {job}}}}}");
+    assert_eq!(pods(cron_job.clone()), 2);
+    let its_run = "{kind: Job, metadata: {name: a-1, ownerReferences: [{kind: CronJob, name: a}]}}";
+    assert_eq!(pods(format!("{cron_job}\n---\n{its_run}")), 1);
+    let parts = format!("[{{name: leader, template: {job}}}, {{name: worker, replicas: 3, template: {job}}}]");
+    assert_eq!(pods(format!("{{kind: JobSet, metadata: {{name: a}}, spec: {{replicatedJobs: {parts}}}}}")), 8);
+    for (hook, expected) in [("test", 0), ("pre-delete, post-delete", 0), ("pre-delete,pre-upgrade", 1)] {
+        assert_eq!(
+            pods(format!("{{kind: Pod, metadata: {{name: a, annotations: {{helm.sh/hook: '{hook}'}}}}}}")),
+            expected
+        );
+    }
+}
+
+#[test]
+fn what_is_not_planned_is_in_the_warnings() {
+    let objects = format!(
+        "{{kind: Rollout, metadata: {{name: web}}, spec: {{{TEMPLATE}}}}}
+---
+{{kind: HorizontalPodAutoscaler, metadata: {{name: web}}, spec: {{scaleTargetRef: {{kind: Rollout, name: web}}}}}}
+---
+{{kind: ServiceMonitor, metadata: {{name: web}}}}"
+    );
+    let plan = plan(&[GROUP, &objects]);
+    let skipped = plan["warnings"].as_array().unwrap().iter().filter(|warning| warning["code"] == "SkippedObject");
+    let kinds: Vec<_> =
+        skipped.map(|warning| warning["message"].as_str().unwrap().split(' ').next().unwrap()).collect();
+    assert_eq!(kinds, ["HorizontalPodAutoscaler", "Rollout"]);
+}
+
+#[test]
+fn a_directory_is_read_as_its_manifests() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().to_str().unwrap();
+    assert!(run(&[GROUP], &[path]).err.contains("has no .yaml, .yml or .json file"));
+    std::fs::create_dir(folder.path().join("templates")).unwrap();
+    for (name, content) in [
+        ("templates/pod.YML", "{kind: Pod, metadata: {name: a}}"),
+        ("templates/off.yaml", "---\n# Source: chart/templates/off.yaml\n"),
+        ("empty.yaml", ""),
+        ("._pod.yaml", "[broken"),
+        ("NOTES.txt", "[broken"),
+    ] {
+        std::fs::write(folder.path().join(name), content).unwrap();
+    }
+    let run = run(&[GROUP], &[path]);
+    assert!(run.code == 0 && run.out.contains("1 pending pod"), "{}", run.err);
 }
 
 #[test]

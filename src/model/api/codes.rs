@@ -60,7 +60,7 @@ codes! {
         InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
-        NodeGroupNotFound, UnreadableObject, NotJudged, GangWithoutPods,
+        NodeGroupNotFound, UnreadableObject, NotJudged, GangWithoutPods, SkippedObject,
     }
     /// Why a node is not removed.
     KeptCode {
