@@ -44,7 +44,7 @@ impl Health {
         };
         let reported =
             spec.failure.iter().map(|it| failure(&it.code, it.message.clone(), it.at.unwrap_or(now), it.count));
-        let newest = members.iter().find(|member| !member.terminating);
+        let newest = members.iter().find(|member| !member.terminating && !member.is_stopped());
         let overdue =
             newest.filter(|it| it.state == MemberState::Overdue && now.seconds_since(it.created) < HOUR).map(|it| {
                 let message =
@@ -101,7 +101,12 @@ fn join_failed_at(spec: &NodeGroup, members: &[Member], context: &Context) -> Op
     let never_usable = |member: &&Member| {
         member.is_stuck() || (member.state == MemberState::Overdue && context.now < member.created.plus(end_of_backoff))
     };
-    let failed_at = members.iter().find(never_usable).map(|member| member.created).max(spec.join_failed_at)?;
+    let failed_at = members
+        .iter()
+        .filter(|member| !member.is_stopped())
+        .find(never_usable)
+        .map(|member| member.created)
+        .max(spec.join_failed_at)?;
     // A Node is created a little after its launch, so this also finds one that was launched together with it.
     let has_joined_since = members.iter().any(|member| member.is_working() && member.created >= failed_at);
     (!has_joined_since).then_some(failed_at)

@@ -10,7 +10,7 @@ pub enum MemberState {
     Leaving,
     /// Counts as a fresh copy of the template.
     Starting,
-    /// Past its time, and still without a Node, not Ready, or with a start-up taint.
+    /// Past its time or stopped, and still without a Node, not Ready, or with a start-up taint.
     Overdue,
     /// Working, but from an older launch specification.
     Outdated,
@@ -75,6 +75,11 @@ impl<'a> Member<'a> {
     pub fn is_stuck(&self) -> bool {
         let had_a_node = self.instance.is_some_and(|it| !it.provider_id.is_empty() && !it.node_name.is_empty());
         self.state == MemberState::Overdue && self.node.is_none() && !had_a_node
+    }
+
+    /// It will not come up, however young it is. That says nothing of whether its group's nodes can start.
+    pub fn is_stopped(&self) -> bool {
+        self.instance.is_some_and(|instance| instance.state == InstanceState::Stopped)
     }
 
     pub fn is_working(&self) -> bool {

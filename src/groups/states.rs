@@ -13,7 +13,7 @@ pub(super) fn set(members: &mut [Member], declaration: &Declaration, context: &C
     let grace = declaration.spec.grace(context.options);
     let age = |member: &Member| context.now.seconds_since(member.created);
     for member in members.iter_mut() {
-        member.state = by_own_signs(member, age(member) < provision, context);
+        member.state = by_own_signs(member, age(member) < provision && !member.is_stopped(), context);
     }
     let is_young = |member: &Member| member.state == MemberState::Current && age(member) < provision.max(grace);
     if !members.iter().any(is_young) {

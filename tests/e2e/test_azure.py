@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 from azure import SETS, TAG
@@ -97,10 +96,8 @@ def test_an_evicted_spot_vm_is_deleted_and_its_id_serves_again(world):
     group.machines[0].state = "deallocated"
     not_ready = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     world.cluster.call("PATCH", "/api/v1/nodes/spot000000/status", not_ready)
-    time.sleep(2)  # a group's newest node would stay, as a sign that its nodes do not start
     cloud.launch(group, 1)
-    start = {"max-node-provision-time": "8s", "max-node-startup-time": "8s"}
-    world.start(QUICK_REMOVAL | start | {"scale-down-unready-time": "1s"})
+    world.start(QUICK_REMOVAL | {"scale-down-unready-time": "1s"})
     world.await_sizes(spot=1)
     world.await_reads(4)
     spot = {"key": "kubernetes.azure.com/scalesetpriority", "operator": "Exists"}

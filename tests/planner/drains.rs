@@ -218,3 +218,19 @@ fn dead_nodes_are_replaced_one_at_a_time() {
     let snapshot = with(cluster(&[("a", 0), ("b", 0)]), &changes);
     assert_eq!([fate(&snapshot, "a"), fate(&snapshot, "b")], ["removed", "RemovalLimit"]);
 }
+
+#[test]
+fn no_pod_waits_for_a_young_machine_that_the_cloud_has_stopped() {
+    let changes = [
+        ("now", json!("2026-01-05T10:00:00Z")),
+        ("nodes|0|metadata|creationTimestamp", json!("2026-01-05T09:58:00Z")),
+        ("nodes|0|status|conditions", dead()),
+        ("pods", json!([pod("waiting", "", 6)])),
+    ];
+    let snapshot = with(cluster(&[("a", 0)]), &changes);
+    for (state, upcoming_and_added) in [("running", (1, 0)), ("stopped", (0, 1))] {
+        let instances = json!([{"nodeName": "a", "state": state}]);
+        let found = plan(&with(snapshot.clone(), &[("nodeGroups|0|instances", instances)]));
+        assert_eq!((found.fits_upcoming.len(), found.summary.added_nodes), upcoming_and_added, "{state}");
+    }
+}

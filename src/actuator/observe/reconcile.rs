@@ -113,7 +113,7 @@ impl Reconciler<'_> {
         let mut failed = Vec::new();
         for instance in spec.instances.iter_mut().filter(|instance| cloud.failed.contains(&instance.provider_id)) {
             match self.nodes.of(instance) {
-                Some(_) => instance.state = InstanceState::Running,
+                Some(_) => instance.state = InstanceState::Stopped,
                 None => failed.push(instance.provider_id.clone()),
             }
         }

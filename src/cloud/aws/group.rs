@@ -44,7 +44,7 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
     let is_protected = |it: &aws_sdk_autoscaling::types::Instance| match instance(it).map(|member| member.state) {
         Some(InstanceState::Running) => it.protected_from_scale_in == Some(true),
         Some(InstanceState::Pending) => false,
-        Some(InstanceState::Terminating) | None => true,
+        Some(InstanceState::Stopped | InstanceState::Terminating) | None => true,
     };
     let owner = tags::all(asg).find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"));
     CloudGroup {

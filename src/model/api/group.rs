@@ -244,16 +244,19 @@ pub enum InstanceState {
     Pending,
     #[default]
     Running,
+    /// The cloud has stopped it for good, as it does an evicted spot machine.
+    Stopped,
     Terminating,
 }
 
 impl Scalar for InstanceState {
-    const EXPECTED: &str = "pending, running or terminating";
+    const EXPECTED: &str = "pending, running, stopped or terminating";
 
     fn from_token(token: Token) -> Result<Self, String> {
         match &*token.text() {
             "pending" => Ok(Self::Pending),
             "running" => Ok(Self::Running),
+            "stopped" => Ok(Self::Stopped),
             "terminating" => Ok(Self::Terminating),
             other => Err(format!("unknown state {other:?}; expected {}", Self::EXPECTED)),
         }
