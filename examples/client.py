@@ -38,6 +38,7 @@ def reconcile(url: str, snapshot: Json, resize: Callable[[str, int], None]) -> N
             group["failure"] = {"code": "Refused", "message": str(refusal), "at": now, "count": count}
         else:
             group.update(targetSize=scale_up["to"], resizedAt=now)
+            group.pop("failure", None)
     snapshot["unneededSince"] = {entry["node"]: entry["since"] for entry in plan["scaleDown"]["unneeded"]}
     snapshot["boughtInVain"] = plan.get("boughtInVain")
     for report in plan["nodeGroups"]:

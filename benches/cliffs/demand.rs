@@ -14,6 +14,13 @@ pub const ROWS: &[Row] = &[
         claims(nodes, 0, |it| by_memory(99_000 + it % 20))
     }),
     ("nodes of 8 devices, a quarter of them held", 1000, |nodes| claims(nodes, 2, |_| by_memory(20))),
+    ("nodes of 8 free devices, with a costly pattern", 1000, |nodes| {
+        claims(nodes, 0, |_| format!(r"device.attributes['{GPU}'].uuid.matches('^(\\w{{1,60}}){{1,8}}$')"))
+    }),
+    ("nodes of 8 devices, with selectors of 10 KiB that all differ", 100, |nodes| {
+        claims(nodes, 7, |it| format!("device.driver == '{it}'") + &" || device.driver == 'a'".repeat(400))
+    }),
+    ("tasks of one Volcano job", 5000, tasks),
     ("gangs of 8, with room for half of them", 1000, gangs),
     ("requests for 8 pods, with room for half of them", 1000, requests),
     ("buffers of 8 pods", 1000, buffers),
@@ -94,6 +101,18 @@ fn gangs(count: usize) -> Value {
     pods.as_array_mut().into_iter().flatten().for_each(|pod| pod["replicas"] = json!(8));
     let groups = named(count, |_| json!({"schedulingPolicy": {"gang": {"minCount": 8}}}));
     with(with(cluster(2 * count + 1), "pods", pods), "podGroups", groups)
+}
+
+fn tasks(count: usize) -> Value {
+    let mut pods = named(count, |_| spec(1));
+    for pod in pods.as_array_mut().into_iter().flatten() {
+        let task = pod["metadata"]["name"].clone();
+        pod["metadata"]["annotations"] = json!({"scheduling.k8s.io/group-name": "job", "volcano.sh/task-spec": task});
+    }
+    let minimums: Value = (0..count).map(|it| (format!("set-{it}"), 1)).collect();
+    let spec = json!({"minMember": count, "minTaskMember": minimums});
+    let group = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "metadata": {"name": "job"}, "spec": spec});
+    with(with(cluster(5000), "pods", pods), "podGroups", json!([group]))
 }
 
 fn with_unit(snapshot: Value) -> Value {

@@ -12,10 +12,11 @@ pub struct CloudGroup {
     pub paused: Option<Text>,
     /// Members that will never start. They may be listed as terminating, though nothing is ending them yet.
     pub failed: Vec<Text>,
-    /// The unfilled part of the target can be taken back without the cloud ending one of the present members.
-    pub members_are_protected: bool,
-    /// The target falls only when a member is ended, and is never taken back.
-    pub falls_only_by_id: bool,
+    /// The unfilled part of the target can be taken back, and the cloud would end no machine that runs pods for it, even
+    /// if the write landed only after more machines had come.
+    pub can_lower_target: bool,
+    /// Another autoscaler drives it, or that cannot be ruled out. A drain of one of its Nodes may be that autoscaler's.
+    pub may_have_another_autoscaler: bool,
     /// A terminate lowers the target at once, and its instance shows as ending only later.
     pub target_falls_first: bool,
     /// The cluster that the cloud says the group belongs to, unless the flags name that cluster or the group.
@@ -30,6 +31,8 @@ pub struct Discovered {
     pub missing: Vec<Text>,
     /// The groups and zones that are left out because they cannot be read, each with the cause.
     pub unread: Vec<Text>,
+    /// The cluster in which the cloud says that this program runs, as a group's `cluster` names it. Empty if unknown.
+    pub home_cluster: Text,
 }
 
 impl CloudGroup {
@@ -44,6 +47,7 @@ impl CloudGroup {
     /// It is refused, and its Nodes' taints are left as they are too.
     pub fn leave_to_another_autoscaler(&mut self, why: &str) {
         self.spec.unusable = why.into();
+        self.may_have_another_autoscaler = true;
         self.paused = Some("another autoscaler drives the group".into());
     }
 
@@ -59,10 +63,7 @@ impl CloudGroup {
     pub fn lowest_safe_target(&self) -> i64 {
         let members = self.spec.alive().count() as i64;
         // Failed members still fill their part of the target, and are ended by ID.
-        let can_lower = (members == 0 || self.members_are_protected)
-            && !self.falls_only_by_id
-            && self.failed.is_empty()
-            && self.spec.scale_down.blocked.is_empty();
+        let can_lower = self.can_lower_target && self.failed.is_empty() && self.spec.scale_down.blocked.is_empty();
         if can_lower { members.max(self.spec.min_size) } else { self.target() }
     }
 }

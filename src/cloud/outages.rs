@@ -52,7 +52,7 @@ impl Outages {
         let mut unread: Vec<_> =
             unread.into_iter().map(|(name, error)| format!("{name} ({})", error.warning()).into()).collect();
         unread.sort();
-        Ok(Discovered { groups, missing, unread })
+        Ok(Discovered { groups, missing, unread, ..Discovered::default() })
     }
 }
 

@@ -216,6 +216,7 @@ fn hints() -> DeclareWith {
     DeclareWith {
         label: "add {key}: {value} to its labels in the eksctl file".into(),
         taint: "correct its taints in the eksctl file".into(),
+        no_taints: "remove its taints from the eksctl file".into(),
         resource: "change its instanceTypes or volumeSize in the eksctl file, or add the tag \
                    k8s.io/cluster-autoscaler/node-template/resources/{key}: \"{value}\""
             .into(),

@@ -67,13 +67,18 @@ impl Gathered {
             volumes,
             storage_classes,
             csi_nodes,
+            csi_drivers,
+            storage_capacities,
             budgets,
             device_classes,
             slices,
             resource_claims,
             claim_templates,
+            device_taint_rules,
             pod_groups,
             pod_templates,
+            limit_ranges,
+            runtime_classes,
             provisioning_requests,
             capacity_buffers,
             unneeded_since,
@@ -112,8 +117,9 @@ impl Gathered {
             };
         }
         append!(pods, nodes, daemon_sets, namespaces, claims, volumes, storage_classes, csi_nodes, budgets);
-        append!(device_classes, slices, resource_claims, claim_templates);
-        append!(pod_groups, pod_templates, provisioning_requests, capacity_buffers);
+        append!(csi_drivers, storage_capacities);
+        append!(device_classes, slices, resource_claims, claim_templates, device_taint_rules);
+        append!(pod_groups, pod_templates, limit_ranges, runtime_classes, provisioning_requests, capacity_buffers);
         Ok(())
     }
 

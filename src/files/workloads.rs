@@ -31,6 +31,7 @@ pub fn expand(mut manifests: Manifests, snapshot: &mut Snapshot, reader: &mut Re
     let mut notes = Vec::new();
     let live = live_pods(snapshot);
     let mut names: HashSet<_> = snapshot.pods.each().map(Object::key).collect();
+    let mut claims: HashSet<_> = snapshot.claims.each().map(Object::key).collect();
     let first_new_claim = snapshot.claims.len();
     let deployments: HashSet<_> = manifests.workloads.iter().filter(|it| it.kind == "Deployment").map(id).collect();
     // StatefulSets go first: their pods' names are fixed, and the others can give way.
@@ -58,7 +59,7 @@ pub fn expand(mut manifests: Manifests, snapshot: &mut Snapshot, reader: &mut Re
         if kind == "StatefulSet" {
             let charged = reader.charge_bytes::<serde_json::Error>(stateful_pod_bytes(workload) * wanted as usize);
             charged.with_context(|| format!("{kind} {namespace}/{name}"))?;
-            add_stateful_pods(workload, &pod, &mut names, snapshot);
+            add_stateful_pods(workload, &pod, &mut names, &mut claims, snapshot);
         } else if wanted > present {
             pod.replicas = Some(wanted - present);
             while pod.keys().chain([pod.key()]).any(|key| names.contains(&key)) {
@@ -129,8 +130,17 @@ fn stateful_pod_bytes(workload: &Workload) -> usize {
         + claims * size_of::<PersistentVolumeClaim>()
 }
 
-fn add_stateful_pods(workload: &Workload, template: &Pod, names: &mut HashSet<String>, snapshot: &mut Snapshot) {
-    let claims: HashSet<_> = snapshot.claims.each().map(Object::key).collect();
+/// `names` and `claims` are the keys of the pods and claims so far.
+fn add_stateful_pods(
+    workload: &Workload,
+    template: &Pod,
+    names: &mut HashSet<String>,
+    claims: &mut HashSet<String>,
+    snapshot: &mut Snapshot,
+) {
+    let claim_templates = &workload.spec.claim_templates;
+    let replaced: HashSet<_> = claim_templates.iter().map(|claim| &claim.metadata.name).collect();
+    let common: Vec<_> = template.spec.volumes.iter().filter(|it| !replaced.contains(&it.name)).cloned().collect();
     for ordinal in (0..replicas(workload)).map(|index| u64::from(index) + u64::from(workload.spec.ordinals.start)) {
         let mut pod = template.clone();
         let name = Text::from(format!("{}-{ordinal}", workload.metadata.name));
@@ -143,31 +153,29 @@ fn add_stateful_pods(workload: &Workload, template: &Pod, names: &mut HashSet<St
         if !names.insert(pod.key()) {
             continue;
         }
-        for template in &workload.spec.claim_templates {
+        let mut volumes = common.clone();
+        for template in claim_templates {
             let volume = template.metadata.name.clone();
             let name = Text::from(format!("{volume}-{}", pod.metadata.name));
             let namespace = pod.metadata.namespace.clone();
             let source = Arc::new(ClaimSource { name: name.clone() });
-            let others = pod.spec.volumes.iter().filter(|other| other.name != volume).cloned();
-            let own = Volume { name: volume.clone(), claim: Some(source), ..Volume::default() };
-            pod.spec.volumes = others.chain([own]).collect();
+            volumes.push(Volume { name: volume, claim: Some(source), ..Volume::default() });
             let metadata = Metadata { name, namespace, created: None, ..template.metadata.clone() };
             let claim = PersistentVolumeClaim { metadata, spec: template.spec.clone(), ..Default::default() };
-            if !claims.contains(&claim.key()) {
+            if claims.insert(claim.key()) {
                 snapshot.claims.push(Arc::new(claim));
             }
         }
+        pod.spec.volumes = volumes.into();
         snapshot.pods.push(Arc::new(pod));
     }
 }
 
 fn set_priorities(classes: &[PriorityClass], snapshot: &mut Snapshot) {
+    let mut by_name: HashMap<_, _> = classes.iter().map(|class| (class.metadata.name.as_str(), class)).collect();
+    by_name.extend(classes.iter().find(|class| class.global_default).map(|class| ("", class)));
     for pod in snapshot.pods.iter_mut().filter(|pod| pod.spec.priority.is_none()) {
-        let wanted = &pod.spec.priority_class;
-        let is_wanted = |class: &&PriorityClass| {
-            if wanted.is_empty() { class.global_default } else { class.metadata.name == *wanted }
-        };
-        if let Some(class) = classes.iter().find(is_wanted) {
+        if let Some(class) = by_name.get(pod.spec.priority_class.as_str()) {
             let spec = &mut Arc::make_mut(pod).spec;
             spec.priority = Some(class.value);
             if spec.preemption_policy == PreemptionPolicy::Unset {
@@ -180,13 +188,12 @@ fn set_priorities(classes: &[PriorityClass], snapshot: &mut Snapshot) {
 /// A claim that has not been created yet cannot be stuck, so it is planned as one whose volume follows its pod.
 fn assume_provisioning(claims: impl Iterator<Item = usize>, snapshot: &mut Snapshot) -> Option<String> {
     let mut assumed = HashMap::<Text, StorageClass>::default();
+    let classes: HashMap<_, _> = snapshot.storage_classes.each().map(|class| (&class.metadata.name, class)).collect();
+    let is_default = |class: &&StorageClass| class.metadata.annotations.is(DEFAULT_STORAGE_CLASS, "true");
+    let default_class = snapshot.storage_classes.each().find(is_default);
     for index in claims {
         let claim = &snapshot.claims[index];
-        let is_its_class = |class: &&StorageClass| match claim.class_name() {
-            Some(name) => class.metadata.name == *name,
-            None => class.metadata.annotations.is(DEFAULT_STORAGE_CLASS, "true"),
-        };
-        let class = snapshot.storage_classes.each().find(is_its_class);
+        let class = claim.class_name().map_or(default_class, |name| classes.get(name).copied());
         // Where the input has classes at all, one that is missing is missing from the cluster too.
         let needs_help = class
             .map_or(snapshot.storage_classes.is_empty(), |it| it.binding_mode != BindingMode::WaitForFirstConsumer);

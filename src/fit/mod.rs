@@ -10,6 +10,7 @@ mod node_index;
 mod score;
 mod shapes;
 mod sieve;
+mod storage_capacity;
 mod topology;
 
 pub use amounts::{Amounts, DEVICES};
@@ -25,4 +26,5 @@ pub use shapes::{
     VolumeNeeds, requests,
 };
 pub use sieve::{SIFTED_PER_STEP, Sieve};
+pub use storage_capacity::StorageCapacity;
 pub use topology::{CounterId, Domain, affinity_depths};

@@ -1,10 +1,13 @@
 //! What the rest of the snapshot means for every group.
 
+use std::cell::OnceCell;
+
 use foldhash::{HashMap, HashSet};
 
+use super::volume_ties::OrphanedVolumes;
 use crate::fit::{Pool, Pools};
-use crate::model::api::Options;
-use crate::model::k8s::{CsiNode, Node};
+use crate::model::api::{Options, Snapshot};
+use crate::model::k8s::{CsiNode, Node, Phase, Pod};
 use crate::model::{Text, Time};
 
 /// What the pending pods need, which decides whether a young node is still starting.
@@ -23,14 +26,37 @@ pub struct Context<'a> {
     pub csi_nodes: HashMap<&'a str, &'a CsiNode>,
     /// `None` in a cluster without DeviceClasses, where devices mean nothing.
     pub pools: Option<&'a Pools>,
+    pub orphans: OrphanedVolumes<'a>,
+    snapshot: &'a Snapshot,
+    nodes_with_running_pods: OnceCell<HashSet<&'a Text>>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(snapshot: &'a Snapshot, now: Time, pools: &'a Pools, pending: &'a PendingNeeds) -> Self {
+        Self {
+            now,
+            options: &snapshot.options,
+            pending,
+            csi_nodes: snapshot.csi_nodes.each().map(|it| (it.metadata.name.as_str(), it)).collect(),
+            pools: Some(pools).filter(|_| !snapshot.device_classes.is_empty()),
+            orphans: OrphanedVolumes::new(snapshot),
+            snapshot,
+            nodes_with_running_pods: OnceCell::new(),
+        }
+    }
+
     pub fn publishes(&self, node: &Node, driver: &Text) -> bool {
         self.pools_on(node).iter().any(|pool| pool.driver == *driver)
     }
 
     pub fn pools_on(&self, node: &Node) -> &[Pool] {
         self.pools.map_or(&[], |pools| pools.on(node.name()))
+    }
+
+    /// Daemons do not count, and neither do pods on the host's network. Both can run on a node that was never Ready.
+    pub fn has_run_a_pod(&self, node: &Node) -> bool {
+        let counts = |pod: &&Pod| pod.status.phase == Phase::Running && !pod.is_node_bound() && !pod.spec.host_network;
+        let find = || self.snapshot.pods.each().filter(counts).map(|pod| &pod.spec.node_name).collect();
+        self.nodes_with_running_pods.get_or_init(find).contains(node.name())
     }
 }

@@ -1,5 +1,7 @@
 //! Checks that a group's declared values make sense.
 
+use std::sync::LazyLock;
+
 use crate::model::api::{NodeGroup, limits};
 use crate::model::k8s::Effect;
 use crate::model::{DeclaredResources, Quantity, ResourceList, Text};
@@ -14,8 +16,10 @@ pub struct Declaration<'a> {
 }
 
 impl<'a> Declaration<'a> {
-    pub fn nothing(spec: &'a NodeGroup) -> Self {
-        Self { spec, allocatable: ResourceList::default(), capacity: ResourceList::default() }
+    /// In place of one that makes no sense, of which no value may be used: any could be past its limit.
+    pub fn nothing() -> Self {
+        static EMPTY: LazyLock<NodeGroup> = LazyLock::new(NodeGroup::default);
+        Self { spec: &EMPTY, allocatable: ResourceList::default(), capacity: ResourceList::default() }
     }
 
     pub fn check(spec: &'a NodeGroup) -> Result<Self, String> {

@@ -11,9 +11,7 @@ use crate::model::k8s::{Attribute, Device, Node};
 
 /// In the order of their drivers. What nodes show of a driver wins over what is declared.
 pub(super) fn derive(spec: &NodeGroup, sample: &Sample, context: &Context) -> Vec<(Pool, Source)> {
-    if context.pools.is_none() {
-        return Vec::new();
-    }
+    let Some(pools) = context.pools else { return Vec::new() };
     let mut typical = typical_nodes(sample, context, spec.template.mixed);
     // A mixed group's next node may be of another type.
     typical
@@ -24,8 +22,8 @@ pub(super) fn derive(spec: &NodeGroup, sample: &Sample, context: &Context) -> Ve
     });
     let has_a_plugin = |it: &DeclaredDevices| sample.nodes.iter().any(|node| node.advertises(&it.resource));
     let declared = spec.template.devices.iter().filter(|it| !typical.contains_key(&it.driver) && !has_a_plugin(it));
-    let mut all: Vec<_> =
-        seen.chain(declared.enumerate().map(|(number, it)| (pool_of(number, it), Source::Declared))).collect();
+    let declared = declared.enumerate().map(|(number, it)| (pool_of(number, it), Source::Declared));
+    let mut all: Vec<_> = seen.chain(declared).map(|(pool, source)| (pools.tainted(pool), source)).collect();
     all.sort_by(|a, b| a.0.driver.cmp(&b.0.driver));
     all
 }

@@ -28,6 +28,8 @@ pub struct Evidence {
 
 struct SeenNode {
     created: Time,
+    /// Its taints were written long after its start, so it may have started without them.
+    has_late_taints: bool,
     traits: NodeTraits,
 }
 
@@ -35,6 +37,8 @@ struct SeenNode {
 #[derive(Clone, Copy, Debug)]
 pub struct Contradiction {
     newest: Time,
+    /// The newest refuses the pod for more than taints that it may have got after its start.
+    is_proof: bool,
     newest_accepting: Option<Time>,
 }
 
@@ -44,9 +48,10 @@ impl Contradiction {
         let is_recent = |joined: Time| joined > since.min(now.plus(-HOUR));
         match self.newest_accepting {
             Some(joined) if is_recent(joined) => Trust::Sound,
-            _ if is_recent(self.newest) => Trust::Refuted,
-            Some(_) => Trust::Sound,
-            None => Trust::Doubtful,
+            _ if self.is_proof && is_recent(self.newest) => Trust::Refuted,
+            // A recent node's late taints may be those that it came with, and only its start was slow.
+            None if self.is_proof || is_recent(self.newest) => Trust::Doubtful,
+            _ => Trust::Sound,
         }
     }
 }
@@ -78,7 +83,8 @@ impl Evidence {
                 ..NodeTraits::default()
             };
             if seen.insert(traits.clone()) {
-                nodes.push(SeenNode { created: node.created(), traits });
+                let has_late_taints = node.late_taint_writer(group.spec.grace(options)).is_some();
+                nodes.push(SeenNode { created: node.created(), has_late_taints, traits });
             }
         }
         Self { nodes, index: OnceCell::new() }
@@ -92,7 +98,9 @@ impl Evidence {
             Some(few) => few.into_objects().into_iter().map(|position| &self.nodes[position]).find(accepts),
             None => self.nodes.iter().find(accepts),
         };
-        Some(Contradiction { newest: newest.created, newest_accepting: accepting.map(|it| it.created) })
+        let untainted = || NodeTraits { taints: Vec::new(), ..newest.traits.clone() };
+        let is_proof = !newest.has_late_taints || check(&untainted(), pod, &mut FirstMiss).is_break();
+        Some(Contradiction { newest: newest.created, is_proof, newest_accepting: accepting.map(|it| it.created) })
     }
 
     /// Why the newest node refuses the pod.

@@ -2,10 +2,11 @@
 
 use super::context::Context;
 use super::declaration::Declaration;
+use super::member::newest_launch;
 use super::{Health, Member, MemberState, Template, states};
-use crate::model::Text;
-use crate::model::api::NodeGroup;
+use crate::model::api::{NodeGroup, Options};
 use crate::model::k8s::Node;
+use crate::model::{Text, Time};
 
 pub struct ResolvedGroup<'a> {
     pub spec: &'a NodeGroup,
@@ -27,8 +28,9 @@ impl<'a> ResolvedGroup<'a> {
     pub(super) fn new(spec: &'a NodeGroup, mut members: Vec<Member<'a>>, context: &Context) -> Self {
         let declaration = Declaration::check(spec);
         let invalid = declaration.as_ref().err().cloned();
-        let declaration = declaration.unwrap_or_else(|_| Declaration::nothing(spec));
-        states::set(&mut members, &declaration, context);
+        let declaration = declaration.unwrap_or_else(|_| Declaration::nothing());
+        states::set(spec, &mut members, &declaration, context);
+        context.orphans.find_hosts(spec, &mut members);
         let template = Template::derive(&declaration, &members, context).complete().filter(|_| invalid.is_none());
         let declared = Template::derive(&declaration, &[], context).complete();
         let size =
@@ -86,12 +88,23 @@ impl<'a> ResolvedGroup<'a> {
         names.position(|name| name == own)
     }
 
+    /// An index into the members: the newest that tells whether the group's nodes can start.
+    pub fn newest_launch(&self) -> Option<usize> {
+        newest_launch(&self.members)
+    }
+
     pub fn count(&self, state: MemberState) -> usize {
         self.members.iter().filter(|member| member.state == state).count()
     }
 
     pub fn current_nodes(&self) -> impl Iterator<Item = &'a Node> + Clone {
         self.members.iter().filter(|member| member.state == MemberState::Current).filter_map(|member| member.node)
+    }
+
+    /// The current nodes that are past the grace time, and so have all that their agents add.
+    pub fn settled_nodes(&self, now: Time, options: &Options) -> impl Iterator<Item = &'a Node> {
+        let joined_before = now.plus(-self.spec.grace(options));
+        self.current_nodes().filter(move |node| node.created() <= joined_before)
     }
 
     /// Some of its upcoming nodes have not registered yet.

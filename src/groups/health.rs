@@ -1,10 +1,15 @@
 //! Failures to launch: whether the unfilled target will come, and when to try again.
 
 use super::context::Context;
+use super::member::newest_launch;
 use super::{Member, MemberState};
 use crate::model::api::NodeGroup;
-use crate::model::{HOUR, Text, Time};
+use crate::model::{HOUR, MINUTE, Text, Time};
 use crate::words::{counted, listed, rough_duration};
+
+/// For this long after its backoff, a group that failed takes only pods that no other can. It gets no pod that would
+/// prove it sound again meanwhile, so nothing but time can end that.
+const LAST_RESORT: i64 = 30 * MINUTE;
 
 /// A failure that the caller reports, or that the snapshot shows.
 #[derive(Clone, Debug)]
@@ -42,9 +47,16 @@ impl Health {
             at,
             until: at.plus(context.options.backoff(count)),
         };
+        let spoils_target = |it: &LaunchFailure| unfilled > 0 && spec.resized_at.is_none_or(|resized| it.at >= resized);
         let reported =
             spec.failure.iter().map(|it| failure(&it.code, it.message.clone(), it.at.unwrap_or(now), it.count));
-        let newest = members.iter().find(|member| member.is_live());
+        let reported = reported.filter(|it| now <= it.until.plus(LAST_RESORT) || spoils_target(it));
+        let died_again = second_early_death(members, provision);
+        let dying = died_again.map(|(member, at)| {
+            let message = format!("its node {:?} died soon after it joined, as one before it had", member.name());
+            failure("NodeNotUsable", message.into(), at, 1)
+        });
+        let newest = newest_launch(members).map(|index| &members[index]);
         let overdue =
             newest.filter(|it| it.state == MemberState::Overdue && now.seconds_since(it.created) < HOUR).map(|it| {
                 let message = format!(
@@ -67,11 +79,10 @@ impl Health {
             let message = format!("{} never joined the cluster: {names}", counted(stuck.len(), "instance"));
             failure("NodeNotUsable", message.into(), stuck[0].created.plus(provision), 1)
         });
-        let failures: Vec<_> = reported.chain(never_joined.clone()).chain(overdue).chain(timed_out).collect();
+        let failures: Vec<_> =
+            reported.chain(never_joined.clone()).chain(overdue).chain(dying).chain(timed_out).collect();
 
-        let spoils_target =
-            |it: &&LaunchFailure| unfilled > 0 && spec.resized_at.is_none_or(|resized| it.at >= resized);
-        let target_failed = failures.iter().find(spoils_target);
+        let target_failed = failures.iter().find(|it| spoils_target(it));
         let until = failures.iter().map(|it| it.until).max();
         // The cloud's own words, which come first, explain more than a time-out does.
         let shown =
@@ -81,7 +92,7 @@ impl Health {
             expected: if spec.suspended || target_failed.is_some() { 0 } else { unfilled },
             has_stuck_instances,
             is_unreachable: is_unreachable(members),
-            join_failed_at: join_failed_at(spec, members, context),
+            join_failed_at: join_failed_at(spec, members, died_again.map(|(member, _)| member), context),
             in_backoff: has_stuck_instances || target_failed.is_some() || until.is_some_and(|until| now < until),
             failure: shown.zip(until).map(|(shown, until)| LaunchFailure { until, ..shown.clone() }),
         }
@@ -98,7 +109,22 @@ fn is_unreachable(members: &[Member]) -> bool {
     with_node.clone().all(|(_, node)| !node.is_ready()) && with_node.any(|(state, _)| state != MemberState::Starting)
 }
 
-fn join_failed_at(spec: &NodeGroup, members: &[Member], context: &Context) -> Option<Time> {
+/// The newest member and when it died, if that was early, and it had come after another such death. Nodes that die
+/// together may have met one outage, but this points to the launch specification.
+fn second_early_death<'m>(members: &'m [Member<'m>], provision: i64) -> Option<(&'m Member<'m>, Time)> {
+    let died_early = |member: &Member| member.died_at.filter(|at| *at < member.created.plus(provision));
+    let mut alive = members.iter().filter(|member| !member.terminating);
+    let newest = alive.next()?;
+    let at = died_early(newest)?;
+    alive.filter_map(died_early).any(|earlier| earlier <= newest.created).then_some((newest, at))
+}
+
+fn join_failed_at(
+    spec: &NodeGroup,
+    members: &[Member],
+    died_again: Option<&Member>,
+    context: &Context,
+) -> Option<Time> {
     // A Node that is unusable long after its deadline may have worked in between.
     let end_of_backoff = spec.provision(context.options) + context.options.backoff(1);
     let never_usable = |member: &&Member| {
@@ -106,9 +132,10 @@ fn join_failed_at(spec: &NodeGroup, members: &[Member], context: &Context) -> Op
     };
     let failed_at = members
         .iter()
-        .filter(|member| !member.is_stopped())
+        .filter(|member| member.tells_of_launches())
         .find(never_usable)
         .map(|member| member.created)
+        .max(died_again.map(|member| member.created))
         .max(spec.join_failed_at)?;
     // A Node is created a little after its launch, so this also finds one that was launched together with it.
     let has_joined_since = members.iter().any(|member| member.is_working() && member.created >= failed_at);

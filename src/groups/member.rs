@@ -11,7 +11,7 @@ pub enum MemberState {
     Leaving,
     /// Counts as a fresh copy of the template.
     Starting,
-    /// Past its time or stopped, and still without a Node, not Ready, or with a start-up taint.
+    /// Past its time, stopped or dead, and without a Node, not Ready, or with a start-up taint.
     Overdue,
     /// Working, but from an older launch specification.
     Outdated,
@@ -32,17 +32,21 @@ pub struct Member<'a> {
     pub outdated: bool,
     /// A Node in no group that could be this member's after all. It is looked for only if the member might be ended.
     pub possible_node: Option<&'a Node>,
+    /// It has no Node, and the data of this claim may be on it.
+    pub local_claim: Option<Text>,
+    /// Its Node was up, and has not been Ready since then.
+    pub died_at: Option<Time>,
 }
 
 impl<'a> Member<'a> {
-    /// The cloud is neither terminating it nor has stopped it.
-    pub fn is_live(&self) -> bool {
-        !self.terminating && !self.is_stopped()
+    /// Whether it comes up tells whether its group's nodes can start. Not so if it was up once, or has been stopped.
+    pub fn tells_of_launches(&self) -> bool {
+        !self.is_stopped() && self.died_at.is_none() && self.node_lost_at().is_none() && self.local_claim.is_none()
     }
 
     pub(super) fn new(spec: &NodeGroup, instance: Option<&'a Instance>, node: Option<&'a Node>, now: Time) -> Self {
         let restarted_at = instance.zip(node).and_then(|(instance, node)| restarted_at(spec, instance, node, now));
-        let launched_at = instance.and_then(|instance| instance.launched_at);
+        let launched_at = instance.and_then(Instance::known_since);
         Self {
             instance,
             node,
@@ -53,6 +57,8 @@ impl<'a> Member<'a> {
             outdated: instance.is_some_and(|instance| instance.outdated)
                 || node.is_some_and(|it| is_of_another_type(spec, it)),
             possible_node: None,
+            local_claim: None,
+            died_at: None,
         }
     }
 
@@ -81,7 +87,13 @@ impl<'a> Member<'a> {
     /// An instance that is past its time and has never had a Node.
     pub fn is_stuck(&self) -> bool {
         let had_a_node = self.instance.is_some_and(|it| !it.provider_id.is_empty() && !it.node_name.is_empty());
-        self.state == MemberState::Overdue && self.node.is_none() && !had_a_node
+        let may_have_had_one = self.node_lost_at().is_some() || self.local_claim.is_some();
+        self.state == MemberState::Overdue && self.node.is_none() && !had_a_node && !may_have_had_one
+    }
+
+    /// When its Node was deleted, if it has none now.
+    pub fn node_lost_at(&self) -> Option<Time> {
+        self.instance?.node_lost_at.filter(|_| self.node.is_none())
     }
 
     /// It will not come up, however young it is. That says nothing of whether its group's nodes can start.
@@ -102,6 +114,10 @@ impl<'a> Member<'a> {
         let is_cordoned = self.node.is_some_and(|node| node.spec.unschedulable);
         !self.terminating && (self.state == MemberState::Outdated || is_cordoned)
     }
+}
+
+pub(super) fn newest_launch(members: &[Member]) -> Option<usize> {
+    members.iter().position(|member| !member.terminating && member.tells_of_launches())
 }
 
 /// The group names its instance types, and no longer launches this node's.

@@ -19,6 +19,7 @@ pub mod tags;
 mod template;
 pub mod transient;
 mod unmatched;
+mod volume_ties;
 mod zones;
 
 pub use context::PendingNeeds;
@@ -30,11 +31,12 @@ pub use member::{Member, MemberState};
 pub use price::rounded;
 pub use sample::Source;
 pub use template::Template;
+pub use volume_ties::{Label, VolumeTie, labels_of, volume_ties};
 pub use zones::Zone;
 
 use crate::fit::Pools;
 use crate::model::Time;
-use crate::model::api::{Snapshot, Warning};
+use crate::model::api::{Options, Snapshot, Warning};
 use context::Context;
 
 /// The groups, in the order of their names.
@@ -45,9 +47,7 @@ pub fn resolve<'a>(
     pending: &PendingNeeds,
     warnings: &mut Vec<Warning>,
 ) -> Vec<ResolvedGroup<'a>> {
-    let csi_nodes = snapshot.csi_nodes.each().map(|it| (it.metadata.name.as_str(), it)).collect();
-    let pools = Some(pools).filter(|_| !snapshot.device_classes.is_empty());
-    let context = Context { now, options: &snapshot.options, pending, csi_nodes, pools };
+    let context = Context::new(snapshot, now, pools, pending);
     let mut specs: Vec<_> = snapshot.node_groups.iter().collect();
     specs.sort_by_key(|spec| &spec.name);
     let members = membership::find(&specs, snapshot, now, warnings);
@@ -55,4 +55,12 @@ pub fn resolve<'a>(
         specs.into_iter().zip(members).map(|(spec, members)| ResolvedGroup::new(spec, members, &context)).collect();
     unmatched::find_possible_nodes(snapshot, &mut groups);
     groups
+}
+
+/// How many instances have lost their Nodes, if that is so many that the fault is likely the control plane's.
+pub fn outage_of_nodes(groups: &[ResolvedGroup], options: &Options) -> Option<usize> {
+    let members = groups.iter().flat_map(|group| &group.members).filter(|member| !member.terminating);
+    let lost = members.clone().filter(|member| member.node_lost_at().is_some()).count();
+    let limits = &options.scale_down;
+    (lost > 1 && (limits.is_above_ok_count(lost) || limits.is_above_ok_share(lost, members.count()))).then_some(lost)
 }

@@ -11,6 +11,7 @@ use crate::spelling::nearest;
 pub const PAUSED: &str = "scaleplan/paused";
 const COST: &str = "scaleplan/hourly-cost";
 const CONSOLIDATE: &str = "scaleplan/consolidate";
+pub const TAINTS: &str = "scaleplan/taints";
 const PRIORITY: &str = "scaleplan/priority";
 
 /// How a provider has keys written.
@@ -73,9 +74,14 @@ pub fn apply_own_setting(spelling: Spelling, key: &str, value: &str, group: &mut
             }
             is_on.map_err(|_| "is neither true nor false, so the group is not consolidated")?;
         }
+        TAINTS if value != "none" => return Err("is not read: its only value is none".into()),
+        TAINTS if group.template.taints.iter().flatten().next().is_some() => {
+            return Err("is not read, since the group declares a taint".into());
+        }
+        TAINTS => group.template.taints = Some(Vec::new()),
         PAUSED => parse_go_bool(value).map(drop).map_err(|_| "is neither true nor false, so the group is paused")?,
         _ => {
-            if let Some(meant) = nearest(key, [COST, PRIORITY, PAUSED, CONSOLIDATE]) {
+            if let Some(meant) = nearest(key, [COST, PRIORITY, PAUSED, CONSOLIDATE, TAINTS]) {
                 return Err(format!("is not read. Did you mean {}?", spelling.write(meant)));
             }
         }

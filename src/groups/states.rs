@@ -4,16 +4,21 @@ use super::context::Context;
 use super::declaration::Declaration;
 use super::{Member, MemberState, Source, Template, transient};
 use crate::fit::awaited_pools;
+use crate::model::api::NodeGroup;
 use crate::model::k8s::Node;
 use crate::model::k8s::well_known::is_extended_resource;
-use crate::model::{Quantity, Text};
+use crate::model::{Quantity, Text, Time};
 
-pub(super) fn set(members: &mut [Member], declaration: &Declaration, context: &Context) {
-    let provision = declaration.spec.provision(context.options);
-    let grace = declaration.spec.grace(context.options);
+/// A Node is created not Ready, by its kubelet's clock. A change this many seconds later shows that it was Ready between.
+const REGISTRATION: i64 = 30;
+
+pub(super) fn set(spec: &NodeGroup, members: &mut [Member], declaration: &Declaration, context: &Context) {
+    let provision = spec.provision(context.options);
+    let grace = spec.grace(context.options);
     let age = |member: &Member| context.now.seconds_since(member.created);
     for member in members.iter_mut() {
-        member.state = by_own_signs(member, age(member) < provision && !member.is_stopped(), context);
+        member.died_at = member.node.filter(|_| !member.is_restarting).and_then(|node| died_at(node, context));
+        member.state = by_own_signs(member, age(member) < provision && member.tells_of_launches(), context);
     }
     let is_young = |member: &Member| member.state == MemberState::Current && age(member) < provision.max(grace);
     if !members.iter().any(is_young) {
@@ -29,6 +34,17 @@ pub(super) fn set(members: &mut [Member], declaration: &Declaration, context: &C
             member.state = MemberState::Starting;
         }
     }
+}
+
+fn died_at(node: &Node, context: &Context) -> Option<Time> {
+    if node.is_ready() {
+        return None;
+    }
+    let since = node.ready_condition().and_then(|ready| ready.since);
+    let was_up = node.is_unreachable()
+        || since.is_some_and(|since| since > node.created().plus(REGISTRATION))
+        || context.has_run_a_pod(node);
+    was_up.then(|| since.unwrap_or(context.now))
 }
 
 fn by_own_signs(member: &Member, in_time: bool, context: &Context) -> MemberState {

@@ -1,6 +1,6 @@
 //! Cluster Autoscaler's `node-template` tags, and scaleplan's own.
 
-use super::settings::{Spelling, apply_own_setting, parse_amount, parse_taint, set_autoscaling_option};
+use super::settings::{Spelling, TAINTS, apply_own_setting, parse_amount, parse_taint, set_autoscaling_option};
 use crate::model::api::{DeclareWith, NodeGroup};
 use crate::model::k8s::well_known::{CPU, MEMORY, PODS, STORAGE};
 use crate::spelling::nearest;
@@ -17,7 +17,8 @@ pub fn hints(spelling: Spelling) -> DeclareWith {
         |section: &str| format!("add the tag {}={{value}}", spelling.write(&format!("{TEMPLATE}{section}/{key}")));
     DeclareWith {
         label: add("label").into(),
-        taint: format!("{}:{{effect}} or one for each taint that they do get", add("taint")).into(),
+        taint: format!("{}:{{effect}} for each", add("taint")).into(),
+        no_taints: format!("add the tag {}=none", spelling.write(TAINTS)).into(),
         resource: add("resources").into(),
         escapes: escapes.iter().map(|(character, escape)| (*character, (*escape).into())).collect(),
     }
@@ -129,6 +130,15 @@ mod tests {
             (expected, Some(5400), Some(0.07))
         );
         assert_eq!(group.warnings, Vec::<crate::model::Text>::new());
+    }
+
+    #[test]
+    fn a_group_can_declare_that_it_has_no_taints() {
+        assert_eq!(tagged(&[("scaleplan/taints", "none")]).template.taints, Some(Vec::new()));
+        let contradictory = tagged(&[("scaleplan/taints", "none"), ("T/taint/ci", ":NoSchedule")]);
+        assert_eq!((contradictory.template.taints.unwrap().len(), contradictory.warnings.len()), (1, 1));
+        let mistyped = tagged(&[("scaleplan/taints", "ci")]);
+        assert_eq!((mistyped.template.taints, mistyped.warnings.len()), (None, 1));
     }
 
     #[test]

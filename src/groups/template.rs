@@ -11,8 +11,9 @@ use super::sample::{Sample, Source};
 use super::zones::{self, Zone};
 use super::{Member, devices, transient};
 use crate::cancel;
-use crate::fit::{Amounts, NEW_NODE, NodeTraits, Pool, gpus_in};
-use crate::model::api::NodeGroup;
+use crate::fit::filters::taints::tolerates_all;
+use crate::fit::{Amounts, NEW_NODE, NodeTraits, PodTraits, Pool, gpus_in, suits_apart_from_taints};
+use crate::model::api::{DeclaredTemplate, NodeGroup};
 use crate::model::k8s::well_known::{
     ACCELERATOR_LABELS, CPU, HOSTNAME, INSTANCE_TYPE, MEMORY, PODS, STORAGE, is_accelerator,
 };
@@ -30,7 +31,9 @@ pub struct Template {
     pub zones_source: Source,
     pub taints: Vec<Taint>,
     pub taints_source: Source,
-    /// Who wrote the taints, if they rest on a single node and may be that writer's rather than the group's.
+    /// Those of the taints that do not rest on the group's nodes alone.
+    declared_taints: Vec<Taint>,
+    /// Who wrote the taints last, if no node shows that it started with them.
     pub doubtful_taint_writer: Option<Text>,
     pub allocatable: BTreeMap<Text, (Quantity, Source)>,
     pub capacity: Amounts,
@@ -59,6 +62,7 @@ impl Template {
             zones_source,
             taints: Vec::new(),
             taints_source: Source::Default,
+            declared_taints: Vec::new(),
             doubtful_taint_writer: None,
             allocatable: allocatable(declaration, &same_type),
             capacity: Amounts::of(&declaration.capacity),
@@ -97,7 +101,7 @@ impl Template {
             taints: self.taints.clone(),
             allocatable: self.room(),
             volume_limits: self.volume_limits.iter().map(|(driver, (limit, _))| (driver.clone(), *limit)).collect(),
-            pools: Vec::new(),
+            ..NodeTraits::default()
         }
         .with_pools(self.pools())
     }
@@ -124,37 +128,50 @@ impl Template {
         })
     }
 
+    /// Whether the next node would take the pod if it lacked the taints that are only seen on the group's nodes.
+    pub fn suits_without_seen_taints(&self, next: &NodeTraits, pod: &PodTraits) -> bool {
+        tolerates_all(&pod.tolerations, &self.declared_taints) && suits_apart_from_taints(next, pod)
+    }
+
     fn set_taints(&mut self, declaration: &Declaration, sample: &Sample, context: &Context) {
-        let known = &declaration.spec.template.some_taints;
-        let initial = &declaration.spec.template.initial_taints;
-        let untouched = sample.those(|node| !node.is_tainted_by_hand());
-        if let Some(declared) = &declaration.spec.template.taints {
+        let DeclaredTemplate { taints, some_taints, initial_taints, .. } = &declaration.spec.template;
+        let grace = declaration.spec.grace(context.options);
+        let mut witnesses = sample.those(|node| !node.is_tainted_by_hand());
+        if witnesses.nodes.is_empty() {
+            // kubectl takes over the group's own taints along with the one that it adds.
+            witnesses = sample.those(|node| node.late_taint_writer(grace).is_some());
+        }
+        if let Some(declared) = taints {
             self.taints.clone_from(declared);
             self.taints_source = Source::Declared;
-        } else if let [first, others @ ..] = &untouched.nodes[..] {
+        } else if let [first, others @ ..] = &witnesses.nodes[..] {
             let is_shared = |taint: &&Taint| others.iter().all(|node| node.spec.taints.contains(taint));
-            self.taints = transient::lasting(first, context.options).filter(is_shared).cloned().collect();
-            self.taints_source = untouched.source();
-            // An agent that lifts its own taint while the node starts becomes the writer of those that it leaves.
-            let started_at = first.created().plus(declaration.spec.grace(context.options));
-            let write = first.last_taint_write().filter(|write| write.time.is_none_or(|time| time > started_at));
-            let writer = write.map(|write| &write.manager);
-            let is_declared = |taint: &Taint| known.iter().chain(initial).any(|other| other == taint);
-            let is_doubtful = others.is_empty() && !self.taints.iter().all(is_declared);
-            self.doubtful_taint_writer = writer.filter(|it| is_doubtful && !is_kubernetes_itself(it)).cloned();
-        } else if !(known.is_empty() && initial.is_empty()) {
-            self.taints.clone_from(initial);
+            self.taints = first.spec.taints.iter().filter(is_shared).cloned().collect();
+            self.taints_source = witnesses.source();
+            let are_all_late = others.iter().all(|node| node.late_taint_writer(grace).is_some());
+            self.doubtful_taint_writer = first.late_taint_writer(grace).filter(|_| are_all_late).cloned();
+        } else if !(some_taints.is_empty() && initial_taints.is_empty()) {
+            self.taints.clone_from(initial_taints);
             self.taints_source = Source::Declared;
         }
-        self.taints.extend_from_slice(known);
+        self.taints.extend_from_slice(some_taints);
         self.taints.retain(|taint| !transient::is_transient(taint, context.options));
         self.taints.sort();
         self.taints.dedup();
+        let is_declared = |taint: &&Taint| {
+            self.taints_source == Source::Declared || some_taints.contains(taint) || initial_taints.contains(taint)
+        };
+        self.declared_taints = self.taints.iter().filter(is_declared).cloned().collect();
     }
 }
 
-fn is_kubernetes_itself(manager: &str) -> bool {
-    ["kubelet", "kube-controller-manager"].contains(&manager) || manager.ends_with("cloud-controller-manager")
+/// Local storage drivers label each node with its own name, its host's or its instance's.
+fn names_the_node(key: &str, value: &Text, node: &Node) -> bool {
+    let is_for_names = ["node", "name", "host", "instance", "-id"].iter().any(|end| key.ends_with(end));
+    is_for_names
+        && (value == node.name()
+            || node.metadata.labels.get(HOSTNAME) == Some(value)
+            || node.spec.provider_id.rsplit_once('/').is_some_and(|(_, instance)| *value == instance))
 }
 
 /// The declared labels, and those that more than half of the sample share.
@@ -163,9 +180,7 @@ fn labels(declaration: &Declaration, sample: &Sample) -> BTreeMap<Text, (Text, S
     let mut holders = HashMap::<(&Text, &Text), Vec<&Node>>::default();
     for node in &sample.nodes {
         for (key, value) in node.metadata.labels.iter() {
-            // Local storage drivers label each node with its own name.
-            let is_own =
-                value == node.name() && (key.ends_with("node") || key.ends_with("name") || key.ends_with("-id"));
+            let is_own = names_the_node(key, value, node);
             holders.entry((key, if is_own { &new_node } else { value })).or_default().push(node);
         }
     }
@@ -194,6 +209,11 @@ fn allocatable(declaration: &Declaration, sample: &Sample) -> BTreeMap<Text, (Qu
     for (name, amount) in declaration.allocatable.entries() {
         let source = if estimated.contains(&name) { Source::Estimated } else { Source::Declared };
         all.insert(name, (amount, source));
+    }
+    if let Some((memory, Source::Estimated)) = all.get_mut(MEMORY) {
+        // The kubelet takes huge pages out of the memory, and an instance type does not tell of them.
+        let huge_pages = declaration.allocatable.iter().filter(|(name, _)| name.starts_with("hugepages-"));
+        *memory = huge_pages.fold(*memory, |left, (_, amount)| left + -*amount).max(Quantity::default());
     }
     for (name, amount) in seen {
         cancel::check();

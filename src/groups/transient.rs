@@ -2,7 +2,7 @@
 
 use crate::model::Text;
 use crate::model::api::Options;
-use crate::model::k8s::well_known::{DISCOURAGED, DRAINING};
+use crate::model::k8s::well_known::{DISCOURAGED, DRAINING, UNREACHABLE};
 use crate::model::k8s::{Node, Taint};
 
 /// A trailing `*` makes a prefix.
@@ -15,6 +15,7 @@ const STARTUP: &[&str] = &[
     "efs.csi.aws.com/agent-not-ready",
     "fsx.csi.aws.com/agent-not-ready",
     "s3.csi.aws.com/agent-not-ready",
+    "disk.csi.azure.com/agent-not-ready",
     "readiness.k8s.io/*",
     "startup-taint.cluster-autoscaler.kubernetes.io/*",
     "ignore-taint.cluster-autoscaler.kubernetes.io/*",
@@ -33,7 +34,7 @@ const LEAVING: &[&str] = &[
 ];
 
 const STATUS: &[&str] = &[
-    "node.kubernetes.io/unreachable",
+    UNREACHABLE,
     "node.kubernetes.io/unschedulable",
     "node.kubernetes.io/memory-pressure",
     "node.kubernetes.io/disk-pressure",
@@ -43,6 +44,8 @@ const STATUS: &[&str] = &[
     "NodeWithImpairedVolumes",
     "autoscaling.gke.io/defrag-candidate",
     "node.gke.io/balloon-pod-resize",
+    "remediator.aks.microsoft.com/unschedulable",
+    "remediator.kubernetes.azure.com/unschedulable",
     DISCOURAGED,
     "status-taint.cluster-autoscaler.kubernetes.io/*",
 ];

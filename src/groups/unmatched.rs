@@ -1,8 +1,5 @@
 //! Signs that an instance without a Node has joined after all, under a provider ID that does not match.
 
-use std::cell::LazyCell;
-use std::cmp::Reverse;
-
 use foldhash::{HashMap, HashSet};
 
 use super::{Member, ResolvedGroup};
@@ -26,86 +23,114 @@ const IDENTIFYING_LABELS: [&str; 4] =
 const LAUNCH_TIME_ERROR: i64 = 10 * MINUTE;
 
 /// Sets `possible_node` of each member that could be ended for having no Node.
+///
+/// A Node is one instance at most, and keeps the oldest that it could be. But which it is cannot be told, so one that
+/// runs pods keeps all that were launched before it joined.
 pub fn find_possible_nodes<'a>(snapshot: &'a Snapshot, groups: &mut [ResolvedGroup<'a>]) {
-    let could_be_ended = |member: &Member| member.node.is_none() && (member.is_stuck() || member.is_late());
     if !groups.iter().flat_map(|group| &group.members).any(could_be_ended) {
         return;
     }
-    let unmatched = UnmatchedNodes::new(snapshot, groups);
+    let mut unmatched = UnmatchedNodes::new(snapshot, groups);
+    for member in groups.iter_mut().flat_map(|group| &mut group.members).filter(|member| could_be_ended(member)) {
+        member.possible_node = unmatched.take_namesake(member);
+    }
     for group in groups {
-        let spec = group.spec;
-        let suspects = LazyCell::new(|| unmatched.suspects(spec));
-        for member in group.members.iter_mut().filter(|member| could_be_ended(member)) {
+        let open = group.members.iter_mut().rev().filter(|it| could_be_ended(it) && it.possible_node.is_none());
+        let open: Vec<_> = open.collect();
+        if open.is_empty() {
+            continue;
+        }
+        let look_alike: Vec<_> = unmatched.nodes.iter().map(|it| looks_like_a_member(it.node, group.spec)).collect();
+        for member in open {
             cancel::check();
-            member.possible_node = unmatched.possible_node(&suspects, member);
+            member.possible_node = unmatched.take_possible_node(&look_alike, member);
         }
     }
 }
 
+fn could_be_ended(member: &Member) -> bool {
+    member.node.is_none() && (member.is_stuck() || member.is_late() || member.node_lost_at().is_some())
+}
+
 /// The Nodes that are in no group, though they could be.
 struct UnmatchedNodes<'a> {
-    /// Newest first.
-    nodes: Vec<&'a Node>,
-    /// By the name without its domain.
-    by_host_name: HashMap<&'a str, &'a Node>,
+    /// Oldest first.
+    nodes: Vec<UnmatchedNode<'a>>,
+    /// Indices into those, by the name without its domain.
+    by_host_name: HashMap<&'a str, usize>,
     /// Some instance does match its Node.
     matching_works: bool,
 }
 
-struct Suspect<'a> {
+struct UnmatchedNode<'a> {
     node: &'a Node,
-    looks_like_a_member: bool,
+    scheme: Option<&'a str>,
+    runs_pods: bool,
+    claim: Claim,
+}
+
+/// Whether a Node has been taken for some instance's.
+#[derive(Clone, Copy, PartialEq)]
+enum Claim {
+    None,
+    ByGuess,
+    ByName,
 }
 
 impl<'a> UnmatchedNodes<'a> {
     fn new(snapshot: &'a Snapshot, groups: &[ResolvedGroup]) -> Self {
         let members = groups.iter().flat_map(|group| &group.members);
         let matched: HashSet<_> = members.filter_map(|member| Some(member.node?.name())).collect();
-        let is_foreign = |node: &Node| {
-            let labels = &node.metadata.labels;
-            FOREIGN_LABELS.iter().any(|key| labels.contains(key))
-                || labels.get("type").is_some_and(|kind| kind == "virtual-kubelet")
-        };
-        let mut nodes: Vec<_> =
-            snapshot.nodes.each().filter(|node| !matched.contains(node.name()) && !is_foreign(node)).collect();
-        nodes.sort_unstable_by_key(|node| (Reverse(node.created()), node.name()));
-        let by_host_name = nodes.iter().rev().map(|node| (node.name().split('.').next().unwrap_or_default(), *node));
-        Self { by_host_name: by_host_name.collect(), nodes, matching_works: !matched.is_empty() }
+        let is_foreign =
+            |node: &Node| node.is_virtual() || FOREIGN_LABELS.iter().any(|key| node.metadata.labels.contains(key));
+        let pods = snapshot.pods.each().filter(|pod| !pod.is_finished() && !pod.is_node_bound());
+        let with_pods: HashSet<_> = pods.map(|pod| &pod.spec.node_name).collect();
+        let nodes = snapshot.nodes.each().filter(|node| !matched.contains(node.name()) && !is_foreign(node));
+        let nodes = nodes.map(|node| UnmatchedNode {
+            node,
+            scheme: scheme(&node.spec.provider_id),
+            runs_pods: with_pods.contains(node.name()),
+            claim: Claim::None,
+        });
+        let mut nodes: Vec<_> = nodes.collect();
+        nodes.sort_unstable_by_key(|it| (it.node.created(), it.node.name()));
+        let host_names = nodes.iter().map(|it| it.node.name().split('.').next().unwrap_or_default());
+        Self { by_host_name: host_names.zip(0..).collect(), nodes, matching_works: !matched.is_empty() }
     }
 
-    /// The newest Node of each kind that [`Self::possible_node`] tells apart. No older one passes where that fails.
-    fn suspects(&self, group: &NodeGroup) -> Vec<Suspect<'a>> {
-        let mut kinds = HashSet::default();
-        let all = self.nodes.iter().map(|node| Suspect { node, looks_like_a_member: looks_like_a_member(node, group) });
-        let is_new_kind = |suspect: &Suspect<'a>| {
-            let id = &suspect.node.spec.provider_id;
-            kinds.insert((suspect.looks_like_a_member, id.is_empty(), scheme(id)))
-        };
-        all.filter(is_new_kind).collect()
+    fn take_namesake(&mut self, member: &Member) -> Option<&'a Node> {
+        let index = *self.by_host_name.get(member.name().rsplit('/').next()?)?;
+        self.nodes[index].claim = Claim::ByName;
+        Some(self.nodes[index].node)
     }
 
-    /// A Node that could be this member's. The suspects are for the member's group.
-    fn possible_node(&self, suspects: &[Suspect<'a>], member: &Member) -> Option<&'a Node> {
-        let id = member.name();
-        let members_scheme = scheme(id);
-        let could_be_it = |Suspect { node, looks_like_a_member }: &&Suspect| {
-            let own_id = &node.spec.provider_id;
-            let joined_since = node.created() >= member.created.plus(-LAUNCH_TIME_ERROR);
+    /// `look_alike` tells for each Node whether it looks like one of the member's group.
+    fn take_possible_node(&mut self, look_alike: &[bool], member: &Member) -> Option<&'a Node> {
+        let members_scheme = scheme(member.name());
+        let launched_at = member.instance.and_then(|instance| instance.launched_at);
+        let could_be_it = |it: &UnmatchedNode, looks_like_a_member: bool| {
+            let joined_since = launched_at.is_none_or(|at| it.node.created() >= at.plus(-LAUNCH_TIME_ERROR));
             // The declaration does not describe an outdated member.
-            let looks_like_it = *looks_like_a_member || (member.outdated && joined_since);
+            let looks_like_it = looks_like_a_member || (member.outdated && joined_since);
             if members_scheme == Some(PLACEHOLDER_SCHEME) {
                 joined_since && looks_like_it
-            } else if own_id.is_empty() {
+            } else if it.node.spec.provider_id.is_empty() {
                 looks_like_it
-            } else if scheme(own_id) != members_scheme {
+            } else if it.scheme != members_scheme {
                 // Whatever wrote such an ID also wrote the labels, so they tell nothing.
                 true
             } else {
                 (joined_since || !self.matching_works) && looks_like_it
             }
         };
-        let namesake = self.by_host_name.get(id.rsplit('/').next().unwrap_or(id)).copied();
-        namesake.or_else(|| suspects.iter().find(could_be_it).map(|suspect| suspect.node))
+        let suspects = || (0..self.nodes.len()).filter(|index| could_be_it(&self.nodes[*index], look_alike[*index]));
+        let is_at_risk = |it: &UnmatchedNode| {
+            it.claim == Claim::ByGuess && it.runs_pods && launched_at.is_none_or(|at| it.node.created() >= at)
+        };
+        let unclaimed = suspects().find(|index| self.nodes[*index].claim == Claim::None);
+        let index = unclaimed.or_else(|| suspects().find(|index| is_at_risk(&self.nodes[*index])))?;
+        self.nodes[index].claim = Claim::ByGuess;
+        Some(self.nodes[index].node)
     }
 }
 

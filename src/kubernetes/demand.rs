@@ -1,4 +1,5 @@
-//! The kinds beyond plain pods: devices and their claims, gangs, ProvisioningRequests and CapacityBuffers.
+//! The kinds that a cluster or a role may lack: devices and their claims, storage capacity, gangs,
+//! ProvisioningRequests and CapacityBuffers.
 
 use anyhow::{Context, Result};
 use axum::http::Method;
@@ -15,8 +16,8 @@ use super::slim::Classifier;
 use super::{Activity, StatusUpdate};
 use crate::model::api::Snapshot;
 use crate::model::k8s::{
-    CapacityBuffer, DeviceClass, NamedPodTemplate, Object, PodGroup, ProvisioningRequest, ResourceClaim,
-    ResourceClaimTemplate, ResourceSlice,
+    CapacityBuffer, CsiDriver, CsiStorageCapacity, DeviceClass, DeviceTaintRule, LimitRange, NamedPodTemplate, Object,
+    PodGroup, ProvisioningRequest, ResourceClaim, ResourceClaimTemplate, ResourceSlice, RuntimeClass,
 };
 
 const POD_GROUP_APIS: [(&str, &[&str]); 3] = [
@@ -25,7 +26,7 @@ const POD_GROUP_APIS: [(&str, &[&str]); 3] = [
     (PodGroup::OF_VOLCANO, &["v1beta1"]),
 ];
 
-/// Which of the kinds are wanted. Gangs always are.
+/// Which of the kinds are wanted. Gangs and storage capacity always are.
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
     pub devices: bool,
@@ -39,8 +40,13 @@ pub struct DemandStores {
     slices: OptionalStore<ResourceSlice>,
     claims: OptionalStore<ResourceClaim>,
     claim_templates: OptionalStore<ResourceClaimTemplate>,
+    device_taint_rules: OptionalStore<DeviceTaintRule>,
+    csi_drivers: OptionalStore<CsiDriver>,
+    storage_capacities: OptionalStore<CsiStorageCapacity>,
     pod_groups: [OptionalStore<PodGroup>; 3],
     pod_templates: OptionalStore<NamedPodTemplate>,
+    limit_ranges: OptionalStore<LimitRange>,
+    runtime_classes: OptionalStore<RuntimeClass>,
     requests: OptionalStore<ProvisioningRequest>,
     buffers: OptionalStore<CapacityBuffer>,
 }
@@ -48,7 +54,7 @@ pub struct DemandStores {
 impl Wanted {
     /// Those without which a flag would do nothing.
     pub fn needed_rights(self) -> Vec<Right> {
-        let mut rights = Vec::from_iter((self.requests || self.buffers).then(to_watch::<NamedPodTemplate>));
+        let mut rights = Vec::from_iter(self.templates().then(to_watch::<NamedPodTemplate>));
         let to_write = |resource| Right::new(CapacityBuffer::GROUP, resource, &["update"]);
         if self.requests {
             rights.extend([to_watch::<ProvisioningRequest>(), to_write("provisioningrequests/status")]);
@@ -58,16 +64,24 @@ impl Wanted {
         rights
     }
 
-    /// Those that only a cluster with resource claims or gangs needs.
+    /// Those that only a cluster with such objects needs.
     pub fn optional_rights(self) -> Vec<Right> {
         let devices = [
             to_watch::<DeviceClass>(),
             to_watch::<ResourceSlice>(),
             to_watch::<ResourceClaim>(),
             to_watch::<ResourceClaimTemplate>(),
+            to_watch::<DeviceTaintRule>(),
         ];
         let gangs = POD_GROUP_APIS.map(|(group, _)| Right { group: group.into(), ..to_watch::<PodGroup>() });
-        devices.into_iter().filter(|_| self.devices).chain(gangs).collect()
+        let storage = [to_watch::<CsiDriver>(), to_watch::<CsiStorageCapacity>()];
+        let admission = [to_watch::<LimitRange>(), to_watch::<RuntimeClass>()];
+        let admission = admission.into_iter().filter(|_| self.templates());
+        devices.into_iter().filter(|_| self.devices).chain(gangs).chain(storage).chain(admission).collect()
+    }
+
+    fn templates(self) -> bool {
+        self.requests || self.buffers
     }
 }
 
@@ -103,8 +117,13 @@ impl DemandStores {
             slices: starter.start(wanted.devices, &["v1"], |before, _, it| it.arrivals += u64::from(before.is_none())),
             claims: starter.start(wanted.devices, &["v1"], |_, _, _| {}),
             claim_templates: starter.start(wanted.devices, &["v1"], |_, _, _| {}),
+            device_taint_rules: starter.start(wanted.devices, &["v1", "v1beta2", "v1alpha3"], |_, _, _| {}),
+            csi_drivers: starter.start(true, &["v1"], |_, _, _| {}),
+            storage_capacities: starter.start(true, &["v1"], |_, _, _| {}),
             pod_groups: POD_GROUP_APIS.map(|api| OptionalStore::start(client, activity, api, |_, _, _| {})),
-            pod_templates: starter.start(wanted.requests || wanted.buffers, &["v1"], |_, _, _| {}),
+            pod_templates: starter.start(wanted.templates(), &["v1"], |_, _, _| {}),
+            limit_ranges: starter.start(wanted.templates(), &["v1"], |_, _, _| {}),
+            runtime_classes: starter.start(wanted.templates(), &["v1"], |_, _, _| {}),
             requests: starter.start(wanted.requests, &["v1", "v1beta1"], |before, _, activity| {
                 activity.refusals += u64::from(before.is_none());
             }),
@@ -129,12 +148,20 @@ impl DemandStores {
             (view.device_classes, view.slices, view.resource_claims, view.claim_templates) =
                 (classes, slices, claims, templates);
         }
+        if !view.slices.is_empty() {
+            view.device_taint_rules = self.device_taint_rules.protecting_objects(unreadable)?;
+        }
+        view.csi_drivers = self.csi_drivers.objects(unreadable)?.unwrap_or_default();
+        view.storage_capacities = self.storage_capacities.objects(unreadable)?.unwrap_or_default();
+        // A pod that names a PodGroup which is not here holds its node.
         for store in &self.pod_groups {
             view.pod_groups.append(&mut store.objects(unreadable)?.unwrap_or_default());
         }
-        view.pod_templates = self.pod_templates.objects(unreadable)?.unwrap_or_default();
-        view.provisioning_requests = self.requests.objects(unreadable)?.unwrap_or_default();
-        view.capacity_buffers = self.buffers.objects(unreadable)?.unwrap_or_default();
+        view.pod_templates = self.pod_templates.protecting_objects(unreadable)?;
+        view.limit_ranges = self.limit_ranges.objects(unreadable)?.unwrap_or_default();
+        view.runtime_classes = self.runtime_classes.objects(unreadable)?.unwrap_or_default();
+        view.provisioning_requests = self.requests.protecting_objects(unreadable)?;
+        view.capacity_buffers = self.buffers.protecting_objects(unreadable)?;
         Ok(view)
     }
 

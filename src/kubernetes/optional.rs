@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::Client;
 use serde::de::IgnoredAny;
 use tokio::sync::watch::{Receiver, Sender};
@@ -12,7 +13,7 @@ use tokio::time::sleep;
 
 use super::Activity;
 use super::prune::Watchable;
-use super::request::{Refusal, call};
+use super::request::{Refusal, call, get};
 use super::rights::{self, Right};
 use super::slim::{Classifier, Endpoint, SlimStore};
 use super::watch::NotCurrent;
@@ -29,7 +30,10 @@ pub struct OptionalStore<T>(Receiver<State<T>>);
 enum State<T> {
     /// The API server has not said yet. To plan without the objects could remove the nodes that they keep.
     Unknown(Option<String>),
+    /// The cluster does not serve it, or it is not wanted.
     Absent,
+    /// It may have objects, but we lack the right, or its API keeps failing.
+    Unreadable,
     Watched(Arc<SlimStore<T>>, Endpoint),
 }
 
@@ -57,9 +61,18 @@ impl<T: Watchable> OptionalStore<T> {
         match &*self.0.borrow() {
             State::Unknown(None) => Err(NotCurrent::Listing(T::PLURAL.into()).into()),
             State::Unknown(Some(error)) => Err(NotCurrent::Failing(T::PLURAL.into(), error.clone()).into()),
-            State::Absent => Ok(None),
+            State::Absent | State::Unreadable => Ok(None),
             State::Watched(store, _) => store.objects(unreadable).map(Some),
         }
+    }
+
+    /// The same for a kind whose objects keep nodes. If they cannot be read, the planner is told so.
+    pub fn protecting_objects(&self, unreadable: &mut Vec<UnreadableObject>) -> Result<Objects<T>> {
+        let objects = self.objects(unreadable)?;
+        if objects.is_none() && !matches!(*self.0.borrow(), State::Absent) {
+            unreadable.push(UnreadableObject { kind: T::KIND.into(), ..UnreadableObject::default() });
+        }
+        Ok(objects.unwrap_or_default())
     }
 
     pub fn endpoint(&self) -> Option<Endpoint> {
@@ -89,15 +102,16 @@ async fn follow<T: Watchable>(
         let wait = if found.is_ok() { LOOK_AGAIN_AFTER } else { RETRY_AFTER };
         refusals = if found.as_ref().is_err_and(|error| Refusal::of(error).is_some()) { refusals + 1 } else { 0 };
         state.send_modify(|state| match (found, &*state) {
-            (Ok(Some(endpoint)), State::Watched(_, known)) if endpoint == *known => {}
-            (Ok(Some(endpoint)), _) => {
+            (Ok(Found::At(endpoint)), State::Watched(_, known)) if endpoint == *known => {}
+            (Ok(Found::At(endpoint)), _) => {
                 *state =
                     State::Watched(Arc::new(SlimStore::start_at(&client, &activity, endpoint, classify)), endpoint);
             }
-            (Ok(None), _) => *state = State::Absent,
+            (Ok(Found::NotServed), _) => *state = State::Absent,
+            (Ok(Found::Forbidden), _) => *state = State::Unreadable,
             (Err(error), _) if refusals == MOST_REFUSALS => {
                 tracing::warn!("going on without {}.{group} until they can be read: {error:#}", T::PLURAL);
-                *state = State::Absent;
+                *state = State::Unreadable;
             }
             (Err(error), State::Unknown(_)) => *state = State::Unknown(Some(format!("{error:#}"))),
             (Err(_), _) => {}
@@ -106,25 +120,34 @@ async fn follow<T: Watchable>(
     }
 }
 
-async fn find<T: Watchable>(
-    client: &Client,
-    group: &'static str,
-    versions: &[&'static str],
-) -> Result<Option<Endpoint>> {
+enum Found {
+    At(Endpoint),
+    NotServed,
+    Forbidden,
+}
+
+async fn find<T: Watchable>(client: &Client, group: &'static str, versions: &[&'static str]) -> Result<Found> {
     for &version in versions {
         let endpoint = Endpoint { group, version };
         match call::<IgnoredAny>(client, Method::GET, &format!("{}/{}?limit=1", endpoint.path(), T::PLURAL), None).await
         {
             Ok(_) => {
                 let missing = rights::missing(client, &[Right::new(group, T::PLURAL, &["watch"])]).await?;
-                return Ok(missing.is_empty().then_some(endpoint));
+                return Ok(if missing.is_empty() { Found::At(endpoint) } else { Found::Forbidden });
             }
             Err(error) => match Refusal::of(&error).map(|refusal| refusal.code) {
-                Some(404) => {}
-                Some(403) => return Ok(None),
+                // The API server checks the right before it looks for the kind.
+                Some(403) if is_served(client, endpoint, T::PLURAL).await? => return Ok(Found::Forbidden),
+                Some(403 | 404) => {}
                 _ => return Err(error),
             },
         }
     }
-    Ok(None)
+    Ok(Found::NotServed)
+}
+
+/// By discovery, which every user may read.
+async fn is_served(client: &Client, endpoint: Endpoint, plural: &str) -> Result<bool> {
+    let listed = get::<APIResourceList>(client, &endpoint.path()).await?;
+    Ok(listed.is_some_and(|list| list.resources.iter().any(|resource| resource.name == plural)))
 }

@@ -2,10 +2,12 @@
 
 use super::nomination;
 use crate::model::Text;
+use crate::model::k8s::well_known::DO_NOT_DISRUPT;
 use crate::model::k8s::{
-    CapacityBuffer, Condition, Container, CsiNode, DaemonSet, DeviceClass, NamedPodTemplate, Namespace, Node, Object,
-    PersistentVolume, PersistentVolumeClaim, Phase, Pod, PodDisruptionBudget, PodGroup, PodSpec, ProvisioningRequest,
-    ResourceClaim, ResourceClaimTemplate, ResourceSlice, StorageClass, Volume,
+    CapacityBuffer, Condition, Container, CsiDriver, CsiNode, CsiStorageCapacity, DaemonSet, DeviceClass,
+    DeviceTaintRule, LimitRange, NamedPodTemplate, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim,
+    Phase, Pod, PodDisruptionBudget, PodGroup, PodSpec, ProvisioningRequest, ResourceClaim, ResourceClaimTemplate,
+    ResourceSlice, RuntimeClass, StorageClass, Volume,
 };
 
 /// A kind that the actuator watches.
@@ -54,13 +56,18 @@ watchable! {
     PersistentVolume: "" "persistentvolumes", |_, _| {};
     StorageClass: "storage.k8s.io" "storageclasses", |_, _| {};
     CsiNode: "storage.k8s.io" "csinodes", |_, _| {};
+    CsiDriver: "storage.k8s.io" "csidrivers", |_, _| {};
+    CsiStorageCapacity: "storage.k8s.io" "csistoragecapacities", |_, _| {};
     PodDisruptionBudget: "policy" "poddisruptionbudgets", |_, _| {};
     DeviceClass: "resource.k8s.io" "deviceclasses", |_, _| {};
     ResourceSlice: "resource.k8s.io" "resourceslices", |_, _| {};
     ResourceClaim: "resource.k8s.io" "resourceclaims", |_, _| {};
     ResourceClaimTemplate: "resource.k8s.io" "resourceclaimtemplates", |_, _| {};
+    DeviceTaintRule: "resource.k8s.io" "devicetaintrules", |_, _| {};
     PodGroup: "scheduling.k8s.io" "podgroups", |_, _| {};
     NamedPodTemplate: "" "podtemplates", |it, _| prune_spec(&mut it.template.spec);
+    LimitRange: "" "limitranges", |_, _| {};
+    RuntimeClass: "node.k8s.io" "runtimeclasses", |_, _| {};
     // Their status is written only over the version that was seen.
     ProvisioningRequest: "autoscaling.x-k8s.io" "provisioningrequests", |it, version| it.metadata.version = version.clone();
     CapacityBuffer: "autoscaling.x-k8s.io" "capacitybuffers", |it, version| it.metadata.version = version.clone();
@@ -70,6 +77,12 @@ fn prune_pod(pod: &mut Pod, version: &Text) {
     // It tells the order in which the scheduler will try the pods of one spread.
     if pod.is_pending() && pod.spec.hard_spread().next().is_some() {
         pod.metadata.version = version.clone();
+    }
+    if !pod.may_be_resized() {
+        pod.metadata.generation = 0;
+    }
+    if !pod.metadata.annotations.contains(DO_NOT_DISRUPT) {
+        pod.status.started = None;
     }
     prune_spec(&mut pod.spec);
     let spec = &pod.spec;
@@ -121,10 +134,10 @@ fn pruned_container(container: &Container, is_on_host_network: bool) -> Containe
 fn prune_node(node: &mut Node) {
     node.metadata.managed_fields.retain(|entry| entry.owns_taints());
     node.metadata.managed_fields.shrink_to_fit();
-    let is_ready = node.status.conditions.iter().any(|it| it.kind == "Ready" && it.holds());
     // A real node without conditions has not reported yet, unlike a hand-written one.
-    let status = if is_ready { "True" } else { "False" };
-    node.status.conditions = vec![Condition { kind: "Ready".into(), status: status.into(), ..Default::default() }];
+    let (status, since) = node.ready_condition().map_or(("False".into(), None), |it| (it.status.clone(), it.since));
+    let ready = Condition { kind: "Ready".into(), status, ..Default::default() };
+    node.status.conditions = vec![Condition { since: since.filter(|_| !ready.holds()), ..ready }];
 }
 
 #[cfg(test)]

@@ -40,11 +40,14 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
         let problem = Problem::new(&supply, &existing_room, demands);
         let mut placement = Placement::new(&problem, &mut cluster);
         scale_up::add_nodes(&mut placement)?;
-        let outcomes = report::outcomes(&mut placement, &admission.verdicts);
+        let mut outcomes = report::outcomes(&mut placement, &admission.verdicts);
 
         // Half a gang is worth nothing, so the plan is made again without it.
         if admission.revise(&mut placement, &outcomes) {
             continue;
+        }
+        if scale_up::add_probe_nodes(&mut placement, &admission.verdicts) {
+            outcomes = report::outcomes(&mut placement, &admission.verdicts);
         }
 
         // What that leaves unneeded can go, and what is wasteful can be replaced.

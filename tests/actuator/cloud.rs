@@ -69,6 +69,7 @@ impl World {
     }
 
     fn end_machine(&mut self, name: &str) {
+        self.pods.retain(|_, pod| pod.object.spec.node_name != name || pod.object.daemon_set().is_none());
         let killed = self.lose(name);
         self.harms.extend(killed.iter().map(|pod| format!("{pod} was killed")));
     }
@@ -156,7 +157,12 @@ impl Provider for Link {
             ensure!(!world.faults.cloud_is_down, "throttled");
             let age = world.faults.dice.usize(..=world.faults.most_lag);
             let groups = world.past_reads.get(age).cloned().unwrap_or_else(|| world.read_cloud());
-            Ok(Discovered { groups, missing: world.missing_groups.clone(), unread: Vec::new() })
+            Ok(Discovered {
+                groups,
+                missing: world.missing_groups.clone(),
+                home_cluster: world.home_cluster.into(),
+                unread: Vec::new(),
+            })
         })
     }
 

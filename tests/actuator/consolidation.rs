@@ -6,6 +6,7 @@ use scaleplan::model::k8s::well_known::SAFE_TO_EVICT;
 
 use crate::Rig;
 use crate::scale_down::{QUICK, sparse};
+use crate::scale_up::dry_and_protected;
 use crate::world::{Group, World, group};
 
 pub const CONSOLIDATE: &str = "--scale-down-unneeded-time=30s --scale-down-delay-after-add=0s --consolidate";
@@ -93,7 +94,7 @@ async fn without_the_flag_or_in_a_dry_run_nothing_is_replaced() {
 #[tokio::test(start_paused = true)]
 async fn a_node_is_given_back_if_its_replacement_does_not_come_and_goes_once_that_can() {
     let mut world = dear(1);
-    world.group("cheap").is_dry = true;
+    *world.group("cheap") = dry_and_protected("cheap");
     let mut rig = Rig::new(world, CONSOLIDATE);
     rig.until(120, |world| world.told("ConsolidationFailed", "did not come") == 1).await;
     rig.pass(120).await;

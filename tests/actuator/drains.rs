@@ -134,11 +134,11 @@ async fn pausing_a_group_forgets_its_denial() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_cap_of_zero_leaves_a_pod_its_whole_grace_period() {
-    for (cap, grace) in [(0, 900), (100, 100)] {
+async fn a_pod_gets_its_whole_grace_period_unless_the_flag_caps_it() {
+    for (cap, grace) in [("", 900), ("--max-graceful-termination-sec=100", 100)] {
         let mut world = World::new(vec![Group { target: 2, ..group("g", 1.0) }]);
         world.deploy("web", 2, 1).grace_seconds = Some(900);
-        let mut rig = Rig::new(world, &format!("{QUICK} --max-graceful-termination-sec={cap}"));
+        let mut rig = Rig::new(world, &format!("{QUICK} {cap}"));
         assert!(rig.until(1100, |world| world.targets() == [1]).await > grace);
         assert_eq!(rig.world().wrote(&format!("with {grace} s")), 1);
     }
@@ -166,4 +166,34 @@ async fn a_removal_that_fails_does_not_leave_the_zones_uneven() {
         assert!(a.abs_diff(b) <= 1, "{}", rig.world().describe());
     }
     assert!(rig.world().wrote("terminate") > 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_daemon_pod_gets_its_grace_period_within_a_bound() {
+    for (grace, wait) in [(40, 40), (7200, 600)] {
+        let mut world = World::new(vec![Group { target: 1, ..group("g", 1.0) }]);
+        let node = world.machines.keys().next().unwrap().clone();
+        world.deploy("logs", 1, 0).grace_seconds = Some(grace);
+        let pod = world.create_pod("logs");
+        world.bind(&pod, &node);
+        let owner = json!([{"kind": "DaemonSet", "name": "logs", "controller": true}]);
+        world.pod_mut(&pod).metadata.owners = serde_json::from_value(owner).unwrap();
+        world.apps.get_mut("logs").unwrap().is_held_back = true;
+        let mut rig = Rig::new(world, &format!("{QUICK} --daemonset-eviction-for-empty-nodes"));
+        rig.until(90, |world| world.wrote("evict") == 1).await;
+        rig.world().deploy("logs", 0, 0);
+        rig.pass(wait - 2).await;
+        assert_eq!(rig.world().wrote("terminate"), 0);
+        rig.until(10, |world| world.wrote("terminate") == 1).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_is_given_up_for_a_binding_that_was_under_way() {
+    let (mut rig, node) = draining(sparse(2)).await;
+    rig.world().deploy("db", 1, 1).is_held_back = true;
+    let pod = rig.world().create_pod("db");
+    rig.world().pod_mut(&pod).status.nominated_node = node.as_str().into();
+    rig.pass(60).await;
+    assert!(rig.world().machines.contains_key(&node), "{}", rig.world().describe());
 }

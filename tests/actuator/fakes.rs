@@ -157,7 +157,7 @@ impl Kubernetes for Link {
                 Some(Arc::new(serde_json::from_value(budget).unwrap()))
             });
             let pods = world.pods.values().map(|pod| pod.object.clone()).collect();
-            let nodes = world.nodes().cloned().collect();
+            let nodes = world.nodes().chain(world.other_objects.nodes.iter()).cloned().collect();
             Ok(Snapshot { pods, nodes, budgets: budgets.collect(), ..world.other_objects.clone() })
         })
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::Rig;
 use crate::scale_down::{QUICK, draining, sparse};
-use crate::scale_up::running;
+use crate::scale_up::{dry_and_protected, running};
 use crate::world::{Group, World, group};
 
 fn set_ready(world: &mut World, node: &str, is_ready: bool) {
@@ -62,7 +62,7 @@ async fn a_removal_is_subtracted_once_where_the_target_falls_first() {
 #[tokio::test(start_paused = true)]
 async fn the_backoff_grows_until_the_reset_timeout_has_passed() {
     for (flags, is_doubled) in [("", true), ("--node-group-backoff-reset-timeout=30m", false)] {
-        let mut rig = running(vec![Group { is_dry: true, ..group("g", 1.0) }], flags).await;
+        let mut rig = running(vec![dry_and_protected("g")], flags).await;
         rig.world().deploy("web", 1, 3);
         rig.until(120, |world| world.wrote("resize g to 0") == 1).await;
         rig.world().deploy("web", 0, 3);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use scaleplan::model::api::Snapshot;
 use serde_json::json;
 
 use crate::Rig;
@@ -10,7 +9,7 @@ use crate::scale_down::QUICK;
 use crate::scale_up::running;
 use crate::world::{Group, World, group};
 
-const PROVISION: u64 = 15 * 60;
+pub const PROVISION: u64 = 15 * 60;
 
 fn broken(target: i64) -> Group {
     Group { never_joins: true, target, ..group("broken", 1.0) }
@@ -49,18 +48,11 @@ async fn instances_stay_while_a_node_could_be_one_of_them() {
     let mut world = World::new(vec![broken(3)]);
     let stranger = json!({"metadata": {"name": "stranger"}, "spec": {"providerID": "k3s://stranger"}});
     world.machines.values_mut().next().unwrap().node = Some(Arc::new(serde_json::from_value(stranger).unwrap()));
+    world.deploy("web", 1, 1).node = Some("stranger".into());
     let mut rig = Rig::new(world, "");
     rig.pass(2 * PROVISION).await;
     assert_eq!(rig.world().writes, []);
     assert!(rig.world().told("UnregisteredInstance", "Node \"stranger\" matches no instance") > 0);
-}
-
-#[tokio::test(start_paused = true)]
-async fn another_clusters_instances_are_not_ended() {
-    let mut rig = running(vec![Group { cluster: "theirs", ..broken(2) }], "").await;
-    rig.pass(2 * PROVISION).await;
-    assert_eq!(rig.world().writes, []);
-    assert!(rig.world().told("ProviderWarning", "belongs to cluster theirs") > 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -144,35 +136,6 @@ async fn a_node_that_joins_while_a_write_could_still_end_it_gets_no_pod() {
     rig.until(3, |world| world.draining().is_some()).await;
     rig.world().deploy("web", 1, 3);
     rig.until(210, |world| world.wrote("terminate") == 1).await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_instance_whose_node_was_deleted_stays_while_it_has_a_volume() {
-    // On AWS the hostname label is not the Node's name, and local volume drivers have labels of their own.
-    for key in ["kubernetes.io/hostname", "topology.topolvm.io/node"] {
-        lose_a_node_whose_volume_is_tied_by(key).await;
-    }
-}
-
-async fn lose_a_node_whose_volume_is_tied_by(key: &str) {
-    let mut rig = running(vec![Group { target: 1, ..group("g", 1.0) }], "--scale-down-enabled=false").await;
-    let name = rig.world().machines.keys().next().unwrap().clone();
-    let labels = rig.world().node_mut(&name).metadata.labels.with([(key.into(), "host-1".into())]);
-    rig.world().node_mut(&name).metadata.labels = labels;
-    rig.pass(60).await;
-    let here = json!({"matchExpressions": [{"key": key, "operator": "In", "values": ["host-1"]}]});
-    let spec = json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [here]}}});
-    let volumes =
-        json!({"persistentVolumes": [{"metadata": {"name": "disk"}, "spec": spec, "status": {"phase": "Bound"}}]});
-    rig.world().other_objects = Snapshot::from_json(&volumes.to_string()).unwrap();
-    rig.world().group("g").never_joins = true;
-    rig.world().machines.get_mut(&name).unwrap().node = None;
-    rig.pass(60).await;
-    rig.restart();
-    rig.pass(2 * PROVISION).await;
-    assert_eq!(rig.world().writes, []);
-    rig.world().other_objects = Snapshot::default();
-    rig.until(30, |world| world.targets() == [0]).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,6 +7,8 @@ mod drains;
 mod fakes;
 mod hardships;
 mod idle_machines;
+mod lost_nodes;
+mod neighbours;
 mod scale_down;
 mod scale_up;
 mod scheduler;

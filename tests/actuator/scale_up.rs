@@ -13,6 +13,11 @@ pub async fn running(groups: Vec<Group>, flags: &str) -> Rig {
     rig
 }
 
+/// Its failed target can be taken back.
+pub fn dry_and_protected(name: &'static str) -> Group {
+    Group { is_dry: true, is_protected: true, ..group(name, 1.0) }
+}
+
 fn config_map(key: &str, value: &str) -> ConfigMap {
     ConfigMap { version: Some("1".into()), data: [(key.into(), value.into())].into(), ..ConfigMap::default() }
 }
@@ -34,7 +39,7 @@ async fn a_burst_gets_one_resize_at_once_and_each_pod_one_event() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dry_group_is_cancelled_and_its_pods_go_elsewhere() {
-    let mut rig = running(vec![Group { is_dry: true, ..group("spot", 1.0) }, group("sure", 3.0)], "").await;
+    let mut rig = running(vec![dry_and_protected("spot"), group("sure", 3.0)], "").await;
     rig.world().deploy("web", 2, 3);
     assert!(rig.until(30, |world| world.targets() == [0, 2]).await <= 8);
     rig.pass(5).await;
@@ -55,7 +60,7 @@ async fn a_group_with_an_instance_keeps_its_target_and_what_comes_late_goes_at_o
 
 #[tokio::test(start_paused = true)]
 async fn backoff_doubles_with_each_failed_resize() {
-    let mut rig = running(vec![Group { is_dry: true, ..group("spot", 1.0) }], "").await;
+    let mut rig = running(vec![dry_and_protected("spot")], "").await;
     rig.world().deploy("web", 1, 3);
     rig.pass(40 * 60).await;
     let world = rig.world();

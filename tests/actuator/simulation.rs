@@ -193,7 +193,7 @@ async fn a_day_with_moving_prices(seed: u64, flags: &str) -> Bill {
         );
     }
     rig.actuator.take().unwrap().1.abort();
-    assert_eq!(rig.world().told("ConsolidationFailed", "given back"), 0, "seed {seed}");
+    assert_eq!(rig.world().wrote("give back"), 0, "seed {seed}: a drain was begun in vain");
     bill
 }
 

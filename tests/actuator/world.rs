@@ -31,8 +31,11 @@ pub struct Group {
     pub is_paused: bool,
     /// As in Cluster API, a read shows an ended machine for a while after the target has fallen.
     pub target_falls_first: bool,
-    /// Its members have scale-in protection.
+    /// Its members have scale-in protection, from their launch on.
     pub is_protected: bool,
+    pub has_another_autoscaler: bool,
+    /// The cloud does not tell what its nodes are like.
+    pub is_unreadable: bool,
     pub cluster: &'static str,
     /// Its nodes have this many CPUs fewer than it declares.
     pub missing_cpus: u32,
@@ -79,9 +82,10 @@ pub struct World {
     pub machines: BTreeMap<String, Machine>,
     pub apps: BTreeMap<&'static str, App>,
     pub pods: BTreeMap<String, Pod>,
-    /// What the watches show besides pods, nodes and budgets.
+    /// What the watches show besides pods, budgets and the machines' nodes.
     pub other_objects: Snapshot,
     pub missing_groups: Vec<Text>,
+    pub home_cluster: &'static str,
     /// By group: instances that reads show like this, whatever their machines do.
     pub listed: Vec<(&'static str, api::Instance)>,
     pub config_maps: BTreeMap<String, ConfigMap>,
@@ -115,6 +119,7 @@ impl World {
             other_objects: Snapshot::default(),
             listed: Vec::new(),
             missing_groups: Vec::new(),
+            home_cluster: "",
             config_maps: BTreeMap::new(),
             lease: None,
             foreign_lease: None,
@@ -317,12 +322,16 @@ impl World {
             let room = [("cpu", NODE_CPUS.to_string()), ("memory", "16Gi".into())];
             spec.template.allocatable =
                 room.into_iter().map(|(name, it)| (name, scaleplan::model::DeclaredQuantity(it.into()))).collect();
+            if group.is_unreadable {
+                spec.template = api::DeclaredTemplate { incomplete: true, ..Default::default() };
+            }
             spec.zones = group.zones.iter().map(|zone| (*zone).into()).collect();
             spec.scale_down.rebalances_zones = !group.zones.is_empty();
             CloudGroup {
                 spec,
                 paused: group.is_paused.then(|| "a tag".into()),
-                members_are_protected: group.is_protected,
+                can_lower_target: group.is_protected,
+                may_have_another_autoscaler: group.has_another_autoscaler,
                 target_falls_first: group.target_falls_first,
                 cluster: group.cluster.into(),
                 ..CloudGroup::default()

@@ -4,7 +4,7 @@ use crate::Rig;
 use crate::cloud::WRITE_LIFETIME;
 use crate::scale_down::{draining, sparse};
 use crate::scale_up::running;
-use crate::world::{World, group};
+use crate::world::{Group, World, group};
 
 /// Whose first resize, to 1, gets no answer and lands after that many seconds.
 async fn with_a_late_resize(groups: &[(&'static str, f64)], seconds: i64) -> Rig {
@@ -70,4 +70,16 @@ async fn a_throttled_terminate_does_not_waste_the_drain() {
     rig.world().faults.throttled_writes = 3;
     rig.until(90, |world| world.targets() == [1]).await;
     assert_eq!(rig.world().wrote("give back"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_lower_target_is_sent_that_could_land_on_a_machine_with_pods() {
+    let mut rig = running(vec![Group { is_dry: true, ..group("spot", 1.0) }], "").await;
+    rig.world().deploy("web", 1, 3);
+    rig.until(10, |world| world.targets() == [1]).await;
+    rig.world().faults.next_write_lands_after = Some(WRITE_LIFETIME);
+    rig.pass(60).await;
+    assert!(rig.world().in_flight.is_empty());
+    rig.world().group("spot").is_dry = false;
+    rig.until(120, World::all_run).await;
 }

@@ -64,7 +64,9 @@ class Aws:
         tags = {"eks:cluster-name": CLUSTER, "eks:nodegroup-name": name, "scaleplan/hourly-cost": str(cost)}
         with self.lock:
             self.eks.create_nodegroup(clusterName=CLUSTER, nodegroupName=name, nodeRole=self.role, subnets=["subnet-1"])
-            self.create(name, self.ours() | tags, size, least, LaunchTemplate=self.launch_template(name))
+            # Only where new instances are protected is a failed target taken back.
+            settings = {"LaunchTemplate": self.launch_template(name), "NewInstancesProtectedFromScaleIn": dry}
+            self.create(name, self.ours() | tags, size, least, **settings)
             self.dry |= {name: 0} if dry else {}
 
     def declare_taint(self, group, is_present):

@@ -12,6 +12,8 @@ FLAVOR = ("Metadata-Flavor", "Google")
 METADATA = {
     "project/project-id": "p1",
     "instance/zone": f"projects/1/zones/{ZONE}",
+    "instance/attributes/cluster-name": "test",
+    "instance/attributes/cluster-location": "us-central1",
     "instance/service-accounts/default/token": {"access_token": TOKEN, "expires_in": 3600, "token_type": "Bearer"},
 }
 

@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 from azure import SETS, TAG
@@ -116,3 +117,16 @@ def test_a_launch_that_fails_without_a_trace_is_noticed_by_its_operation(world):
     world.cluster.deploy("web", 1, "3")
     until(world.cluster.running_pods, 40)
     until(lambda: any("OutOfCapacity" in message for message in world.cluster.events("FailedToScaleUpGroup")))
+
+
+def test_an_old_vm_whose_node_is_deleted_gets_the_provision_time_from_then(world):
+    group = world.cloud.add_group("general", size=3, least=1)
+    for machine in group.machines:
+        machine.created = "2020-01-01T00:00:00Z"
+    until(lambda: len(world.kubelets.nodes) == 3)
+    world.start({"max-node-provision-time": "20s"})
+    world.await_reads(2)
+    world.cluster.kubectl("delete", "node", min(world.kubelets.nodes))
+    deleted_at = time.monotonic()
+    world.await_sizes(general=2)
+    assert time.monotonic() - deleted_at > 19

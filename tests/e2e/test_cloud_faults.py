@@ -110,3 +110,19 @@ def test_a_partial_read_is_an_error(world):
             cloud.faults = {call: fault}
             with pytest.raises(ValueError, match="cannot list"):
                 world.snapshot()
+
+
+def test_the_drain_taint_stays_in_a_pool_that_the_clouds_own_autoscaler_drives(world):
+    world.cloud.add_group("theirs", size=1, pool={"enableAutoScaling": True, "autoscaling": {"enabled": True}})
+    world.cloud.add_group("ours", size=1)
+    until(lambda: len(world.kubelets.nodes) == 2)
+    taint = "ToBeDeletedByClusterAutoscaler=1:NoSchedule"
+    world.cluster.kubectl("taint", "nodes", "--all", taint, "--field-manager=cluster-autoscaler")
+
+    def draining():
+        return [it["metadata"]["name"] for it in world.cluster.items("/api/v1/nodes") if it["spec"].get("taints")]
+
+    world.start()
+    until(lambda: len(draining()) < 2)
+    world.await_reads(3)
+    assert ["theirs" in name for name in draining()] == [True]

@@ -14,29 +14,20 @@ def discouraged(cluster):
     return [node for node in nodes if any(taint["key"] == SOFT_TAINT for taint in node["spec"].get("taints", []))]
 
 
-def taint_owners(cluster):
-    return {
-        node["metadata"]["name"]: [
-            (it["manager"], it["time"])
-            for it in node["metadata"]["managedFields"]
-            if "f:taints" in it["fieldsV1"].get("f:spec", {})
-        ]
-        for node in cluster.items("/api/v1/nodes")
-    }
+def taint_writers(node):
+    writes = node["metadata"]["managedFields"]
+    return [it["manager"] for it in writes if "f:taints" in it["fieldsV1"].get("f:spec", {})]
 
 
-def test_the_soft_taint_leaves_the_record_of_a_hand_set_taint_as_it_was(sparse):
-    time.sleep(1)  # so that this is the last write, and restoring its time reorders nothing
+def test_the_soft_taint_is_written_under_our_own_name_and_keeps_the_others(sparse):
     sparse.cluster.kubectl("taint", "nodes", "--all", "mine=yes:PreferNoSchedule")
-    before = taint_owners(sparse.cluster)
-    time.sleep(1)  # so that a new write would have another time
     sparse.start()
-    until(lambda: len(discouraged(sparse.cluster)) == 1)
-    until(lambda: taint_owners(sparse.cluster) == before, 10)
+    (node,) = until(lambda: discouraged(sparse.cluster))
+    assert taint_writers(node) == ["scaleplan"]
     sparse.cluster.deploy("big", 2, "3")
     until(lambda: not discouraged(sparse.cluster))
-    until(lambda: taint_owners(sparse.cluster) == before, 10)
-    assert "restoring" not in json.dumps(sparse.cluster.items("/api/v1/nodes"))
+    taints = [[it["key"] for it in node["spec"]["taints"]] for node in sparse.cluster.items("/api/v1/nodes")]
+    assert taints == [["mine"], ["mine"]]
 
 
 def test_a_dear_node_is_replaced_and_its_pods_go_largest_first(world):

@@ -1,5 +1,7 @@
 """Resource claims, gangs, ProvisioningRequests and CapacityBuffers, with the real API server and scheduler."""
 
+import json
+
 from conftest import QUICK_REMOVAL
 from kubernetes import PODS
 from support import until
@@ -39,6 +41,10 @@ def await_condition(world, path, kind, status):
     return until(find, 90)
 
 
+def kept_codes(world):
+    return [it["code"] for it in world.latest_plan()["scaleDown"]["kept"]]
+
+
 def selectors(expression):
     return [{"cel": {"expression": expression}}]
 
@@ -65,7 +71,7 @@ def test_a_claim_is_served_from_zero_and_bound_by_the_scheduler(world):
         spec = {"driver": GPU, "pool": pool, "nodeName": node, "devices": devices}
         create(world, f"{DEVICES}/resourceslices", node, spec=spec)
     world.await_running(2)
-    until(lambda: [it["code"] for it in world.latest_plan()["scaleDown"]["kept"]] == ["NotUnderutilized"] * 2)
+    until(lambda: kept_codes(world) == ["NotUnderutilized"] * 2)
     assert cloud.sizes() == {"general": 0, "t4": 0, "a10g": 2}
 
 
@@ -127,3 +133,31 @@ def test_kinds_that_come_after_the_start_need_no_restart(world):
         world.cluster.call("POST", PODS, {"metadata": metadata, "spec": NODE_SIZED})
     until(lambda: any("there is room for 8" in it for it in world.cluster.events("NotTriggerScaleUp")))
     assert world.cloud.sizes() == {"general": 2}
+
+
+def deny(world, resource):
+    role = json.loads(world.cluster.kubectl("get", "clusterrole", "kube-system-scaleplan", "-o", "json"))
+    role["rules"] = [rule for rule in role["rules"] if resource not in rule["resources"]]
+    world.cluster.kubectl("replace", "-f", "-", text=json.dumps(role))
+
+
+def test_a_gang_stays_while_its_pod_groups_may_not_be_read(sparse):
+    define(sparse, "scheduling.x-k8s.io", "v1alpha1", "PodGroup")("train", {"minMember": 4})
+    sparse.cluster.kubectl("label", "pods", "--all", "scheduling.x-k8s.io/pod-group=train")
+    sparse.install(QUICK_REMOVAL)
+    deny(sparse, "podgroups")
+    sparse.launch()
+    until(lambda: kept_codes(sparse) == ["BlockedByPod"] * 2)
+
+
+def test_a_kind_that_may_not_be_read_holds_nodes_only_once_the_cluster_serves_it(world):
+    world.cloud.add_group("general", size=1)
+    until(lambda: world.kubelets.nodes)
+    world.install({"capacity-buffer-pod-injection-enabled": "true"})
+    deny(world, "capacitybuffers")
+    world.launch()
+    until(lambda: kept_codes(world) == ["NotUnneededLongEnough"])
+    define(world, AUTOSCALING, "v1beta1", "CapacityBuffer")
+    world.actuator.kill()
+    world.launch()
+    until(lambda: kept_codes(world) == ["UnreadableObject"])

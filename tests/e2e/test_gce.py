@@ -105,3 +105,13 @@ def test_a_login_that_is_refused_at_first_is_tried_again(world):
     until(lambda: "NoCredentials" in world.log.read_text())
     cloud.faults.clear()
     world.await_running(1)
+
+
+def test_another_clusters_group_is_not_grown_though_no_group_has_a_node(world):
+    neighbour = kube_env("{}", **{"cluster-name": "test-eu", "cluster-location": "us-central1"})
+    world.cloud.add_group("neighbour", cost=1, template=neighbour)
+    world.cloud.add_group("ours", cost=3)
+    world.start()
+    world.cluster.deploy("web", 2, "3")
+    world.await_running(2)
+    assert world.cloud.sizes() == {"neighbour": 0, "ours": 2}

@@ -208,7 +208,8 @@ fn a_name_cannot_drive_the_terminal() {
 
 #[test]
 fn explain_says_why_each_group_lost() {
-    let groups = "nodeGroups:
+    let groups = "now: 2026-01-05T09:20:00Z
+nodeGroups:
   - {name: chosen, maxSize: 9, priority: 1, hourlyCost: 1, template: &room {allocatable: {cpu: 4, memory: 16Gi}}}
   - {name: dear, maxSize: 9, priority: 1, hourlyCost: 2, template: *room}
   - {name: low, maxSize: 9, hourlyCost: 0.1, template: *room}

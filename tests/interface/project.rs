@@ -36,10 +36,12 @@ fn every_code_is_documented() {
 
 #[test]
 fn a_stored_snapshot_opens_whole() {
-    let text = std::fs::read_to_string(in_project("tests/fixtures/formats/snapshot-1.json")).unwrap();
-    let snapshot = scaleplan::Snapshot::from_json(&text).unwrap();
-    assert_eq!(serde_json::to_value(&snapshot).unwrap(), serde_json::from_str::<serde_json::Value>(&text).unwrap());
-    assert_eq!(scaleplan::plan(&snapshot).unwrap().summary.pending_pods, 2);
+    for (name, pending_pods) in [("snapshot-1", 2), ("snapshot-1-additions", 3)] {
+        let text = std::fs::read_to_string(in_project(&format!("tests/fixtures/formats/{name}.json"))).unwrap();
+        let snapshot = scaleplan::Snapshot::from_json(&text).unwrap();
+        assert_eq!(serde_json::to_value(&snapshot).unwrap(), serde_json::from_str::<serde_json::Value>(&text).unwrap());
+        assert_eq!(scaleplan::plan(&snapshot).unwrap().summary.pending_pods, pending_pods);
+    }
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Resource claims.
 
 use scaleplan::Plan;
+use scaleplan::model::api::{ReasonCode, Rejection, limits};
 use serde_json::{Value, json};
 
-use crate::{added, kept_for, merged, outcomes, plan, pod_of, small_group, small_node, stable_plan};
+use crate::{added, kept_for, merged, outcomes, plan, pod_of, refusal_codes, small_group, small_node, stable_plan};
 
 const GPU: &str = "gpu.nvidia.com";
 
@@ -374,4 +375,55 @@ fn a_young_node_is_expected_to_publish_what_most_of_its_group_have() {
         push(&mut snapshot, "resourceSlices", slice(node, gpus(1)));
     }
     assert_eq!(fit_and_added(&snapshot), (9, 2));
+}
+
+#[test]
+fn a_taint_rule_keeps_pods_off_the_devices_that_it_selects() {
+    let with_rule = |mut snapshot: Value, selector: Value| {
+        let spec = json!({"deviceSelector": selector, "taint": {"key": "repair", "effect": "NoSchedule"}});
+        push(&mut snapshot, "deviceTaintRules", json!({"metadata": {"name": "rule"}, "spec": spec}));
+        snapshot
+    };
+    let waiting = || cluster(gpus(2), 2, wish(json!({})));
+    assert_eq!(fit_and_added(&with_rule(waiting(), json!({"pool": "a", "device": "gpu-0"}))), (1, 1));
+    assert_eq!(fit_and_added(&with_rule(waiting(), json!({"driver": "other.example.com"}))), (2, 0));
+    assert_eq!(stable_plan(&with_rule(waiting(), json!({"driver": GPU}))).summary.rejected_pods, 2);
+
+    let mut running = cluster(gpus(4), 0, wish(json!({})));
+    push(&mut running, "nodes", small_node("b", "gpu"));
+    push(&mut running, "resourceSlices", slice("b", gpus(4)));
+    running["pods"] = json!([holder("small", "a"), holder("large", "b")]);
+    running["resourceClaims"] = json!([allocated("small", "a", &[0]), allocated("large", "b", &[0, 1, 2])]);
+    let plan = stable_plan(&with_rule(running, json!({"pool": "b"})));
+    assert_eq!(kept_for(&plan, "a").unwrap(), "NoPlaceToMovePods");
+}
+
+#[test]
+fn an_absurd_device_count_rejects_its_group_alone() {
+    let mut snapshot = declared(1);
+    snapshot["nodeGroups"][0]["template"]["devices"][0]["count"] = json!(u32::MAX);
+    push(&mut snapshot, "pods", pod_of("web", "1", ""));
+    let plan = stable_plan(&snapshot);
+    assert_eq!(added(&plan), [("cpu", 1)]);
+    assert!(refusal_codes(&plan).contains(&"InvalidNodeGroup".into()));
+}
+
+#[test]
+fn a_costly_selector_refuses_its_own_pod_and_holds_up_no_other() {
+    let with_selectors = |expressions: Vec<String>| {
+        let mut snapshot = cluster(gpus(8), 1, wish(json!({"selectors": selectors(r"IS.uuid.matches('^GPU-\\d$')")})));
+        for (index, expression) in expressions.iter().enumerate() {
+            let name = format!("costly-{index}");
+            let devices = wish(json!({"selectors": selectors(expression)}));
+            push(&mut snapshot, "resourceClaims", json!({"metadata": {"name": name}, "spec": {"devices": devices}}));
+            push(&mut snapshot, "pods", claimant(&name, "", json!({"resourceClaimName": name})));
+        }
+        let plan = plan(&snapshot);
+        assert_eq!(outcomes(&plan)["default/p-0"], "fitsExisting");
+        let is_unsupported = |it: &&Rejection| it.node_groups[0].reasons[0].code == ReasonCode::Unsupported;
+        plan.rejections.iter().filter(is_unsupported).map(|it| it.pods.len()).sum::<usize>()
+    };
+    assert_eq!(with_selectors(vec!["IS.uuid.matches('((a{100}){100}){100}')".into()]), 1);
+    let long = |index| format!("device.driver == '{index:0>10000}'");
+    assert_eq!(with_selectors((0..60).map(long).collect()), 60 - limits::SELECTOR_BYTES / long(0).len());
 }

@@ -224,7 +224,7 @@ fn no_pod_waits_for_a_young_machine_that_the_cloud_has_stopped() {
     let changes = [
         ("now", json!("2026-01-05T10:00:00Z")),
         ("nodes|0|metadata|creationTimestamp", json!("2026-01-05T09:58:00Z")),
-        ("nodes|0|status|conditions", dead()),
+        ("nodes|0|status|conditions", json!([{"type": "Ready", "status": "False"}])),
         ("pods", json!([pod("waiting", "", 6)])),
     ];
     let snapshot = with(cluster(&[("a", 0)]), &changes);

@@ -10,8 +10,45 @@ use serde_json::{Value, json};
 use crate::random::Cluster;
 use crate::seeds;
 
-/// It sets every field of the format.
-const FULL_SNAPSHOT: &str = include_str!("../fixtures/formats/snapshot-1.json");
+const SAMPLES: [&str; 2] = [
+    include_str!("../fixtures/formats/snapshot-1.json"),
+    include_str!("../fixtures/formats/snapshot-1-additions.json"),
+];
+
+fn samples() -> [Value; 2] {
+    SAMPLES.map(|text| serde_json::from_str(text).unwrap())
+}
+
+/// The paths of the schema's fields that none of the values has. Kubernetes' own objects are not looked into.
+fn missing_fields(schemas: &Value, schema: &Value, values: &[&Value], path: &str) -> Vec<String> {
+    if let Some(reference) = schema["$ref"].as_str() {
+        return missing_fields(schemas, &schemas[reference.rsplit('/').next().unwrap()], values, path);
+    }
+    if let Some(choices) = schema["oneOf"].as_array() {
+        return choices.iter().flat_map(|choice| missing_fields(schemas, choice, values, path)).collect();
+    }
+    if schema["type"] == "array" {
+        let items: Vec<_> = values.iter().filter_map(|value| value.as_array()).flatten().collect();
+        return missing_fields(schemas, &schema["items"], &items, path);
+    }
+    let fields = schema["properties"].as_object().filter(|_| schema["additionalProperties"] == false);
+    let of_field = |(name, schema): (&String, &Value)| {
+        let path = format!("{path}/{name}");
+        let present: Vec<_> = values.iter().filter_map(|value| value.get(name)).collect();
+        if present.is_empty() { vec![path] } else { missing_fields(schemas, schema, &present, &path) }
+    };
+    fields.into_iter().flatten().flat_map(of_field).collect()
+}
+
+#[test]
+fn the_samples_have_every_field_of_the_format() {
+    let spec = serde_json::to_value(scaleplan::service::spec()).unwrap();
+    let schemas = &spec["components"]["schemas"];
+    let missing = |values: &[&Value]| missing_fields(schemas, &schemas["Snapshot"], values, "");
+    let [first, additions] = samples();
+    assert!(missing(&[&first]).contains(&"/nodeGroups/template/devices".into()));
+    assert_eq!(missing(&[&first, &additions]), [""; 0]);
+}
 
 fn jumble(rng: &mut Rng, pieces: &str) -> String {
     let pieces: Vec<_> = pieces.split('|').collect();
@@ -60,7 +97,7 @@ fn a_damaged_snapshot_gets_a_plan_or_an_error() {
     let (mut planned, mut panics) = (0, Vec::new());
     for (seed, mut rng) in seeds() {
         let random = Cluster::new(&mut rng).with_uncertainty(&mut rng).snapshot();
-        for mut snapshot in [random, serde_json::from_str(FULL_SNAPSHOT).unwrap()] {
+        for mut snapshot in [random].into_iter().chain(samples()) {
             (0..rng.usize(1..5)).for_each(|_| damage(&mut rng, &mut snapshot));
             let mut bytes = snapshot.to_string().into_bytes();
             if rng.u8(..) < 30 {
@@ -76,5 +113,35 @@ fn a_damaged_snapshot_gets_a_plan_or_an_error() {
         }
     }
     assert!(panics.is_empty(), "seeds {panics:?} panic");
-    assert!(planned > 0);
+    assert!(planned > seeds().count() / 2, "only {planned} got as far as a plan");
+}
+
+/// The pointers of the numbers in a value.
+fn numbers_in(value: &Value, pointer: String) -> Vec<String> {
+    let within = |(key, part): (String, &Value)| numbers_in(part, format!("{pointer}/{}", key.replace('/', "~1")));
+    match value {
+        Value::Number(_) => vec![pointer],
+        Value::Array(items) => {
+            items.iter().enumerate().flat_map(|(index, it)| within((index.to_string(), it))).collect()
+        }
+        Value::Object(fields) => fields.iter().flat_map(|(key, it)| within((key.clone(), it))).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Chance alone would seldom hit the one count that is used as a length.
+#[test]
+fn each_number_in_turn_can_be_extreme() {
+    let mut planned = 0;
+    for sample in samples() {
+        for pointer in numbers_in(&sample, String::new()) {
+            for number in [0, -1, i64::from(i32::MAX), i64::from(u32::MAX), i64::MAX] {
+                let mut snapshot = sample.clone();
+                *snapshot.pointer_mut(&pointer).unwrap() = json!(number);
+                let plan = || Snapshot::from_json(&snapshot.to_string()).is_ok_and(|it| scaleplan::plan(&it).is_ok());
+                planned += usize::from(catch_unwind(plan).unwrap_or_else(|_| panic!("{number} at {pointer}")));
+            }
+        }
+    }
+    assert!(planned > 100, "only {planned} got as far as a plan");
 }

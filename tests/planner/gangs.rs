@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{NOW, added, kept_for, merged, outcomes, plan, pod_of, seeds, small_group, small_node, stable_plan};
+use crate::scale_down::with;
+use crate::{NOW, added, ago, kept_for, merged, outcomes, plan, pod_of, seeds, small_group, small_node, stable_plan};
 
 /// Each needs a node of its own.
 fn members(gang: &str, count: usize) -> Value {
@@ -159,4 +160,27 @@ fn the_older_gang_goes_first_and_a_hopeless_one_hinders_none() {
         "pods": [members("x", 2), picky, hopeless], "podGroups": [pod_group("x", 2), pod_group("y", 2), pod_group("z", 9)],
     });
     assert_eq!(added(&stable_plan(&snapshot)), [("a", 2), ("b", 2)]);
+}
+
+#[test]
+fn after_a_failed_join_a_gang_gets_one_node_to_prove_the_group_and_then_the_rest() {
+    let after_a_failure = |most| with(cluster(most, 4, 4), &[("nodeGroups|0|joinFailedAt", ago(120))]);
+    let trial = stable_plan(&after_a_failure(9));
+    assert_eq!((added(&trial), trial.summary.rejected_pods), (vec![("a", 1)], 4));
+    let joined = merged(small_node("n", "a"), json!({"metadata": {"creationTimestamp": ago(1)}}));
+    assert_eq!(added(&stable_plan(&with(after_a_failure(9), &[("nodes", json!([joined]))]))), [("a", 3)]);
+    assert_eq!(added(&stable_plan(&after_a_failure(3))), []);
+}
+
+#[test]
+fn an_elastic_volcano_job_needs_only_its_own_minimum() {
+    let annotations = json!({"scheduling.k8s.io/group-name": "train", "volcano.sh/task-spec": "worker"});
+    let workers = merged(pod_of("worker", "3", ""), json!({"replicas": 8, "metadata": {"annotations": annotations}}));
+    let with_minimum = |least| {
+        let spec = json!({"minMember": least, "minTaskMember": {"worker": 8}});
+        let group = json!({"apiVersion": "scheduling.volcano.sh/v1beta1", "metadata": {"name": "train"}, "spec": spec});
+        let snapshot = json!({"nodeGroups": [small_group("a", 4)], "podGroups": [group], "pods": [workers]});
+        stable_plan(&snapshot).summary.added_nodes
+    };
+    assert_eq!([with_minimum(2), with_minimum(8)], [4, 0]);
 }

@@ -1,17 +1,12 @@
 //! Machines that do no work: those that never join, come too late, or cannot take the pod that they came for.
 
 use scaleplan::Plan;
-use scaleplan::model::Time;
 use serde_json::{Value, json};
 
 use crate::scale_down::{fate, pod, push, with};
-use crate::{NOW, applied, plan};
+use crate::{ago, applied, plan};
 
 const TYPE: &str = "node.kubernetes.io/instance-type";
-
-fn ago(minutes: i64) -> Value {
-    json!(NOW.parse::<Time>().unwrap().plus(-60 * minutes))
-}
 
 /// An empty group with nodes of 4 CPUs, and pods of 3 that have waited for two hours.
 fn waiting(pods: u32) -> Value {

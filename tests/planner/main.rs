@@ -10,22 +10,31 @@ mod fuzz;
 mod gangs;
 mod idle_machines;
 mod instance_types;
+mod lost_nodes;
 mod many;
 mod naive;
+mod next_node;
 mod properties;
 mod random;
 mod reading;
 mod reservations;
 mod scale_down;
 mod steering;
+mod successors;
+mod taints;
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use scaleplan::model::Time;
 use scaleplan::{Plan, Snapshot};
 use serde_json::{Value, json};
 
 const NOW: &str = "2026-01-05T10:00:00Z";
+
+fn ago(minutes: i64) -> Value {
+    json!(NOW.parse::<Time>().unwrap().plus(-60 * minutes))
+}
 
 fn seeds() -> impl Iterator<Item = (u64, Rng)> {
     let count = std::env::var("SEEDS").map_or(150, |count| count.parse().unwrap());
@@ -59,6 +68,12 @@ fn outcomes(plan: &Plan) -> BTreeMap<String, String> {
 /// New nodes by group.
 fn added(plan: &Plan) -> Vec<(&str, i64)> {
     plan.scale_ups.iter().map(|it| (it.node_group.as_str(), it.to - it.from)).collect()
+}
+
+/// Of all rejections and groups.
+fn refusal_codes(plan: &Plan) -> Vec<String> {
+    let refusals = plan.rejections.iter().flat_map(|it| &it.node_groups);
+    refusals.flat_map(|it| &it.reasons).map(|it| it.code.to_string()).collect()
 }
 
 /// Why the node stays, or `None` if it is unneeded.

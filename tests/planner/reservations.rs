@@ -3,7 +3,8 @@
 use scaleplan::Plan;
 use serde_json::{Value, json};
 
-use crate::{added, kept_for, merged, outcomes, plan, pod_of, seeds, small_group, small_node, stable_plan};
+use crate::scale_down::with;
+use crate::{added, ago, kept_for, merged, outcomes, plan, pod_of, seeds, small_group, small_node, stable_plan};
 
 /// Its pod needs a node of its own.
 fn cluster(most: i64, nodes: &[&str]) -> Value {
@@ -207,4 +208,38 @@ fn the_nodes_that_were_bought_for_a_request_hold_it_once_they_are_ready() {
         let ready = merged(cluster(99, &names.iter().map(String::as_str).collect::<Vec<_>>()), objects);
         assert_eq!(codes(&plan(&ready)), ["Ready"], "seed {seed}: {sizes:?} on {bought} nodes");
     }
+}
+
+#[test]
+fn the_pods_of_an_earlier_request_of_the_same_name_are_no_room_for_this_one() {
+    let made = |object, minutes| merged(object, json!({"metadata": {"creationTimestamp": ago(minutes)}}));
+    let ending = merged(consumer("old", "n"), json!({"metadata": {"deletionTimestamp": ago(-600)}}));
+    for earlier in [made(consumer("old", "n"), 60), made(ending, 0)] {
+        let objects = json!({"provisioningRequests": [made(atomic("job", 1), 1)], "pods": [earlier]});
+        let plan = stable_plan(&merged(cluster(9, &["n"]), objects));
+        assert_eq!((added(&plan), codes(&plan)), (vec![("a", 1)], vec!["Provisioning".into()]));
+    }
+}
+
+#[test]
+fn a_pod_template_gets_what_admission_adds_to_a_pod() {
+    let asking = |changes: &[(&str, Value)]| {
+        let snapshot = merged(cluster(9, &[]), json!({"provisioningRequests": [atomic("job", 2)]}));
+        stable_plan(&with(snapshot, changes)).summary.added_nodes
+    };
+    let resources = "podTemplates|0|template|spec|containers|0|resources";
+    let taint = |key| ("nodeGroups|0|template|taints", json!([{"key": key, "value": "yes", "effect": "NoSchedule"}]));
+    let gpus = ("nodeGroups|0|template|allocatable|nvidia.com/gpu", json!(1));
+    assert_eq!(asking(&[(resources, json!({"limits": {"nvidia.com/gpu": 1}})), gpus, taint("nvidia.com/gpu")]), 2);
+
+    let range =
+        json!({"metadata": {"name": "r"}, "spec": {"limits": [{"type": "Container", "defaultRequest": {"cpu": 3}}]}});
+    assert_eq!(asking(&[(resources, json!({}))]), 1);
+    assert_eq!(asking(&[(resources, json!({})), ("limitRanges", json!([range]))]), 2);
+
+    let scheduling = json!({"tolerations": [{"key": "sandbox", "operator": "Exists"}]});
+    let class = json!({"metadata": {"name": "gvisor"}, "overhead": {"podFixed": {"cpu": 2}}, "scheduling": scheduling});
+    let named = ("podTemplates|0|template|spec|runtimeClassName", json!("gvisor"));
+    let small = (resources, json!({"requests": {"cpu": 1}}));
+    assert_eq!(asking(&[small, named, ("runtimeClasses", json!([class])), taint("sandbox")]), 2);
 }

@@ -55,9 +55,9 @@ pub async fn check(flags: &Flags, connections: &Connections) -> Result<Findings>
         writeln!(report, "no node group matches {flag}")?;
     }
     in_cluster.iter().try_for_each(|right| writeln!(report, "missing Kubernetes right: {right}"))?;
-    optional
-        .iter()
-        .try_for_each(|right| writeln!(report, "needed only for resource claims or gangs, and missing: {right}"))?;
+    optional.iter().try_for_each(|right| {
+        writeln!(report, "needed only where the cluster has such objects, and missing: {right}")
+    })?;
     in_cloud.missing.iter().try_for_each(|right| writeln!(report, "missing cloud right: {right}"))?;
     in_cloud.unknown.iter().try_for_each(|right| writeln!(report, "not tested: {right}"))?;
     let is_complete = in_cluster.is_empty()

@@ -103,7 +103,7 @@ pub struct Removal {
     #[arg(long, default_value_t = 10)]
     pub max_bulk_soft_taint_count: u32,
     /// The longest grace period that an evicted pod gets. 0 is no limit
-    #[arg(long, default_value_t = 600)]
+    #[arg(long, default_value_t = 0)]
     pub max_graceful_termination_sec: u32,
     /// How long an eviction may be refused
     #[arg(long, default_value = "2m", value_parser = parse_go_duration)]

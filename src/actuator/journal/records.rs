@@ -58,12 +58,14 @@ records! {
         join_failed_at: Option<Time>,
         /// The cloud's words when it refused to end an instance, until it ends one.
         denial: Option<Text>,
-        /// When each instance without a Node was first seen.
+        /// When each instance without a Node was launched, or was seen to appear.
         booting: Timers,
+        /// When each other one was first seen. It may have had a Node before that.
+        found: Timers,
+        /// When each instance that has lost its Node was first seen without it.
+        lost: Timers,
         /// Instances that came after `given_up_at`.
         late: BTreeSet<Digest>,
-        /// By instance: the name or label value by which a bound volume is tied to the Node that it has lost.
-        former_nodes: BTreeMap<Text, Text>,
         ending: BTreeMap<Text, Ending>,
     }
 

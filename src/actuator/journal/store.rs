@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Digest, Journal, Timers, Unanswered};
 use crate::kubernetes::{ConfigMap, Kubernetes};
@@ -59,7 +59,7 @@ fn encode(journal: &Journal) -> Result<String> {
     essential.consolidation.since = Default::default();
     essential.consolidation.backoffs.clear();
     for record in essential.groups.values_mut() {
-        (record.booting, record.late) = Default::default();
+        (record.booting, record.found, record.lost, record.late) = Default::default();
         record.failure.iter_mut().for_each(|failure| failure.message = Default::default());
     }
     Ok(serde_json::to_string(&essential)?)
@@ -72,9 +72,21 @@ fn parse(text: &str) -> Result<Journal> {
     }
     match serde_json::from_str::<Header>(text)?.version {
         1 => from_format_1(serde_json::from_str(text)?),
-        VERSION => Ok(serde_json::from_str(text)?),
+        VERSION => from_format_2(serde_json::from_str(text)?),
         other => bail!("it has format {other}, and this release reads only up to {VERSION}; upgrade scaleplan"),
     }
+}
+
+/// An instance whose Node was deleted may be named in `formerNodes`, and then counts as booting too.
+fn from_format_2(stored: Value) -> Result<Journal> {
+    let mut journal = Journal::deserialize(&stored)?;
+    for (name, record) in &mut journal.groups {
+        for instance in stored["groups"][name.as_str()]["formerNodes"].as_object().into_iter().flat_map(Map::keys) {
+            record.lost.insert(instance, record.booting.get(instance).unwrap_or(Time::UNIX_EPOCH));
+            record.booting.remove(instance);
+        }
+    }
+    Ok(journal)
 }
 
 /// Format 1 has whole names where format 2 has digests, and does not tell whether a resize was answered.
@@ -129,8 +141,14 @@ mod tests {
 
     #[test]
     fn format_2_opens_whole() {
-        let written = serde_json::to_value(parse(FORMAT_2).unwrap()).unwrap();
-        assert_eq!(written, serde_json::from_str::<Value>(FORMAT_2).unwrap());
+        let journal = parse(FORMAT_2).unwrap();
+        let mut expected: Value = serde_json::from_str(FORMAT_2).unwrap();
+        let group = expected["groups"]["spot"].as_object_mut().unwrap();
+        let former_nodes = group.remove("formerNodes").unwrap();
+        let lost = former_nodes.as_object().unwrap().keys().map(|instance| (instance, Time::UNIX_EPOCH));
+        group.insert("lost".into(), json!(lost.collect::<Timers>()));
+        assert_eq!(serde_json::to_value(&journal).unwrap(), expected);
+        assert_eq!(parse(&encode(&journal).unwrap()).unwrap(), journal);
     }
 
     #[test]

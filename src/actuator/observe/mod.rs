@@ -1,10 +1,11 @@
 //! Builds the snapshot for the planner from the cluster, the cloud and the journal.
 
+mod clusters;
 pub mod controls;
-mod former_nodes;
 mod nodes;
 mod reconcile;
 mod reservations;
+mod sightings;
 mod snapshot;
 
 pub use nodes::NodesByInstance;

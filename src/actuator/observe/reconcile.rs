@@ -3,12 +3,10 @@
 use foldhash::HashSet;
 
 use super::NodesByInstance;
-use crate::actuator::journal::{
-    Digest, Ending, FailureRecord, GroupRecord, Journal, RETRYING, SENDING, SETTLING, Write,
-};
+use super::sightings::{Earlier, Sightings};
+use crate::actuator::journal::{Ending, GroupRecord, Journal, RETRYING, SENDING, SETTLING, Write};
 use crate::cloud::{CloudGroup, Discovered};
 use crate::model::api::{Failure, InstanceState, NodeGroup, Options};
-use crate::model::k8s::Node;
 use crate::model::{MINUTE, Text, Time};
 
 /// How long a read may lag behind a terminate, which may itself have been 20 s under way.
@@ -16,17 +14,15 @@ const ENDING: i64 = 90;
 /// Even after the cloud has taken a terminate, the instance is not waited for without end.
 const LONGEST_ENDING: i64 = 15 * MINUTE;
 const CLOCK_SKEW: i64 = 5;
-/// For this long after its backoff, a group that failed takes only pods that no other can.
-const LAST_RESORT: i64 = 30 * MINUTE;
-const LATE_MEMORY: i64 = 30 * MINUTE;
 
 /// A group as the cloud shows it, corrected by the journal.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReconciledGroup {
     /// Instances that have a Node carry its name.
     pub spec: NodeGroup,
     pub paused: Option<Text>,
     pub failed: Vec<Text>,
+    pub may_have_another_autoscaler: bool,
     /// Why the group takes no write for now, apart from that resize again: an earlier one may still land.
     pub locked: Option<Text>,
     /// How far the target can be taken back.
@@ -46,6 +42,8 @@ pub struct Reconciler<'a> {
     /// After this many seconds without a failure, the count of failures starts again.
     pub backoff_reset: i64,
     pub nodes: &'a NodesByInstance<'a>,
+    /// The groups as the last plan saw them. Empty at the start of a term.
+    pub previous: &'a [NodeGroup],
 }
 
 impl Reconciler<'_> {
@@ -74,16 +72,22 @@ impl Reconciler<'_> {
         self.settle_unanswered(record, read);
         let target = self.apply_write(record, read);
         spec.target_size = Some(target);
+        let previous = self.previous.iter().find(|group| group.name == spec.name);
+        let sightings = Sightings {
+            nodes: self.nodes,
+            earlier: Earlier::of(previous, record, target),
+            read_at: self.read_at,
+            provision: spec.provision(self.options),
+        };
         self.date_target(record, &spec, cloud.failure());
         record.target = target;
-        self.date_instances(record, &mut spec);
+        sightings.date(record, &mut spec.instances);
         self.track_failure(record, &spec, cloud.failure());
 
         spec.resized_at = record.resized_at;
         // Left out, it would default to `resized_at`, and replacing a lost instance would pause removals.
         spec.scaled_up_at = record.scaled_up_at.or(record.resized_at.map(|_| Time::UNIX_EPOCH));
-        let is_recent = |it: &&FailureRecord| self.read_at <= it.at.plus(self.options.backoff(it.count) + LAST_RESORT);
-        spec.failure = record.failure.as_ref().filter(is_recent).map(|it| Failure {
+        spec.failure = record.failure.as_ref().map(|it| Failure {
             code: it.code.clone(),
             message: it.message.clone(),
             at: Some(it.at),
@@ -101,6 +105,7 @@ impl Reconciler<'_> {
             spec,
             paused: cloud.paused.clone(),
             failed,
+            may_have_another_autoscaler: cloud.may_have_another_autoscaler,
             locked: self.lock(record).or_else(|| self.lock_for_survivors(record, unseen_endings, cloud)),
             lowest_safe_target: cloud.lowest_safe_target(),
             unapplied: self.due_again(record, read),
@@ -223,35 +228,6 @@ impl Reconciler<'_> {
             let failed_lately =
                 reported.and_then(|failure| failure.at).filter(|at| self.read_at < at.plus(10 * MINUTE));
             record.resized_at = Some(failed_lately.map_or(self.read_at, |at| at.min(self.read_at)));
-        }
-    }
-
-    fn date_instances(&self, record: &mut GroupRecord, spec: &mut NodeGroup) {
-        let was_booting = std::mem::take(&mut record.booting);
-        let was_late = std::mem::take(&mut record.late);
-        for instance in &mut spec.instances {
-            let node = self.nodes.of(instance);
-            let id = &instance.provider_id;
-            let booting_since = was_booting.get(id);
-            // One that comes back from a warm pool has its old Node, and boots until that is Ready again.
-            let is_restarting = node.is_some_and(|node| {
-                let is_pending = instance.state == InstanceState::Pending;
-                !node.is_ready() && booting_since.map_or(is_pending, |since| since > node.created())
-            });
-            let joined_at = node.filter(|_| !is_restarting).map(Node::created);
-            let first_seen = booting_since.or(instance.launched_at).or(joined_at).unwrap_or(self.read_at);
-            if let Some(node) = node {
-                instance.node_name = node.name().clone();
-            }
-            if joined_at.is_none() {
-                record.booting.insert(id, first_seen);
-                instance.launched_at = Some(first_seen);
-            }
-            let came_late =
-                record.given_up_at.is_some_and(|at| first_seen > at) && (node.is_none() || booting_since.is_none());
-            let was_late = !was_late.is_empty() && was_late.contains(&Digest::of(id));
-            instance.late = (was_late || came_late) && self.read_at < first_seen.plus(LATE_MEMORY);
-            record.late.extend(instance.late.then(|| Digest::of(id)));
         }
     }
 

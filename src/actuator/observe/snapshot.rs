@@ -6,10 +6,10 @@ use foldhash::HashSet;
 
 use super::controls::{Controls, SETTINGS};
 use super::reconcile::Reconciler;
-use super::{NodesByInstance, ReconciledGroup, former_nodes, reservations};
+use super::{NodesByInstance, ReconciledGroup, clusters, reservations};
 use crate::actuator::Flags;
 use crate::actuator::journal::{Journal, SETTLING};
-use crate::cloud::{CloudGroup, Discovered, Provider};
+use crate::cloud::{Discovered, Provider};
 use crate::model::api::{Snapshot, limits};
 use crate::model::k8s::well_known::DRAINING;
 use crate::model::k8s::{Effect, Node, Object, Pod, Taint};
@@ -50,10 +50,10 @@ pub fn gather(mut snapshot: Snapshot, journal: &mut Journal, sources: &Sources) 
         read_at: sources.read_at,
         write_lifetime: provider.write_lifetime(),
         nodes: &nodes,
+        previous: sources.previous.map_or(&[], |previous| &previous.node_groups),
     };
     let mut reconciled = reconciler.reconcile(journal, sources.cloud);
-    former_nodes::keep_their_instances(&mut reconciled, sources.previous, journal, &snapshot);
-    spare_other_clusters(&mut reconciled, &sources.cloud.groups);
+    clusters::leave_others_alone(&mut reconciled, sources.cloud);
     let waits_for_a_node = !flags.scale_up_from_zero && !snapshot.nodes.each().any(Node::is_ready);
     for group in &mut reconciled {
         if waits_for_a_node {
@@ -97,23 +97,6 @@ fn recall(snapshot: &mut Snapshot, journal: &mut Journal, now: Time) {
         now < at.plus(SETTLING) || snapshot.pods.each().any(|pod| key.split_once('/') == Some(pod.id()))
     });
     snapshot.returned_pods = journal.returned_pods.keys().cloned().collect();
-}
-
-/// Discovery by a common tag can find another cluster's groups, whose instances would seem never to have joined.
-fn spare_other_clusters(reconciled: &mut [ReconciledGroup], groups: &[CloudGroup]) {
-    let has_a_node =
-        |group: &ReconciledGroup| group.spec.instances.iter().any(|instance| !instance.node_name.is_empty());
-    let joined = reconciled.iter().zip(groups).filter(|(group, cloud)| !cloud.cluster.is_empty() && has_a_node(group));
-    let own: HashSet<_> = joined.map(|(_, cloud)| &cloud.cluster).collect();
-    for (group, CloudGroup { cluster, .. }) in reconciled.iter_mut().zip(groups) {
-        if !cluster.is_empty() && !own.contains(cluster) && !group.spec.instances.is_empty() {
-            let why = Text::from(format!(
-                "it belongs to cluster {cluster}, of which no instance is a Node here; if that is this cluster, name it or the group in the flags"
-            ));
-            group.spec.warnings.push(why.clone());
-            group.spec.scale_down.blocked = why;
-        }
-    }
 }
 
 fn adjust(group: &mut ReconciledGroup, sources: &Sources) {

@@ -59,7 +59,9 @@ pub fn scale_up(scale_up: &ScaleUp, plan: &Plan, pending: &HashMap<String, &Pod>
     purposes.extend((!replaced.is_empty()).then(|| format!("to replace {replaced}")));
     purposes.extend((*from < min_size).then(|| format!("to reach its minimum of {min_size}")));
     if purposes.is_empty() {
-        purposes.push("for the pods of nodes that are leaving, or for a topology spread".into());
+        purposes.push(
+            "for the pods of nodes that are leaving, for a topology spread, or to try one node for a gang".into(),
+        );
     }
     let cost = cost(plan, node_group, price * nodes.len() as f64);
     format!("group {node_group} from {from} to {to} {}, which adds {cost}", purposes.join(" and "))

@@ -50,7 +50,9 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
     let owner = tags::all(asg).find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"));
     CloudGroup {
         spec,
-        members_are_protected: asg.instances().iter().all(is_protected),
+        // A signed request can land 15 minutes late, when the machines that it cancels have come after all.
+        can_lower_target: asg.new_instances_protected_from_scale_in == Some(true)
+            && asg.instances().iter().all(is_protected),
         cluster: tags::get(asg, "eks:cluster-name").or(owner).unwrap_or_default().into(),
         paused: settings::pause(&format!("tag {PAUSED}"), tags::get(asg, PAUSED)),
         ..CloudGroup::default()
@@ -177,8 +179,8 @@ mod tests {
     }
 
     #[test]
-    fn a_target_is_lowered_only_while_every_member_is_protected() {
-        let lowest = |members: &[(&str, bool)]| {
+    fn a_target_is_lowered_only_while_every_member_is_protected_and_each_new_one_will_be() {
+        let lowest_with = |protects_new: bool, members: &[(&str, bool)]| {
             let member = |(state, is_protected): &(&str, bool)| {
                 types::Instance::builder()
                     .lifecycle_state((*state).into())
@@ -186,8 +188,11 @@ mod tests {
                     .build()
             };
             let asg = AutoScalingGroup::builder().max_size(9).desired_capacity(5);
+            let asg = asg.new_instances_protected_from_scale_in(protects_new);
             outline(&asg.set_instances(Some(members.iter().map(member).collect())).build(), None).lowest_safe_target()
         };
+        assert_eq!([lowest_with(false, &[]), lowest_with(false, &[("InService", true)])], [5, 5]);
+        let lowest = |members| lowest_with(true, members);
         assert_eq!(lowest(&[("Terminating", false)]), 0);
         assert_eq!(lowest(&[("InService", true), ("InService", true), ("Standby", false)]), 2);
         assert_eq!(lowest(&[("InService", true), ("InService", false)]), 5);

@@ -42,7 +42,7 @@ impl Provider for Aws {
         let described = futures::stream::iter(found).map(|asg| self.describer.describe(asg, max_age));
         let mut groups: Vec<_> = described.buffer_unordered(CONCURRENCY).collect().await;
         groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
-        Ok(Discovered { groups, missing, unread: Vec::new() })
+        Ok(Discovered { groups, missing, ..Discovered::default() })
     }
 
     async fn read_live<'p>(&'p self, name: &str, change: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {

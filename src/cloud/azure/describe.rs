@@ -133,6 +133,7 @@ impl Describer {
         }
         let pools = trouble.settle(pools);
         let pool = pools.and_then(|pools| pools.iter().find(|pool| pool.name == name).cloned());
+        found.may_have_another_autoscaler |= pool.is_none();
         pool.inspect(|pool| group::apply_pool_state(pool, found))
     }
 

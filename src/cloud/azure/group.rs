@@ -99,7 +99,8 @@ pub fn failure(view: &InstanceView) -> Option<Failure> {
 
 pub fn apply_members(set: &ScaleSet, listing: &Listing, group: &mut CloudGroup) {
     // Azure picks the victims of a lower capacity, so that is written only to take back a launch that has left no VM.
-    group.falls_only_by_id = set.properties.provisioning_state != "Failed" || !listing.members.is_empty();
+    // Azure does not try such a launch again, so none can come before the write lands.
+    group.can_lower_target = set.properties.provisioning_state == "Failed" && listing.members.is_empty();
     let deallocated = listing.count(&Condition::SwitchedOff);
     if deallocated > 0 {
         let warning =

@@ -106,9 +106,14 @@ impl ClusterObjects {
             let id = Text::from(machine.instance_id());
             let is_going = machine.metadata.deletion_timestamp.is_some();
             let failure = failure(machine, Time::now()).filter(|_| !is_going);
-            spec.instances.push(Instance {
+            let state = match machine.status.node_ref {
                 // A failed Machine keeps its slot, but will not fill it.
-                state: if is_going || failure.is_some() { InstanceState::Terminating } else { InstanceState::Running },
+                _ if is_going || failure.is_some() => InstanceState::Terminating,
+                Some(_) => InstanceState::Running,
+                None => InstanceState::Pending,
+            };
+            spec.instances.push(Instance {
+                state,
                 node_name: machine.status.node_ref.as_ref().map_or("", |node| &node.name).into(),
                 launched_at: machine.metadata.creation_timestamp,
                 provider_id: id.clone(),
@@ -128,14 +133,16 @@ impl ClusterObjects {
         }
         spec.scale_down.blocked = self.obstacle_to_shrinking(object, &machines).unwrap_or_default().into();
         spec.warnings.extend(self.read_problem(object, &machines).map(Text::from));
-        // A set deletes a Machine without a Node before any healthy one, so a lower size could reach only a new one.
-        let members_are_protected =
-            object.kind != "MachinePool" && machines.iter().all(|(machine, _)| self.is_deleted_last(machine));
+        // A set deletes a Machine without a Node before any healthy one, so a lower size could reach only a new one. The
+        // write names the version that was read, so it fails once the object shows a new Machine.
+        let can_lower_target = spec.alive().next().is_none()
+            || (object.kind != "MachinePool" && machines.iter().all(|(machine, _)| self.is_deleted_last(machine)));
         CloudGroup {
             spec,
             paused: self.paused(object),
             failed,
-            members_are_protected,
+            can_lower_target,
+            may_have_another_autoscaler: is_scaled_elsewhere,
             target_falls_first: true,
             ..CloudGroup::default()
         }

@@ -82,7 +82,7 @@ impl Provider for ClusterApi {
             groups.push(group);
         }
         groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
-        Ok(Discovered { groups, missing, unread: Vec::new() })
+        Ok(Discovered { groups, missing, ..Discovered::default() })
     }
 
     async fn read_live<'p>(&'p self, id: &str, change: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {

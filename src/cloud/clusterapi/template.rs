@@ -6,7 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::objects::Object;
-use crate::groups::settings::{Spelling, apply_own_setting, parse_amount, parse_kubelet_taint, set_autoscaling_option};
+use crate::groups::settings::{
+    Spelling, TAINTS, apply_own_setting, parse_amount, parse_kubelet_taint, set_autoscaling_option,
+};
 use crate::model::api::{DeclareWith, DeclaredDevices, DeclaredTemplate, NodeGroup};
 use crate::model::k8s::well_known::{ARCH, CPU, MEMORY, OS, PODS, STORAGE};
 use crate::model::k8s::{Attribute, Taint};
@@ -30,7 +32,8 @@ const SETTINGS: [&str; 10] = [
 pub fn describe(api_group: &str, object: &Object, infrastructure: Result<Arc<Object>>, spec: &mut NodeGroup) {
     spec.declare_with = DeclareWith {
         label: format!("add {{key}}={{value}} to the annotation {CAPACITY}/labels").into(),
-        taint: format!("list them, or none, in the annotation {CAPACITY}/taints").into(),
+        taint: format!("list them in the annotation {CAPACITY}/taints").into(),
+        no_taints: format!("set the annotation {TAINTS} to none").into(),
         resource: format!("set the annotation {CAPACITY}/cpu, memory, ephemeral-disk, or gpu-type and gpu-count")
             .into(),
         ..DeclareWith::default()

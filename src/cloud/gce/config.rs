@@ -10,9 +10,10 @@ use google_cloud_auth::credentials::{AccessTokenCredentials, Builder};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::discovery::Place;
+use super::discovery::{Place, cluster_id};
 use crate::cloud::environment::{metadata, read_text, variable};
 use crate::cloud::rest::Credentials;
+use crate::model::Text;
 
 const LOGIN_GAP: Duration = Duration::from_secs(10);
 
@@ -44,14 +45,25 @@ impl Config {
     }
 }
 
+/// The GKE cluster that this machine is a node of. Empty anywhere else.
+pub async fn home_cluster() -> Text {
+    let attributes =
+        tokio::try_join!(ask("instance/attributes/cluster-location"), ask("instance/attributes/cluster-name"));
+    attributes.map(|(location, name)| cluster_id(&location, &name)).unwrap_or_default()
+}
+
 async fn or_ask(configured: Option<String>, path: &str, key: &str) -> Result<String> {
-    if let Some(value) = configured {
-        return Ok(value);
+    match configured {
+        Some(value) => Ok(value),
+        None => ask(path)
+            .await
+            .with_context(|| format!("no metadata server answers, so set {key} in the file of --cloud-config")),
     }
+}
+
+async fn ask(path: &str) -> Result<String> {
     let host = variable("GCE_METADATA_HOST").unwrap_or_else(|| "metadata.google.internal".into());
-    let answer = metadata(&format!("http://{host}/computeMetadata/v1/{path}"), ("Metadata-Flavor", "Google")).await;
-    let answer =
-        answer.with_context(|| format!("no metadata server answers, so set {key} in the file of --cloud-config"))?;
+    let answer = metadata(&format!("http://{host}/computeMetadata/v1/{path}"), ("Metadata-Flavor", "Google")).await?;
     Ok(answer.rsplit('/').next().unwrap_or_default().into())
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::api::{self, Api, MachineType, Mig, NodePool};
-use super::discovery::{Discovery, Place};
+use super::discovery::{Discovery, Place, cluster_id};
 use super::launch::Launch;
 use super::prices::Prices;
 use super::{group, template};
@@ -88,11 +88,11 @@ impl Describer {
                 self.prices.declare(&place.region().location, &launch, &types, &mut group.spec);
             }
             if !self.discovery.names(&name) && !launch.cluster.is_empty() {
-                // A cluster's name is unique only in its location.
-                group.cluster = [&*launch.cluster_location, &launch.cluster].join("/").trim_start_matches('/').into();
+                group.cluster = cluster_id(&launch.cluster_location, &launch.cluster);
             }
         } else {
             group.spec.scale_down.blocked = "its template cannot be read, so it may be another cluster's".into();
+            group.may_have_another_autoscaler = true;
         }
         group.spec.template.incomplete = trouble.leaves_a_gap;
         trouble.report(&mut group.spec);
@@ -141,6 +141,7 @@ impl Describer {
             if answer.is_err() {
                 group.spec.scale_down.blocked = "GKE cannot be asked whether it is changing the pool".into();
             }
+            group.may_have_another_autoscaler |= !answer.as_ref().is_ok_and(|pool| pool.is_ok());
             match own_trouble.settle(answer).as_deref() {
                 Some(Ok(pool)) => group::apply_pool_state(pool, group),
                 Some(Err(refusal)) => own_trouble.errors.push(refusal.clone()),

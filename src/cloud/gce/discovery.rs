@@ -131,6 +131,11 @@ impl Discovery {
     }
 }
 
+/// A GKE cluster's name is unique only in its location.
+pub(super) fn cluster_id(location: &str, name: &str) -> Text {
+    [location, name].join("/").trim_start_matches('/').into()
+}
+
 fn parse_prefix(flag: &str) -> Option<Prefix> {
     let (mut text, mut min, mut max) = ("", "0", "");
     for setting in flag.strip_prefix("mig:")?.split(',') {

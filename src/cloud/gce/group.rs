@@ -25,7 +25,7 @@ pub fn outline(place: &Place, mig: &Mig, (min_size, max_size): Bounds) -> CloudG
     };
     let paused = described_settings(mig).find(|(key, _)| *key == PAUSED).map(|(_, value)| value);
     let paused = settings::pause(&format!("setting {PAUSED} in its description"), paused);
-    let mut group = CloudGroup { spec, paused, falls_only_by_id: true, ..CloudGroup::default() };
+    let mut group = CloudGroup { spec, paused, ..CloudGroup::default() };
     if !mig.status.autoscaler.is_empty() {
         group.leave_to_another_autoscaler("Compute Engine's own autoscaler drives it; delete that autoscaler");
     }

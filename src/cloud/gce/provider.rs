@@ -11,7 +11,7 @@ use futures::future::join_all;
 use reqwest::Url;
 
 use super::api::{self, Api, Mig};
-use super::config::{Config, Login};
+use super::config::{self, Config, Login};
 use super::describe::{Describer, Found};
 use super::discovery::{Discovery, Place};
 use super::names;
@@ -21,7 +21,7 @@ use crate::cloud::error::CallError;
 use crate::cloud::outages::{Outages, Unread};
 use crate::cloud::rest::{Credentials, WRITE_LIFETIME};
 use crate::cloud::{Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written};
-use crate::model::Time;
+use crate::model::{Text, Time};
 
 const NEEDED_RIGHTS: [&str; 6] =
     [api::LIST, api::GET, api::UPDATE, api::TEMPLATES, api::MACHINE_TYPES, api::OPERATIONS];
@@ -32,6 +32,7 @@ pub struct Gce {
     describer: Describer,
     lists: Cache<Vec<Mig>>,
     outages: Outages,
+    home_cluster: Text,
 }
 
 /// The MIGs of one place.
@@ -48,7 +49,9 @@ impl Gce {
         let config = config_file.map(Config::read).transpose()?.unwrap_or_default();
         let login: Arc<dyn Credentials> = Arc::new(Login::new()?);
         let api = Api::new(&login)?;
+        let mut home_cluster = Text::default();
         if discovery.has_prefixes() {
+            home_cluster = config::home_cluster().await;
             let home = config.home().await?;
             let zones = match regional || home.is_region() {
                 true => api.zones(&home.region()).await.context("cannot list the region's zones")?,
@@ -60,6 +63,7 @@ impl Gce {
             describer: Describer::new(api, discovery, Prices::new(&login)?),
             lists: Cache::for_lists(),
             outages: Outages::default(),
+            home_cluster,
         })
     }
 
@@ -108,7 +112,8 @@ impl Provider for Gce {
                 reads.push(read.map_err(move |error| (found.place.group_name(&found.mig.name), error)));
             }
         }
-        self.outages.gather(reads, unread, discovery.missing(&names)).await
+        let discovered = self.outages.gather(reads, unread, discovery.missing(&names)).await?;
+        Ok(Discovered { home_cluster: self.home_cluster.clone(), ..discovered })
     }
 
     async fn read_live<'p>(&'p self, name: &str, _: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {

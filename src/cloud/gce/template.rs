@@ -7,7 +7,9 @@ use super::discovery::Place;
 use super::group::{described_settings, template_link};
 use super::kube_env::{KubeEnv, LIST_NAMES};
 use super::launch::Launch;
-use crate::groups::settings::{Spelling, apply_own_setting, parse_amount, parse_kubelet_taint, set_autoscaling_option};
+use crate::groups::settings::{
+    Spelling, TAINTS, apply_own_setting, parse_amount, parse_kubelet_taint, set_autoscaling_option,
+};
 use crate::machines::expected_node::{ExpectedNode, add_labels, add_region, least_of};
 use crate::machines::gce::{self, Setup};
 use crate::model::api::{DeclareWith, NodeGroup};
@@ -80,7 +82,14 @@ fn hints(launch: &Launch) -> DeclareWith {
             add("{key}={value}", "extended_resources"),
         ),
     };
-    DeclareWith { label: label.into(), taint: taint.into(), resource: resource.into(), ..DeclareWith::default() }
+    let no_taints = format!("add {TAINTS}=none to its description").into();
+    DeclareWith {
+        label: label.into(),
+        taint: taint.into(),
+        no_taints,
+        resource: resource.into(),
+        ..DeclareWith::default()
+    }
 }
 
 fn expected(launch: &Launch, kind: &MachineType) -> ExpectedNode {

@@ -6,7 +6,7 @@ use super::device_set::DeviceSet;
 use super::needs::{Claim, DeviceNeeds, MOST_CONSUMERS, MOST_DEVICES, Request};
 use super::pools::{Pool, Pools};
 use super::rules::DeviceRules;
-use super::selectors::Verdict;
+use super::selectors::{Selectors, Verdict};
 use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::{
@@ -52,6 +52,7 @@ impl<'a> Claims<'a> {
             not_exclusive: [DeviceSet::new(pools.network.clone()), DeviceSet::new(shareable(snapshot))],
             ..Self::default()
         };
+        claims.rules.selectors = Selectors::new(snapshot);
         claims.rules.network = DeviceSet::new(pools.network.clone());
         claims.find_private(snapshot);
         for claim in snapshot.resource_claims.each().filter(|claim| !claims.private.contains(&claim.id())) {

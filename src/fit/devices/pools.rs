@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use crate::cancel;
 use crate::fit::Amounts;
 use crate::model::api::Snapshot;
-use crate::model::k8s::{CounterSet, Device, SliceSpec};
+use crate::model::k8s::{CounterSet, Device, DeviceTaint, DeviceTaintSelector, SliceSpec, Taint};
 use crate::model::{List, Quantity, Text};
 
 /// One driver's devices that belong together, such as a node's GPUs.
@@ -28,6 +28,8 @@ pub struct Pools {
     local: HashMap<Text, Vec<Pool>>,
     /// Those that belong to no one node. Each device says which nodes reach it.
     pub(super) network: Vec<Pool>,
+    /// By the name of the pool that they select, which is empty for any.
+    taint_rules: HashMap<Text, Vec<(DeviceTaintSelector, Taint)>>,
 }
 
 impl Pools {
@@ -38,6 +40,12 @@ impl Pools {
         });
         let slices: Vec<_> = slices.into_iter().map(|slice| &slice.spec).collect();
         let mut pools = Self::default();
+        for rule in snapshot.device_taint_rules.each() {
+            let Some(selector) = &rule.spec.selector else { continue };
+            let DeviceTaint { key, value, effect } = rule.spec.taint.clone();
+            let taint = Taint { key, value, effect: effect.as_str().into() };
+            pools.taint_rules.entry(selector.pool.clone()).or_default().push((selector.clone(), taint));
+        }
         for all in slices.chunk_by(|a, b| (&a.driver, &a.pool.name) == (&b.driver, &b.pool.name)) {
             cancel::check();
             let newest = all.chunk_by(|a, b| a.pool.generation == b.pool.generation).next_back();
@@ -48,6 +56,23 @@ impl Pools {
 
     pub fn on(&self, node: &str) -> &[Pool] {
         self.local.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    /// With the taints that DeviceTaintRules put on its devices.
+    pub fn tainted(&self, pool: Pool) -> Pool {
+        let selects = |wanted: &Text, own: &Text| wanted.is_empty() || wanted == own;
+        let rules = [pool.name.as_str(), ""].into_iter().filter_map(|name| self.taint_rules.get(name)).flatten();
+        let rules: Vec<_> = rules.filter(|(selector, _)| selects(&selector.driver, &pool.driver)).collect();
+        if rules.is_empty() {
+            return pool;
+        }
+        cancel::check();
+        let devices = pool.devices.iter().map(|device| {
+            let added = rules.iter().filter(|(selector, _)| selects(&selector.device, &device.name));
+            let taints: BTreeSet<_> = device.taints.iter().chain(added.map(|(_, taint)| taint)).collect();
+            Device { taints: taints.into_iter().cloned().collect(), ..device.clone() }
+        });
+        Pool { devices: devices.collect(), ..pool }
     }
 
     fn add(&mut self, slices: &[&SliceSpec]) {
@@ -62,14 +87,15 @@ impl Pools {
             by_node.entry(node).or_default().push(device);
         }
         for (node, devices) in by_node {
-            let pools = if node.is_empty() { &mut self.network } else { self.local.entry(node).or_default() };
-            pools.push(Pool {
+            let pool = self.tainted(Pool {
                 driver: slices[0].driver.clone(),
                 name: slices[0].pool.name.clone(),
                 devices: devices.into(),
                 counters: counters.clone(),
                 ..Pool::default()
             });
+            let pools = if node.is_empty() { &mut self.network } else { self.local.entry(node).or_default() };
+            pools.push(pool);
         }
     }
 }

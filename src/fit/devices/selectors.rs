@@ -5,8 +5,9 @@ use std::cell::OnceCell;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::cel::{Expression, Failure};
+use super::cel::{Budget, Expression, Failure};
 use crate::model::Text;
+use crate::model::api::Snapshot;
 use crate::model::k8s::{Device, DeviceSelector};
 
 pub type SelectorId = usize;
@@ -18,6 +19,7 @@ pub struct Selectors {
     /// Those of running pods are seldom needed, so each is compiled when it is first asked.
     expressions: IndexMap<Text, OnceCell<Expression>, RandomState>,
     selections: IndexSet<Vec<SelectorId>, RandomState>,
+    budget: Budget,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +31,16 @@ pub enum Verdict {
 }
 
 impl Selectors {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let open = snapshot.resource_claims.each().filter(|claim| claim.status.allocation.is_none());
+        let specs = open.map(|claim| &claim.spec).chain(snapshot.claim_templates.each().map(|it| &it.spec.spec));
+        let requests = specs.flat_map(|spec| &spec.devices.requests);
+        let exact = requests.flat_map(|request| request.exactly.iter().chain(&request.first_available));
+        let of_classes = snapshot.device_classes.each().flat_map(|class| &class.spec.selectors);
+        let selectors = exact.flat_map(|request| &request.selectors).chain(of_classes);
+        Self { budget: Budget::new(selectors.map(|selector| selector.cel.expression.as_str())), ..Self::default() }
+    }
+
     pub fn add<'s>(&mut self, selectors: impl IntoIterator<Item = &'s DeviceSelector>) -> SelectionId {
         let ids = selectors.into_iter().map(|selector| {
             let entry = self.expressions.entry(selector.cel.expression.clone());
@@ -49,7 +61,7 @@ impl Selectors {
 
     pub fn judge(&self, selection: SelectionId, driver: &Text, device: &Device) -> Verdict {
         for (position, (text, compiled)) in self.each(selection).enumerate() {
-            match compiled.get_or_init(|| Expression::new(text)).matches(driver, device) {
+            match compiled.get_or_init(|| Expression::new(text, &self.budget)).matches(driver, device, &self.budget) {
                 Ok(true) => {}
                 Ok(false) => return Verdict::Refused(position),
                 Err(failure) => return Verdict::Fails(position, failure),

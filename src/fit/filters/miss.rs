@@ -34,6 +34,12 @@ pub enum Miss {
     },
     VolumeTopology(Vec<Requirement>),
     NoFreeVolume,
+    /// In bytes.
+    VolumeCapacity {
+        class: Text,
+        needs: i64,
+        largest: i64,
+    },
     DiskInUse(Text),
     ClaimInUse(Text),
     VolumeLimit {

@@ -11,11 +11,13 @@ use super::likeness::Likeness;
 use super::pod_matcher::{PodMatcher, merge_label_keys};
 use super::preferences::Preferences;
 use super::selected_labels::SelectedLabels;
+use super::successor_requests::SuccessorRequests;
 use super::volume_claims::Storage;
 use super::{PodTraits, Rules, ShapeId, TooManyMatches, requests};
 use crate::cancel;
 use crate::fit::devices::{Claims, DeviceNeeds, Pools};
 use crate::fit::filters::node_affinity::NodeRules;
+use crate::fit::storage_capacity::StorageCapacity;
 use crate::fit::{Amounts, DEVICES};
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::NAMESPACE_NAME;
@@ -30,11 +32,17 @@ pub struct Catalog<'a> {
     selected: SelectedLabels<'a>,
     shapes: IndexSet<PodTraits, RandomState>,
     known_pods: HashMap<Likeness<'a>, ShapeId>,
+    successor_requests: SuccessorRequests<'a>,
 }
 
 impl<'a> Catalog<'a> {
     /// `placeholders` are the pods that will be added beside the snapshot's.
-    pub fn new(snapshot: &'a Snapshot, pools: &Rc<Pools>, placeholders: impl Iterator<Item = &'a Pod>) -> Self {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        pools: &Rc<Pools>,
+        capacity: &Rc<StorageCapacity<'a>>,
+        placeholders: impl Iterator<Item = &'a Pod>,
+    ) -> Self {
         let daemons =
             snapshot.daemon_sets.each().map(|set| (&set.spec.template.metadata.labels, &set.spec.template.spec));
         let mut selected = SelectedLabels::default();
@@ -55,12 +63,13 @@ impl<'a> Catalog<'a> {
         }
         Self {
             snapshot,
-            storage: Storage::new(snapshot),
+            storage: Storage::new(snapshot, capacity),
             pools: pools.clone(),
             claims: Claims::new(snapshot, pools),
             selected,
             shapes: IndexSet::default(),
             known_pods: HashMap::default(),
+            successor_requests: SuccessorRequests::new(snapshot),
         }
     }
 
@@ -98,7 +107,7 @@ impl<'a> Catalog<'a> {
 
     /// The shape of the pod that a controller would make in place of a bound one. It gets new ephemeral volumes and devices.
     pub fn add_successor(&mut self, pod: &Pod) -> ShapeId {
-        let mut traits = self.traits_of_new(pod);
+        let mut traits = self.traits_of_new(pod, self.successor_requests.of(pod));
         // Where the class does not tell where a new volume can be, the present one is the best guide.
         if traits.volumes.as_ref().is_some_and(|needs| needs.unavailable.is_some()) {
             traits.volumes = self.storage.needs(&pod.metadata, &pod.spec);
@@ -108,14 +117,14 @@ impl<'a> Catalog<'a> {
 
     /// The shape of an imaginary pod, which is worth a node whatever its priority.
     pub fn add_placeholder(&mut self, pod: &Pod, priority: i32) -> ShapeId {
-        let traits = self.traits_of_new(pod);
+        let traits = self.traits_of_new(pod, requests::of_pod(pod));
         self.add(PodTraits { priority, expendable: false, ..traits })
     }
 
-    fn traits_of_new(&mut self, like: &Pod) -> PodTraits {
+    fn traits_of_new(&mut self, like: &Pod, requests: Amounts) -> PodTraits {
         // Ephemeral claims are found by their pod's name, so a nameless pod has only their templates.
         let nameless = Metadata { name: Text::default(), ..like.metadata.clone() };
-        let mut traits = self.traits(&nameless, &like.spec, requests::of_pod(like));
+        let mut traits = self.traits(&nameless, &like.spec, requests);
         self.count_devices(&mut traits, "");
         traits
     }
@@ -164,6 +173,7 @@ impl<'a> Catalog<'a> {
             preempts: !expendable && spec.preemption_policy != PreemptionPolicy::Never,
             terminating: metadata.deleted.is_some(),
             node_rules: NodeRules::of(spec),
+            os: spec.os.name.clone(),
             tolerations: spec.tolerations.clone(),
             ports: HostPort::all_of(spec),
             affinity: spec.affinity.as_ref().map_or_else(Vec::new, |it| terms(&it.pod.required)),

@@ -17,6 +17,7 @@ mod preferences;
 pub mod requests;
 mod rules;
 mod selected_labels;
+mod successor_requests;
 mod volume_claims;
 mod volume_needs;
 mod volume_pools;

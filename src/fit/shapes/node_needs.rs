@@ -9,8 +9,10 @@ use crate::model::{List, Text};
 #[derive(PartialEq, Eq, Hash)]
 pub struct NodeNeeds<'p> {
     node_rules: &'p NodeRules,
+    os: &'p Text,
     tolerations: &'p List<Toleration>,
     volume_places: &'p [VolumePlace],
+    new_volumes: &'p [(Text, i64)],
     device_places: &'p [(Text, NodeSelector)],
     topology_keys: Vec<&'p Text>,
 }
@@ -20,6 +22,7 @@ impl<'p> NodeNeeds<'p> {
         // Every trait is named, so that a new one cannot be left out here unnoticed.
         let PodTraits {
             node_rules,
+            os,
             tolerations,
             volumes,
             devices,
@@ -41,8 +44,10 @@ impl<'p> NodeNeeds<'p> {
         let device_places = devices.as_ref().map_or(&[][..], |needs| &needs.places);
         Self {
             node_rules,
+            os,
             tolerations,
             volume_places,
+            new_volumes: volumes.as_ref().map_or(&[][..], |needs| &needs.new_volumes),
             device_places,
             topology_keys: pod.needed_topology_keys().collect(),
         }

@@ -16,6 +16,8 @@ pub struct NodeTraits {
     pub taints: Vec<Taint>,
     pub allocatable: Amounts,
     pub volume_limits: Counts,
+    /// By storage class: the bytes of the largest volume that can be made for it. Other classes can make any.
+    pub largest_volumes: Counts,
     /// Its own devices for resource claims.
     pub pools: Vec<Pool>,
 }

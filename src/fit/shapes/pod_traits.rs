@@ -26,6 +26,8 @@ pub struct PodTraits {
     pub preempts: bool,
     pub terminating: bool,
     pub node_rules: NodeRules,
+    /// The operating system that its spec names, if any. The scheduler ignores it, but a kubelet refuses another's pod.
+    pub os: Text,
     pub tolerations: List<Toleration>,
     /// In order.
     pub ports: Vec<HostPort>,

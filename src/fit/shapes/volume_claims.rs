@@ -1,5 +1,6 @@
 //! Follows a pod's volumes through claims, volumes and classes to what they ask of a node.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,6 +10,7 @@ use super::volume_needs::{
     Attachment, DelayedClaim, InlineDisk, Provisioning, Unavailable, VolumeNeeds, VolumePlace, ZONE_LABELS,
 };
 use super::volume_pools::{VolumePools, size};
+use crate::fit::storage_capacity::StorageCapacity;
 use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::{BIND_COMPLETED, DEFAULT_STORAGE_CLASS, SELECTED_NODE};
@@ -27,6 +29,7 @@ pub struct Storage<'a> {
     classes: HashMap<&'a str, &'a StorageClass>,
     default_class: Option<&'a StorageClass>,
     pools: VolumePools<'a>,
+    capacity: Rc<StorageCapacity<'a>>,
     claim_users: HashMap<(&'a str, &'a str), usize>,
     attachment_users: HashMap<Attachment, usize>,
 }
@@ -42,7 +45,7 @@ struct ClaimLookup<'v> {
 }
 
 impl<'a> Storage<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn new(snapshot: &'a Snapshot, capacity: &Rc<StorageCapacity<'a>>) -> Self {
         let classes = snapshot.storage_classes.each();
         let mut storage = Self {
             claims: snapshot
@@ -56,6 +59,7 @@ impl<'a> Storage<'a> {
                 .filter(|class| class.metadata.annotations.is(DEFAULT_STORAGE_CLASS, "true"))
                 .max_by_key(|class| (class.metadata.created, std::cmp::Reverse(&class.metadata.name))),
             pools: VolumePools::new(snapshot),
+            capacity: capacity.clone(),
             claim_users: HashMap::default(),
             attachment_users: HashMap::default(),
         };
@@ -101,6 +105,8 @@ impl<'a> Storage<'a> {
                 needs.unavailable.get_or_insert(Unavailable { claim: name, problem: problem.into(), remedy });
             }
         }
+        needs.new_volumes.sort();
+        needs.new_volumes.dedup();
         needs.disks.sort();
         needs.own.sort();
         needs.shared.sort();
@@ -211,8 +217,11 @@ impl<'a> Storage<'a> {
                 Provisioning::Within(topologies) => needs.places.push(VolumePlace::Selector(topologies.clone())),
                 Provisioning::Anywhere => {}
             }
+            if selected_node.is_none() && self.capacity.is_tracked(class_name) {
+                needs.new_volumes.push((class_name.clone(), size(&claim.spec.resources.requests).units()));
+            }
             // A new volume that many nodes may mount does not tie its pods to one zone.
-            if shared_as.is_none() || claim.spec.access_modes.iter().any(|mode| mode.ends_with("Many")) {
+            if shared_as.is_none() || !claim.is_for_one_node() {
                 return Ok(());
             }
         }

@@ -16,6 +16,8 @@ pub const ZONE_LABELS: [&str; 4] = [ZONE, REGION, BETA_ZONE, BETA_REGION];
 pub struct VolumeNeeds {
     pub unavailable: Option<Unavailable>,
     pub places: Vec<VolumePlace>,
+    /// The class and the bytes of each volume that is yet to be made, where the class's capacity is known. In order.
+    pub new_volumes: Vec<(Text, i64)>,
     /// The driver of each attachment that only this pod uses.
     pub own: Vec<Text>,
     pub shared: Vec<Attachment>,

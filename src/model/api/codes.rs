@@ -45,12 +45,12 @@ codes! {
         UntoleratedTaint, NodeAffinityMismatch, InsufficientResource, HostPortConflict, PodAffinity, PodAntiAffinity,
         TopologySpread, VolumeTopology, VolumeLimit, VolumeUnavailable, ZoneNotGuaranteed, MaxSizeReached,
         ClusterLimitReached, Backoff, Suspended, TemplateMismatch, NoTemplate, InvalidNodeGroup, Unsupported,
-        OneAtATime, DeviceMismatch, DeviceUnavailable, GangIncomplete,
+        OneAtATime, DeviceMismatch, DeviceUnavailable, GangIncomplete, VolumeCapacity,
     }
     /// How a ProvisioningRequest or a CapacityBuffer stands.
     ReservationCode { Ready, Provisioning, Short, Invalid, Inactive, Booked, BookingExpired, Expired }
     /// Why an instance without a Node is to be ended.
-    TerminationCode { NeverJoined, LateArrival }
+    TerminationCode { NeverJoined, LateArrival, NodeLost }
     /// How a group fared for a pod that is explained.
     VerdictCode { Chosen, NotNeeded, NoBetter, LowerPriority, LastResort, Refused }
     /// Why a pending pod is not considered.
@@ -60,7 +60,7 @@ codes! {
         InvalidNodeGroup, NoTemplate, ProviderWarning, UnregisteredInstance, TargetWithoutMembers, UnfilledTarget,
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
-        NodeGroupNotFound, UnreadableObject, NotJudged, GangWithoutPods, SkippedObject,
+        NodeGroupNotFound, UnreadableObject, NotJudged, GangWithoutPods, SkippedObject, NodeLost, ZoneBalance,
     }
     /// Why a node is not removed.
     KeptCode {
@@ -91,6 +91,7 @@ impl TerminationCode {
         match self {
             Self::NeverJoined => "it never joined the cluster",
             Self::LateArrival => "it came after its launch was cancelled, and no pod needs it",
+            Self::NodeLost => "its Node was deleted, and has not come back",
             Self::Unknown => "the plan asks for it",
         }
     }

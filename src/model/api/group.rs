@@ -120,8 +120,12 @@ strict! {
         state "state": InstanceState,
         /// It counts until the instance has a Node. Default: the zone of the group that is a segment of `providerID`.
         zone "zone": Text,
-        /// Absent means just now.
+        /// When it was launched, or when the caller saw it appear. Default: `firstSeenAt`, or else just now.
         launched_at "launchedAt": Option<Time>,
+        /// In place of `launchedAt`, for an instance that was there already when the caller began to look.
+        first_seen_at "firstSeenAt": Option<Time>,
+        /// When it was first seen without the Node that it had. It may still run pods, so its time counts from then.
+        node_lost_at "nodeLostAt": Option<Time>,
         /// It comes from an older launch specification, so it says little about the next node.
         outdated "outdated": bool,
         /// It came for a target that had been given up. While it is empty, it is removed without waiting.
@@ -142,6 +146,8 @@ strict! {
     struct DeclareWith {
         label "label": Text,
         taint "taint": Text,
+        /// How to declare that the nodes have no taints.
+        no_taints "noTaints": Text,
         resource "resource": Text,
         /// For `{escapedKey}`: what stands for each character that the provider does not allow in a key.
         escapes "escapes": Labels,
@@ -222,6 +228,16 @@ impl ZoneBalance<'_> {
 }
 
 impl Instance {
+    /// It has been there since then at the latest.
+    pub(crate) fn known_since(&self) -> Option<Time> {
+        self.launched_at.or(self.first_seen_at)
+    }
+
+    /// The last part of its provider ID, after which clouds name its host.
+    pub(crate) fn short_name(&self) -> &str {
+        self.provider_id.rsplit('/').next().unwrap_or_default()
+    }
+
     /// Which of `zones` it is in.
     pub(crate) fn zone_among<'z>(&self, mut zones: impl Iterator<Item = &'z Text>) -> Option<&'z Text> {
         if self.zone.is_empty() {

@@ -171,6 +171,9 @@ pub struct GroupReport {
     /// Instances that are past their time to join and have no Node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unregistered: Vec<Text>,
+    /// Instances without a Node that may hold a volume's data. Do not end them, even if the cloud calls them failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances_with_data: Vec<Text>,
     /// Instances without a Node that should be ended now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub terminations: Vec<InstanceTermination>,

@@ -37,7 +37,7 @@ pub struct Removal {
     /// Why it goes: how much of it is in use, and for how long it has been unneeded.
     #[serde(default)]
     pub message: String,
-    /// The node is dead, and its group is at its minimum. End its instance but keep the target, so that another comes.
+    /// The node is dead, and its group's minimum or zones need it. End its instance but keep the target, so that another comes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replace: bool,
     /// Where each pod would go. A forecast: the scheduler decides.

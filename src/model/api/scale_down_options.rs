@@ -66,3 +66,13 @@ strict! {
         rebalances_zones "rebalancesZones": bool,
     }
 }
+
+impl ScaleDownOptions {
+    pub(crate) fn is_above_ok_count(&self, unready: usize) -> bool {
+        unready > self.ok_unready_count.unwrap_or(3) as usize
+    }
+
+    pub(crate) fn is_above_ok_share(&self, unready: usize, all: usize) -> bool {
+        100.0 * unready as f64 > self.max_unready_percent.unwrap_or(45.0) * all as f64
+    }
+}

@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::{BoughtInVain, ConsolidationState, NodeGroup, Options, UnreadableObject, limits};
 use crate::model::k8s::{
-    Budgets, CapacityBuffers, Checked, Claims, CsiNodes, DaemonSets, DeviceClasses, Namespaces, Nodes, Object, Objects,
-    PersistentVolumes, Pod, PodGroups, PodTemplates, Pods, ProvisioningRequests, ResourceClaimTemplates,
-    ResourceClaims, ResourceSlices, StorageClasses,
+    Budgets, CapacityBuffers, Checked, Claims, CsiDrivers, CsiNodes, CsiStorageCapacities, DaemonSets, DeviceClasses,
+    DeviceTaintRules, LimitRanges, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pod, PodGroups, PodTemplates,
+    Pods, ProvisioningRequests, ResourceClaimTemplates, ResourceClaims, ResourceSlices, RuntimeClasses, StorageClasses,
 };
 use crate::model::read::{Allowance, Array, NearMiss, ReadResult, Reader, from_json, read_in_halves};
 use crate::model::{ReadError, Text, Time, Times};
@@ -30,13 +30,20 @@ strict! {
         volumes "persistentVolumes": PersistentVolumes,
         storage_classes "storageClasses": StorageClasses,
         csi_nodes "csiNodes": CsiNodes,
+        csi_drivers "csiDrivers": CsiDrivers,
+        storage_capacities "csiStorageCapacities": CsiStorageCapacities,
         budgets "podDisruptionBudgets": Budgets,
         device_classes "deviceClasses": DeviceClasses,
         slices "resourceSlices": ResourceSlices,
         resource_claims "resourceClaims": ResourceClaims,
         claim_templates "resourceClaimTemplates": ResourceClaimTemplates,
+        device_taint_rules "deviceTaintRules": DeviceTaintRules,
         pod_groups "podGroups": PodGroups,
         pod_templates "podTemplates": PodTemplates,
+        /// They apply to `podTemplates` alone, since a pod has been through admission.
+        limit_ranges "limitRanges": LimitRanges,
+        /// The same.
+        runtime_classes "runtimeClasses": RuntimeClasses,
         provisioning_requests "provisioningRequests": ProvisioningRequests,
         capacity_buffers "capacityBuffers": CapacityBuffers,
         /// By node: the `since` of each entry in the last plan's `scaleDown.unneeded`.
@@ -81,8 +88,7 @@ impl Snapshot {
         let started_before = self.now?.plus(-self.options.provision());
         let unready = self.nodes.each().filter(|node| !node.is_ready() && node.created() <= started_before).count();
         let limits = &self.options.scale_down;
-        let is_beyond = unready > limits.ok_unready_count.unwrap_or(3) as usize
-            && 100.0 * unready as f64 > limits.max_unready_percent.unwrap_or(45.0) * self.nodes.len() as f64;
+        let is_beyond = limits.is_above_ok_count(unready) && limits.is_above_ok_share(unready, self.nodes.len());
         is_beyond.then_some(unready)
     }
 
@@ -168,11 +174,16 @@ impl Snapshot {
         unique("persistentVolumes", &self.volumes)?;
         unique("storageClasses", &self.storage_classes)?;
         unique("csiNodes", &self.csi_nodes)?;
+        unique("csiDrivers", &self.csi_drivers)?;
+        unique("csiStorageCapacities", &self.storage_capacities)?;
         unique("deviceClasses", &self.device_classes)?;
         unique("resourceSlices", &self.slices)?;
         unique("resourceClaims", &self.resource_claims)?;
         unique("resourceClaimTemplates", &self.claim_templates)?;
+        unique("deviceTaintRules", &self.device_taint_rules)?;
         unique("podTemplates", &self.pod_templates)?;
+        unique("limitRanges", &self.limit_ranges)?;
+        unique("runtimeClasses", &self.runtime_classes)?;
         unique("provisioningRequests", &self.provisioning_requests)?;
         unique("capacityBuffers", &self.capacity_buffers)?;
         unique("podDisruptionBudgets", &self.budgets)

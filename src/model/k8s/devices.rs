@@ -104,10 +104,37 @@ kubernetes! {
     struct DeviceCounter {
         value "value": Quantity,
     }
+
+    struct DeviceTaintRule {
+        kind "kind": Text,
+        metadata "metadata": Metadata,
+        spec "spec": DeviceTaintRuleSpec,
+    }
+
+    struct DeviceTaintRuleSpec {
+        /// When absent, no device is selected.
+        selector "deviceSelector": Option<DeviceTaintSelector>,
+        taint "taint": DeviceTaint,
+    }
+
+    /// A field that is absent selects any.
+    struct DeviceTaintSelector {
+        driver "driver": Text,
+        pool "pool": Text,
+        device "device": Text,
+    }
+
+    struct DeviceTaint {
+        key "key": Text,
+        value "value": Text,
+        /// Only `NoSchedule` and `NoExecute` keep claims off a device.
+        effect "effect": Text,
+    }
 }
 
 top_level!(DeviceClass, DeviceClasses, kind: "DeviceClass", namespaced: false);
 top_level!(ResourceSlice, ResourceSlices, kind: "ResourceSlice", namespaced: false);
+top_level!(DeviceTaintRule, DeviceTaintRules, kind: "DeviceTaintRule", namespaced: false);
 
 impl Attribute {
     pub fn of_string(text: &str) -> Self {

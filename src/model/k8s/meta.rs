@@ -11,6 +11,8 @@ kubernetes! {
         uid "uid": Text,
         /// Of pending pods with a spread, it tells the order in which the scheduler will try them.
         version "resourceVersion": Text,
+        /// A pod's is above 1 once its spec has changed, as by a resize in place.
+        generation "generation": i64,
         labels "labels": Labels,
         annotations "annotations": Annotations,
         #[schema(value_type = Vec<Owner>)]

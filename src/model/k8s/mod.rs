@@ -5,6 +5,7 @@
 #[macro_use]
 mod objects;
 
+mod admission;
 mod annotations;
 mod devices;
 mod meta;
@@ -19,19 +20,23 @@ mod storage;
 pub mod well_known;
 mod workload;
 
+pub use admission::{
+    LimitRange, LimitRangeItem, LimitRangeSpec, LimitRanges, RuntimeClass, RuntimeClasses, RuntimeOverhead,
+    RuntimeScheduling,
+};
 pub use annotations::Annotations;
 pub use devices::{
     Attribute, CapacityPolicy, CapacityRange, CelSelector, CounterConsumption, CounterSet, Device, DeviceCapacity,
-    DeviceClass, DeviceClassSpec, DeviceClasses, DeviceCounter, DeviceSelector, ResourceSlice, ResourceSlices,
-    SlicePool, SliceSpec,
+    DeviceClass, DeviceClassSpec, DeviceClasses, DeviceCounter, DeviceSelector, DeviceTaint, DeviceTaintRule,
+    DeviceTaintRuleSpec, DeviceTaintRules, DeviceTaintSelector, ResourceSlice, ResourceSlices, SlicePool, SliceSpec,
 };
 pub use meta::{Condition, Metadata, Namespace, Namespaces, Owner, Present};
 pub use node::{ManagedFields, Node, NodeMetadata, NodeSpec, NodeStatus, Nodes, OwnedFields, OwnedSpecFields};
 pub use objects::{Object, Objects};
 pub use pod::{
     Affinity, Container, ContainerStatus, InclusionPolicy, NodeAffinity, Phase, Pod, PodAffinity, PodAffinityTerm,
-    PodSpec, PodStatus, Pods, Port, PreemptionPolicy, PreferredNodes, PreferredPods, RestartRule, SpreadConstraint,
-    WhenUnsatisfiable,
+    PodOs, PodSpec, PodStatus, Pods, Port, PreemptionPolicy, PreferredNodes, PreferredPods, RestartRule,
+    SpreadConstraint, WhenUnsatisfiable,
 };
 pub use pod_group::{
     GangPolicy, NetworkTopology, PodGroup, PodGroupSpec, PodGroupStatus, PodGroups, SchedulingConstraints,
@@ -52,10 +57,10 @@ pub use selector::{
     Effect, LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement, Taint, Toleration, TolerationOperator,
 };
 pub use storage::{
-    AttachLimit, BindingMode, ClaimReference, ClaimSource, ClaimSpec, Claims, CsiNode, CsiNodeDriver, CsiNodeSpec,
-    CsiNodes, CsiSource, DiskSource, EmptyDir, EphemeralSource, PersistentVolume, PersistentVolumeClaim,
-    PersistentVolumeSpec, PersistentVolumes, StorageClass, StorageClasses, StorageStatus, TopologyExpression,
-    TopologyTerm, Volume, VolumeNodeAffinity,
+    AttachLimit, BindingMode, ClaimReference, ClaimSource, ClaimSpec, Claims, CsiDriver, CsiDriverSpec, CsiDrivers,
+    CsiNode, CsiNodeDriver, CsiNodeSpec, CsiNodes, CsiSource, CsiStorageCapacities, CsiStorageCapacity, DiskSource,
+    EmptyDir, EphemeralSource, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec, PersistentVolumes,
+    StorageClass, StorageClasses, StorageStatus, TopologyExpression, TopologyTerm, Volume, VolumeNodeAffinity,
 };
 pub use workload::{
     BudgetSpec, BudgetStatus, Budgets, DaemonSet, DaemonSetSpec, DaemonSets, PodDisruptionBudget, PodTemplate,

@@ -1,6 +1,8 @@
 //! Nodes.
 
-use super::well_known::{BETA_ZONE, DISCOURAGED, DO_NOT_DISRUPT, DRAINING, GpuUnit, SCALE_DOWN_DISABLED, ZONE};
+use super::well_known::{
+    BETA_ZONE, DISCOURAGED, DO_NOT_DISRUPT, DRAINING, FIELD_MANAGER, GpuUnit, SCALE_DOWN_DISABLED, UNREACHABLE, ZONE,
+};
 use super::{Annotations, Condition, Present, Taint};
 use crate::model::{Labels, ResourceList, Text, Time};
 
@@ -76,6 +78,15 @@ impl Node {
         conditions.is_empty() || conditions.iter().any(|condition| condition.kind == "Ready" && condition.holds())
     }
 
+    pub(crate) fn ready_condition(&self) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.kind == "Ready")
+    }
+
+    /// Its kubelet has stopped reporting.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.has_taint(UNREACHABLE) || self.ready_condition().is_some_and(|ready| ready.status == "Unknown")
+    }
+
     /// The API server defaults allocatable to capacity.
     pub fn allocatable(&self) -> &ResourceList {
         if self.status.allocatable.is_empty() { &self.status.capacity } else { &self.status.allocatable }
@@ -94,7 +105,18 @@ impl Node {
         self.last_taint_write().map(|entry| &entry.manager)
     }
 
-    pub(crate) fn last_taint_write(&self) -> Option<&ManagedFields> {
+    /// The last writer of its taints, if that write was no part of the node's start: it came over `grace` seconds after
+    /// the node joined and not from its kubelet, or it was a scale-down's.
+    ///
+    /// Each write takes over the whole list, and a cordon alone causes one. So such a record does not tell which of the
+    /// taints the node started with. An agent that lifts its own taint while the node starts leaves only the group's.
+    pub(crate) fn late_taint_writer(&self, grace: i64) -> Option<&Text> {
+        let write = self.last_taint_write().filter(|write| write.manager != "kubelet")?;
+        let is_late = write.time.map_or(!self.is_tainted_by_hand(), |time| time > self.created().plus(grace));
+        (is_late || write.manager == FIELD_MANAGER || self.is_discouraged()).then_some(&write.manager)
+    }
+
+    fn last_taint_write(&self) -> Option<&ManagedFields> {
         let owners = self.metadata.managed_fields.iter().filter(|entry| entry.owns_taints());
         owners.max_by_key(|entry| (entry.time, entry.manager.starts_with("kubectl")))
     }

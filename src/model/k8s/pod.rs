@@ -7,6 +7,7 @@ use super::{
     Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, PodClaim, Present, Resources, SchedulingGroup,
     Toleration, Volume,
 };
+use crate::model::go::parse_go_duration;
 use crate::model::{Labels, List, ResourceList, Text, Time};
 
 keywords! {
@@ -59,6 +60,12 @@ kubernetes! {
         resource_claims "resourceClaims": List<PodClaim>,
         workload_ref "workloadRef": Option<Present>,
         scheduling_group "schedulingGroup": Option<Arc<SchedulingGroup>>,
+        runtime_class "runtimeClassName": Text,
+        os "os": PodOs,
+    }
+
+    struct PodOs {
+        name "name": Text,
     }
 
     struct Container misplaced ["requests", "limits", "nodeSelector", "tolerations", "affinity", "hostPort", "volumes"] {
@@ -131,6 +138,7 @@ kubernetes! {
     struct PodStatus {
         phase "phase": Phase,
         nominated_node "nominatedNodeName": Text,
+        started "startTime": Option<Time>,
         #[schema(value_type = Vec<Condition>)]
         conditions "conditions": List<Condition>,
         #[schema(value_type = Vec<ContainerStatus>)]
@@ -240,11 +248,32 @@ impl Pod {
         })
     }
 
-    /// The annotation by which its owner has asked that it is not evicted, ever or before it completes.
-    pub(crate) fn holding_annotation(&self) -> Option<(&'static str, &Text)> {
-        let holds = [(SAFE_TO_EVICT, "false"), (SAFE_TO_EVICT, "on-completion"), (DO_NOT_DISRUPT, "true")];
+    /// The annotation by which its owner has asked that it is not evicted: ever, before it completes, or yet.
+    pub(crate) fn holding_annotation(&self, now: Time) -> Option<(&'static str, &Text)> {
         let annotations = &self.metadata.annotations;
-        holds.into_iter().find_map(|(key, value)| Some((key, annotations.get(key).filter(|it| *it == value)?)))
+        let forbids_eviction = |value: &&Text| *value == "false" || *value == "on-completion";
+        let is_in_force = |value: &&Text| {
+            let started = self.status.started.or(self.metadata.created).unwrap_or(now);
+            *value == "true"
+                || parse_go_duration(value).is_ok_and(|duration| now < started.plus(duration.as_secs() as i64))
+        };
+        let safe_to_evict = annotations.get(SAFE_TO_EVICT).filter(forbids_eviction).map(|it| (SAFE_TO_EVICT, it));
+        safe_to_evict.or_else(|| annotations.get(DO_NOT_DISRUPT).filter(is_in_force).map(|it| (DO_NOT_DISRUPT, it)))
+    }
+
+    /// Its spec has changed since it was made, so its requests may no longer be those of its template.
+    pub(crate) fn may_be_resized(&self) -> bool {
+        self.metadata.generation > 1
+    }
+
+    /// The namespace, kind and name of its controller.
+    pub(crate) fn controller_id(&self) -> Option<(&str, &str, &str)> {
+        self.metadata.controller().map(|owner| (self.metadata.namespace(), &*owner.kind, &*owner.name))
+    }
+
+    /// The names of the PersistentVolumeClaims that it mounts, other than ephemeral ones.
+    pub(crate) fn claim_names(&self) -> impl Iterator<Item = &Text> {
+        self.spec.volumes.iter().filter_map(|volume| Some(&volume.claim.as_ref()?.name))
     }
 
     /// Its controller makes it again only once it is gone, as a StatefulSet does. An operator is taken to do the same.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::well_known::{ARCH, BETA_STORAGE_CLASS, INSTANCE_TYPE, OS};
 use super::{LabelSelector, Metadata, NodeSelector, Operator, Present, Requirement, Resources};
-use crate::model::{ResourceList, Text};
+use crate::model::{Quantity, ResourceList, Text, Time};
 
 keywords! {
     enum BindingMode { Immediate, WaitForFirstConsumer }
@@ -67,6 +67,8 @@ kubernetes! {
 
     struct StorageStatus {
         phase "phase": Text,
+        /// Of a volume.
+        since "lastPhaseTransitionTime": Option<Time>,
     }
 
     struct PersistentVolume {
@@ -141,18 +143,45 @@ kubernetes! {
     struct AttachLimit {
         count "count": Option<i64>,
     }
+
+    struct CsiDriver {
+        kind "kind": Text,
+        metadata "metadata": Metadata,
+        spec "spec": CsiDriverSpec,
+    }
+
+    struct CsiDriverSpec {
+        tracks_capacity "storageCapacity": bool,
+    }
+
+    struct CsiStorageCapacity {
+        kind "kind": Text,
+        metadata "metadata": Metadata,
+        storage_class "storageClassName": Text,
+        /// When absent, no node reaches the storage.
+        nodes "nodeTopology": Option<LabelSelector>,
+        capacity "capacity": Option<Quantity>,
+        largest_volume "maximumVolumeSize": Option<Quantity>,
+    }
 }
 
 top_level!(PersistentVolumeClaim, Claims, kind: "PersistentVolumeClaim", namespaced: true);
 top_level!(PersistentVolume, PersistentVolumes, kind: "PersistentVolume", namespaced: false);
 top_level!(StorageClass, StorageClasses, kind: "StorageClass", namespaced: false);
 top_level!(CsiNode, CsiNodes, kind: "CSINode", namespaced: false);
+top_level!(CsiDriver, CsiDrivers, kind: "CSIDriver", namespaced: false);
+top_level!(CsiStorageCapacity, CsiStorageCapacities, kind: "CSIStorageCapacity", namespaced: true);
 
 impl PersistentVolumeClaim {
     /// It was made for a pod's ephemeral volume, and ends with that pod.
     pub fn is_ephemeral(&self) -> bool {
         let pod = self.metadata.controller().filter(|owner| owner.kind == "Pod");
         pod.and_then(|pod| self.metadata.name.strip_prefix(pod.name.as_str())).is_some_and(|rest| rest.starts_with('-'))
+    }
+
+    /// Its volume can be mounted on only one node at a time.
+    pub(crate) fn is_for_one_node(&self) -> bool {
+        !self.spec.access_modes.iter().any(|mode| mode.ends_with("Many"))
     }
 
     /// `None` asks for the default class, and an empty name for no class.

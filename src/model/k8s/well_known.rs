@@ -43,15 +43,23 @@ pub const CONSUMED_REQUEST: [&str; 2] = [
     "autoscaling.x-k8s.io/consume-provisioning-request",
     "cluster-autoscaler.kubernetes.io/consume-provisioning-request",
 ];
+/// A daemon set's annotation, and the label that its pods of that template have.
+pub const DAEMON_SET_GENERATION: &str = "deprecated.daemonset.template.generation";
+pub const DAEMON_POD_GENERATION: &str = "pod-template-generation";
 /// This one is a label.
 pub const COSCHEDULING_GROUP: &str = "scheduling.x-k8s.io/pod-group";
 pub const VOLCANO_GROUP: &str = "scheduling.k8s.io/group-name";
 pub const VOLCANO_TASK: &str = "volcano.sh/task-spec";
 
+/// The taint on a node whose kubelet has stopped reporting.
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 /// The taint on a node that is being drained. Load balancer controllers know it by this name.
 pub const DRAINING: &str = "ToBeDeletedByClusterAutoscaler";
 /// The soft taint on a node that new pods should keep off.
 pub const DISCOURAGED: &str = "DeletionCandidateOfClusterAutoscaler";
+
+/// The name under which the actuator writes those two.
+pub const FIELD_MANAGER: &str = "scaleplan";
 
 /// The scheme of an ID that stands in for a provider ID which the cloud has not given yet.
 pub(crate) const PLACEHOLDER_SCHEME: &str = "machine";
@@ -62,7 +70,7 @@ pub(crate) fn is_read_annotation(key: &str) -> bool {
     let of_pods = [MIRROR_POD, SCALE_UP_DELAY, DAEMON_SET_POD, SAFE_TO_EVICT, SAFE_LOCAL_VOLUMES, EVICT_DAEMON];
     of_pods.contains(&key)
         || of_storage.contains(&key)
-        || [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT, VOLCANO_GROUP, VOLCANO_TASK].contains(&key)
+        || [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT, VOLCANO_GROUP, VOLCANO_TASK, DAEMON_SET_GENERATION].contains(&key)
         || CONSUMED_REQUEST.contains(&key)
         || key.starts_with(DELAY_DELETION_PREFIX)
 }

@@ -6,12 +6,13 @@ use foldhash::HashMap;
 
 use super::existing::{self, Availability, ExistingNode, Sources};
 use super::gangs::Gangs;
-use super::offerings::{self, GroupId, Offering, OfferingId, Offerings};
+use super::offerings::{self, GroupId, NextNode, Offering, OfferingId, Offerings};
 use super::pending::{self, Displaced, PendingPod, PodId, Triage};
 use super::placeholders::Placeholders;
+use super::platforms::Platforms;
 use super::pod_set::{PodSet, Verdict};
 use super::steering;
-use crate::fit::{self, Catalog, NodeId, PodTraits, Pools, Rules, ShapeId, Sieve, TooManyMatches};
+use crate::fit::{self, Catalog, NodeId, PodTraits, Pools, Rules, ShapeId, Sieve, StorageCapacity, TooManyMatches};
 use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
 use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
 use crate::model::k8s::{Node, Object, Pod, Taint};
@@ -31,6 +32,7 @@ pub struct Inventory<'a> {
     pub ignored: Vec<Ignored>,
     pub pod_sets: Vec<PodSet>,
     pub gangs: Gangs<'a>,
+    pub platforms: Platforms<'a>,
     pub daemon_sets: Vec<Daemon>,
     pub drain_taint: Taint,
     /// By namespace and name, for the bound pods whose successors would differ from them.
@@ -51,7 +53,8 @@ impl<'a> Inventory<'a> {
 
         // The pending pods go first, so that for now the catalog holds only their shapes.
         let pools = Rc::new(Pools::new(snapshot));
-        let mut catalog = Catalog::new(snapshot, &pools, placeholders.pods.iter().flatten());
+        let storage = Rc::new(StorageCapacity::new(snapshot));
+        let mut catalog = Catalog::new(snapshot, &pools, &storage, placeholders.pods.iter().flatten());
         let Triage { mut pending, ignored, gangs } =
             pending::triage(snapshot, now, (placeholders, &mut pod_sets), &mut catalog);
         let pending_shapes = catalog.shapes().len();
@@ -69,7 +72,8 @@ impl<'a> Inventory<'a> {
         let groups = groups::resolve(snapshot, now, &pools, &needs, &mut warnings);
 
         let bound_pods = bound_pods(snapshot, &mut catalog);
-        let successors = bound_pods.iter().filter(|(pod, _)| pod.has_ephemeral_volume() || pod.has_resource_claims());
+        let differs = |pod: &Pod| pod.has_ephemeral_volume() || pod.has_resource_claims() || pod.may_be_resized();
+        let successors = bound_pods.iter().filter(|(pod, _)| differs(pod));
         let successors = successors.map(|(pod, _)| (pod.id(), catalog.add_successor(pod))).collect();
         let daemons = Daemons::new(snapshot, &bound_pods, &mut catalog);
         let zones: usize = groups.iter().filter_map(|group| Some(group.template.as_ref()?.zones.len())).sum();
@@ -79,7 +83,11 @@ impl<'a> Inventory<'a> {
                 format!("{sets} daemon sets for {zones} zones of groups; the limit is {} pairs", limits::DAEMONS);
             return Err(InvalidSnapshot::new("/daemonSets", message));
         }
-        let next_nodes = offerings::next_nodes(&groups, &daemons, &mut catalog);
+        let mut next_nodes = offerings::next_nodes(&groups, &daemons, &mut catalog);
+        for NextNode { group, traits, .. } in &mut next_nodes {
+            let settled = groups[*group].settled_nodes(now, &snapshot.options).map(|node| &node.metadata.labels);
+            traits.largest_volumes = storage.of_next_node(&traits.labels, settled);
+        }
 
         let labels: Vec<_> = next_nodes.iter().map(|node| &node.traits.labels).collect();
         let mut rules = catalog.finish(&labels).map_err(|TooManyMatches| too_many_matches())?;
@@ -88,7 +96,9 @@ impl<'a> Inventory<'a> {
         let offerings = Offerings::new(next_nodes, groups.len(), &mut rules);
         let sources = Sources {
             snapshot,
+            now,
             pools: &pools,
+            storage: &storage,
             groups: &groups,
             offerings: &offerings,
             bound_pods: &bound_pods,
@@ -109,6 +119,7 @@ impl<'a> Inventory<'a> {
             ignored,
             pod_sets,
             gangs,
+            platforms: Platforms::new(snapshot),
             daemon_sets: daemons.sets().to_vec(),
             drain_taint: Taint::of_drain(),
             successors,
@@ -153,6 +164,12 @@ impl<'a> Inventory<'a> {
         Some(evidence.get_or_init(|| {
             Evidence::new(group, template, &template.zones[*zone], &shape.traits, &self.snapshot.options)
         }))
+    }
+
+    /// Whether the offering would take the pod if it lacked the taints that are only seen on its group's nodes.
+    pub fn suits_without_seen_taints(&self, offering: OfferingId, pod: &PodTraits) -> bool {
+        let Offering { group, shape, .. } = &self.offerings[offering];
+        self.groups[*group].template.as_ref().is_some_and(|it| it.suits_without_seen_taints(&shape.traits, pod))
     }
 
     /// Whether the offering would seem to take the pod if its group had no node to show what the real ones are like.

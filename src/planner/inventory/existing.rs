@@ -5,12 +5,14 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::offerings::{GroupId, Offerings};
-use crate::fit::{Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Pool, Pools, Rules, ShapeId, awaited_pools};
+use crate::fit::{
+    Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Pool, Pools, Rules, ShapeId, StorageCapacity, awaited_pools,
+};
 use crate::groups::{Daemons, MemberState, ResolvedGroup, transient};
-use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::HOSTNAME;
 use crate::model::k8s::{Node, Pod};
+use crate::model::{Text, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Availability {
@@ -50,7 +52,9 @@ pub(super) fn find(nodes: &[ExistingNode], name: &str) -> Option<NodeId> {
 
 pub(super) struct Sources<'s, 'a> {
     pub snapshot: &'a Snapshot,
+    pub now: Time,
     pub pools: &'s Pools,
+    pub storage: &'s StorageCapacity<'a>,
     pub groups: &'s [ResolvedGroup<'a>],
     pub offerings: &'s Offerings,
     pub bound_pods: &'s [(&'a Pod, ShapeId)],
@@ -77,12 +81,18 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
     let mut existing = Vec::with_capacity(nodes.len());
     for node in nodes {
         let mut pods = pods_on.remove(node.name()).unwrap_or_default();
+        let is_settled = sources.now.seconds_since(node.created()) >= snapshot.options.grace();
+        let largest_volumes = match is_settled {
+            true => sources.storage.of_settled_node(&node.metadata.labels),
+            false => sources.storage.published_for(&node.metadata.labels),
+        };
         let mut traits = NodeTraits {
             name: node.name().clone(),
             labels: node.metadata.labels.clone(),
             taints: node.spec.taints.clone(),
             allocatable: Amounts::of(node.allocatable()),
             volume_limits: csi_nodes.get(node.name()).iter().flat_map(|it| it.limits()).collect(),
+            largest_volumes,
             pools: Vec::new(),
         }
         .with_pools(sources.pools.on(node.name()).to_vec());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::pod_set::{PodSet, Purpose, Quorum, Verdict};
+use super::pod_set::{PodSet, Purpose, Quorum, TaskCounts, Verdict};
 use crate::model::api::{ReservationCode, Snapshot};
 use crate::model::k8s::well_known::{COSCHEDULING_GROUP, VOLCANO_GROUP};
 use crate::model::k8s::{Object, Pod, PodGroup};
@@ -41,7 +41,13 @@ impl<'a> Gangs<'a> {
             None => named_by_metadata(pod)?,
         };
         // Only Kubernetes' own scheduler holds a pod back whose group is missing.
-        self.group(id).map_or(id.2 == PodGroup::OF_KUBERNETES, |group| group.minimum() > 1).then_some(id)
+        let binds_its_pods = |group: &PodGroup| group.minimum() > 1 || group.is_confined();
+        self.group(id).map_or(id.2 == PodGroup::OF_KUBERNETES, binds_its_pods).then_some(id)
+    }
+
+    /// The PodGroup that the pod names, if the snapshot lacks it. It may only be hidden from the caller.
+    pub fn unknown_group_of(&self, pod: &'a Pod) -> Option<&'a str> {
+        named_by_metadata(pod).filter(|id| self.group(*id).is_none()).map(|(_, name, _)| name)
     }
 
     fn group(&self, (namespace, name, api_group): GangId<'a>) -> Option<&'a PodGroup> {
@@ -61,7 +67,7 @@ impl<'a> Gangs<'a> {
             let set = PodSet::new(Purpose::Gang, format!("{}/{}", id.0, id.1), created);
             let invalid = |problem| Some(Verdict::new(ReservationCode::Invalid, problem));
             let Some(group) = group else { return Some((*id, PodSet { verdict: invalid("does not exist"), ..set })) };
-            if group.is_confined() {
+            if group.is_confined() && members.iter().map(|pod| pod.copies()).sum::<usize>() > 1 {
                 let verdict = invalid("must stay in one topology domain, which scaleplan does not model");
                 return Some((*id, PodSet { verdict, ..set }));
             }
@@ -83,10 +89,16 @@ fn quorums(group: &PodGroup, members: &[&Pod]) -> Vec<Quorum> {
     let all = Quorum { task: Default::default(), needed: group.minimum() };
     let tasks =
         group.spec.min_task_member.entries().map(|(task, least)| Quorum { task, needed: least.max(0) as usize });
-    let open = [all].into_iter().chain(tasks).map(|quorum| {
-        let bound: usize =
-            members.iter().filter(|pod| pod.is_bound() && quorum.counts(pod)).map(|pod| pod.copies()).sum();
-        Quorum { needed: quorum.needed.saturating_sub(bound + succeeded), ..quorum }
-    });
+    // Volcano skips the tasks' minimums of an elastic job, whose own minimum is below their sum.
+    let mut tasks: Vec<_> = tasks.collect();
+    if all.needed < tasks.iter().map(|task| task.needed).fold(0, usize::saturating_add) {
+        tasks.clear();
+    }
+    let bound = members.iter().filter(|pod| pod.is_bound()).flat_map(|pod| std::iter::repeat_n(*pod, pod.copies()));
+    let bound = TaskCounts::of(bound);
+    let open = [all]
+        .into_iter()
+        .chain(tasks)
+        .map(|quorum| Quorum { needed: quorum.needed.saturating_sub(bound.towards(&quorum) + succeeded), ..quorum });
     open.filter(|quorum| quorum.needed > 0).collect()
 }

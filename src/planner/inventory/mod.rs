@@ -6,6 +6,7 @@ mod gangs;
 mod offerings;
 mod pending;
 pub mod placeholders;
+mod platforms;
 mod pod_set;
 mod steering;
 

@@ -31,7 +31,7 @@ pub struct Offering {
 
 /// An offering whose daemons are in the catalog. It can get its shape only once the catalog is complete.
 pub(super) struct NextNode {
-    group: GroupId,
+    pub group: GroupId,
     zone: usize,
     zone_name: Option<Text>,
     pub traits: NodeTraits,

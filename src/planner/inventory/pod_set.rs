@@ -1,5 +1,8 @@
 //! Pods that are planned for together: a gang's members, or the placeholders of a request or a buffer.
 
+use foldhash::HashMap;
+
+use super::offerings::GroupId;
 use crate::model::api::{Rejection, ReservationCode};
 use crate::model::k8s::Pod;
 use crate::model::k8s::well_known::VOLCANO_TASK;
@@ -46,11 +49,13 @@ pub struct Verdict {
     pub problem: String,
     /// Why the first pod too many has no place.
     pub refusal: Option<Rejection>,
+    /// The groups that would have room for the rest, but give only one node until that has turned out well.
+    pub groups_to_probe: Vec<GroupId>,
 }
 
 impl Verdict {
     pub fn new(code: ReservationCode, problem: impl Into<String>) -> Self {
-        Self { code, problem: problem.into(), refusal: None }
+        Self { code, problem: problem.into(), refusal: None, groups_to_probe: Vec::new() }
     }
 }
 
@@ -66,17 +71,37 @@ impl PodSet {
     }
 
     /// The first quorum that these pods do not meet, and how many of them count for it.
-    pub fn unmet_by<'p>(&self, pods: impl Iterator<Item = &'p Pod> + Clone) -> Option<(&Quorum, usize)> {
-        let counts = self.quorums.iter().map(|it| (it, pods.clone().filter(|pod| it.counts(pod)).count()));
-        counts.into_iter().find(|(quorum, count)| *count < quorum.needed)
+    pub fn unmet_by<'p>(&self, pods: impl Iterator<Item = &'p Pod>) -> Option<(&Quorum, usize)> {
+        let counts = TaskCounts::of(pods);
+        self.quorums.iter().map(|it| (it, counts.towards(it))).find(|(quorum, count)| *count < quorum.needed)
+    }
+}
+
+/// How many pods there are, in all and of each Volcano task.
+#[derive(Default)]
+pub(super) struct TaskCounts<'p> {
+    all: usize,
+    by_task: HashMap<&'p Text, usize>,
+}
+
+impl<'p> TaskCounts<'p> {
+    pub fn of(pods: impl Iterator<Item = &'p Pod>) -> Self {
+        let mut counts = Self::default();
+        for pod in pods {
+            counts.all += 1;
+            if let Some(task) = pod.metadata.annotations.get(VOLCANO_TASK) {
+                *counts.by_task.entry(task).or_default() += 1;
+            }
+        }
+        counts
+    }
+
+    pub fn towards(&self, quorum: &Quorum) -> usize {
+        if quorum.task.is_empty() { self.all } else { self.by_task.get(&quorum.task).copied().unwrap_or(0) }
     }
 }
 
 impl Quorum {
-    pub fn counts(&self, pod: &Pod) -> bool {
-        self.task.is_empty() || pod.metadata.annotations.is(VOLCANO_TASK, &self.task)
-    }
-
     /// `8 pods`, or `1 pod of task "master"`.
     pub fn describe(&self) -> String {
         let pods = crate::words::counted(self.needed, "pod");

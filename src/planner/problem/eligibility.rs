@@ -111,7 +111,7 @@ fn by_template(inventory: &Inventory, pod: &PodTraits) -> ByTemplate {
         }
         let template = inventory.groups[offering.group].template.as_ref();
         let taints_are_doubtful = template.is_some_and(|template| template.doubtful_taint_writer.is_some());
-        if taints_are_doubtful && fit::suits_apart_from_taints(node, pod) {
+        if taints_are_doubtful && inventory.suits_without_seen_taints(id, pod) {
             Eligibility::Doubtful
         } else {
             Eligibility::Refused

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Demand, Eligibility, ExistingRoom, InVain, Supply};
 use crate::cancel;
-use crate::fit::{Amounts, Cluster, Miss, NodeId, Shortage};
+use crate::fit::{self, Amounts, Cluster, Miss, NodeId, Shortage};
 use crate::groups::{Member, MemberState, transient};
 use crate::model::api::BoughtInVain;
 use crate::model::k8s::Object;
@@ -137,7 +137,13 @@ impl<'a> History<'a> {
             return None;
         }
         let offering = inventory.offerings.like(self.group, existing)?;
-        let is_declared = inventory.declaration_promises(offering, &demand.shape.traits);
+        let pod = &demand.shape.traits;
+        let template = &inventory.offerings[offering].shape;
+        // Without a record, the group would get another node for the pod as soon as its taints are in doubt.
+        let only_taints_refuse = !fit::suits(&template.traits, pod)
+            && pod.requests.fits_in(&template.room)
+            && inventory.suits_without_seen_taints(offering, pod);
+        let is_declared = only_taints_refuse || inventory.declaration_promises(offering, pod);
         if !is_declared && demand.eligibility[offering] == Eligibility::Refused {
             return None;
         }
@@ -194,6 +200,7 @@ fn describe(miss: &Miss) -> String {
             format!("had {} {name} left after its daemons", Amounts::quantity(name, (*free).max(0)))
         }
         Miss::Port(_) => "had a daemon on the pod's host port".into(),
+        Miss::VolumeCapacity { class, .. } => format!("had too little storage of class {class:?}"),
         Miss::Device(_) => "had no devices for the pod's resource claims".into(),
         Miss::NodeAffinity(unmet) | Miss::VolumeTopology(unmet) | Miss::DeviceTopology(_, unmet) => {
             format!("did not match {}", listed(unmet))

@@ -30,6 +30,12 @@ pub fn group_report(inventory: &Inventory, id: GroupId, terminations: Vec<Instan
             until: it.until,
         }),
         unregistered: unregistered.map(|member| member.name().into()).collect(),
+        instances_with_data: group
+            .members
+            .iter()
+            .filter(|it| it.local_claim.is_some())
+            .map(|it| it.name().into())
+            .collect(),
         terminations,
         join_failed_at: group.health.join_failed_at,
         template: group.template.as_ref().map(|template| template_report(inventory, id, template)),

@@ -36,7 +36,7 @@ pub fn write(
         .into_iter()
         .for_each(|(group, nodes)| add_empty_nodes(&mut plan, &problem.inventory.groups[group], nodes));
     Ok(Plan {
-        warnings: warnings::gather(placement),
+        warnings: warnings::gather(placement, &scale_down),
         node_groups: groups.collect(),
         scale_down: ScaleDown { displaced: plan.scale_down.displaced, ..scale_down },
         consolidation,

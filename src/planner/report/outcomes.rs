@@ -102,6 +102,7 @@ impl Writer<'_> {
             self.places[pod] = id;
             let key = inventory.pending[pod].key.clone();
             if inventory.pending[pod].is_displaced() {
+                let node = node.filter(|_| id.is_some_and(|place| can_run_on(inventory, pod, place)));
                 let displaced = DisplacedPod { pod: key, node: node.cloned(), node_group: node_group.cloned() };
                 self.plan.scale_down.displaced.push(displaced);
             } else if !inventory.pending[pod].is_placeholder {
@@ -166,6 +167,14 @@ impl Writer<'_> {
             self.plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from: group.target, to, nodes });
         }
     }
+}
+
+/// Whether a displaced pod's successor could start on the existing node.
+fn can_run_on(inventory: &Inventory, pod: PodId, place: NodeId) -> bool {
+    let pod = inventory.pending[pod].pod;
+    let labels = |node: NodeId| &inventory.nodes[node].node.metadata.labels;
+    let home = inventory.node_named(&pod.spec.node_name);
+    home.is_none_or(|home| inventory.platforms.unproven(pod, labels(home), labels(place)).is_none())
 }
 
 fn reserved_for(inventory: &Inventory, pods: &[PodId]) -> Vec<String> {

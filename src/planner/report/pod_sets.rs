@@ -67,7 +67,7 @@ pub fn reservations(
         let nodes = set.pods.iter().filter_map(|pod| places[*pod]);
         let ready = nodes.clone().filter(is_ready).count();
         let coming = nodes.count() - ready;
-        let Verdict { code, problem, refusal } = verdicts[id]
+        let Verdict { code, problem, refusal, .. } = verdicts[id]
             .clone()
             .unwrap_or_else(|| Verdict { refusal: refusal_of_set(placement, id), ..progress(set, ready, coming) });
         Reservation {

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::bindings::bindings_under_way;
 use super::budgets::{BudgetId, Budgets};
 use super::evidence::member_kept_as_evidence;
 use super::local_volumes::LocalVolumes;
@@ -13,7 +14,7 @@ use crate::fit::{NodeId, ShapeId};
 use crate::groups::{MemberState, ResolvedGroup};
 use crate::model::api::{Kept, KeptCode, Move, Removal};
 use crate::model::k8s::{Object, Pod};
-use crate::model::{HOUR, MINUTE, Time};
+use crate::model::{HOUR, MINUTE, Text, Time};
 use crate::planner::inventory::{Availability, ExistingNode, GroupId, Inventory, PodSetId};
 use crate::planner::placement::Placement;
 use crate::words::{listed, rough_duration};
@@ -118,6 +119,8 @@ pub struct Screening<'s, 'a> {
     in_round: &'s HashSet<NodeId>,
     local_volumes: LocalVolumes<'a>,
     unreadable: Unreadable<'a>,
+    /// By node: a pod that the scheduler is binding to it.
+    bindings: HashMap<&'a Text, &'a Pod>,
     /// By namespace and name.
     returned_pods: HashSet<(&'a str, &'a str)>,
 }
@@ -140,6 +143,7 @@ impl<'s, 'a> Screening<'s, 'a> {
             in_round,
             local_volumes: LocalVolumes::new(inventory.snapshot),
             unreadable: Unreadable::new(inventory.snapshot),
+            bindings: bindings_under_way(inventory.snapshot),
             returned_pods: inventory.snapshot.returned_pods.iter().filter_map(|key| key.split_once('/')).collect(),
         }
     }
@@ -172,6 +176,12 @@ impl<'s, 'a> Screening<'s, 'a> {
         let options = &inventory.snapshot.options.scale_down;
         let own = &group.spec.scale_down;
         Stay::when(member.terminating, KeptCode::Leaving, "it is being removed already")?;
+        if let Some(claim) = &member.local_claim {
+            return Err(Stay::new(
+                KeptCode::LocalVolume,
+                format!("it has no Node, and may hold the volume of claim {claim}"),
+            ));
+        }
         let index = member.node.and_then(|node| inventory.node_named(node.name()));
         // A late arrival goes before the scheduler can give it pods.
         let is_unwanted = member.is_late() && index.is_some_and(|node| inventory.nodes[node].is_empty());
@@ -179,8 +189,14 @@ impl<'s, 'a> Screening<'s, 'a> {
         let index = index.ok_or_else(|| Stay::new(KeptCode::Unregistered, "it has no Node"))?;
         let existing = &inventory.nodes[index];
         let node = existing.node;
-        // This also holds for a node that is draining already, and tells the caller to give it back.
+        // These also hold for a node that is draining already, and tell the caller to give it back.
         self.check_data(existing, group)?;
+        if let Some(pod) = self.bindings.get(node.name()).filter(|_| node.is_ready()) {
+            return Err(Stay::new(
+                KeptCode::ReceivesPods,
+                format!("the scheduler has chosen it for pod {}", pod.key()),
+            ));
+        }
         Stay::when(node.is_draining(), KeptCode::Leaving, "it is being removed already")?;
         if let Some(key) = node.pinned_by() {
             return Err(Stay::new(

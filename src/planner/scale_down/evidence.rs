@@ -13,12 +13,12 @@ pub fn member_kept_as_evidence(placement: &Placement, id: GroupId) -> Option<usi
     let inventory = placement.problem().inventory;
     let group = &inventory.groups[id];
     let is_recent = |member: &Member| inventory.now.seconds_since(member.created) < HOUR;
-    let newest = group.members.iter().position(|member| member.is_live())?;
+    let newest = group.newest_launch()?;
     if group.members[newest].state == MemberState::Overdue && is_recent(&group.members[newest]) {
         return Some(newest);
     }
     let current = group.members.iter().position(|member| member.state == MemberState::Current)?;
-    let node = group.members[current].node.filter(|_| group.declared.is_some())?;
+    let node = group.members[current].node?;
     // A job's pods come and go, so a false declaration counts for an hour even with none pending.
     let shows_it_false = is_recent(&group.members[current]) && contradicts(node, group, &inventory.snapshot.options);
     let demands = placement.problem().demands.iter().enumerate();
@@ -44,8 +44,8 @@ fn contradicts(node: &Node, group: &ResolvedGroup, options: &Options) -> bool {
 
 /// Whether only the group's nodes keep it from being grown for the demand.
 fn would_be_tried_again(placement: &Placement, demand: &Demand, group: GroupId) -> bool {
-    if demand.in_vain_in(group).is_some_and(|in_vain| in_vain.is_remembered) {
-        return false;
+    if let Some(in_vain) = demand.in_vain_in(group) {
+        return !in_vain.is_remembered;
     }
     let inventory = placement.problem().inventory;
     let pod = &demand.shape.traits;

@@ -1,10 +1,11 @@
-//! Which instances without a Node to end: those that never joined, and those that came too late to be of use.
+//! Which instances without a Node to end: those that never joined, came too late to be of use, or lost their Node.
 
 use foldhash::HashSet;
 
-use crate::groups::{Member, MemberState, ResolvedGroup};
+use super::unreadable::Unreadable;
+use crate::groups::{Member, MemberState, ResolvedGroup, outage_of_nodes};
 use crate::model::api::{InstanceTermination, ReasonCode, Rejection, ScaleDown, TerminationCode, ZoneBalance};
-use crate::planner::inventory::GroupId;
+use crate::planner::inventory::{GroupId, Inventory};
 use crate::planner::placement::Placement;
 
 /// By group.
@@ -13,8 +14,22 @@ pub fn end_instances(
     scale_down: &ScaleDown,
     rejections: &[Rejection],
 ) -> Vec<Vec<InstanceTermination>> {
-    let groups = 0..placement.problem().inventory.groups.len();
-    groups.map(|group| of_group(placement, group, scale_down, rejections)).collect()
+    let inventory = placement.problem().inventory;
+    let groups = 0..inventory.groups.len();
+    if Unreadable::new(inventory.snapshot).hides_a_volume() {
+        return vec![Vec::new(); groups.len()];
+    }
+    let may_end_lost = may_end_lost_instances(inventory);
+    groups.map(|group| of_group(placement, group, scale_down, rejections, may_end_lost)).collect()
+}
+
+/// One that has lost its Node may still run pods, and cannot be drained. So whatever stops removals also keeps it.
+fn may_end_lost_instances(inventory: &Inventory) -> bool {
+    let options = &inventory.snapshot.options;
+    options.scale_down.enabled != Some(false)
+        && options.scale_down.paused_until.is_none_or(|until| until <= inventory.now)
+        && inventory.snapshot.unready_beyond_limit().is_none()
+        && outage_of_nodes(&inventory.groups, options).is_none()
 }
 
 fn of_group(
@@ -22,17 +37,28 @@ fn of_group(
     id: GroupId,
     scale_down: &ScaleDown,
     rejections: &[Rejection],
+    may_end_lost: bool,
 ) -> Vec<InstanceTermination> {
-    let group = &placement.problem().inventory.groups[id];
-    let nodeless = group.members.iter().filter(|member| member.node.is_none() && member.possible_node.is_none());
+    let inventory = placement.problem().inventory;
+    let group = &inventory.groups[id];
+    let nodeless = group.members.iter().filter(|member| {
+        member.node.is_none() && member.possible_node.is_none() && member.local_claim.is_none() && !member.terminating
+    });
+    let lost_before = inventory.now.plus(-group.spec.provision(&inventory.snapshot.options));
+    let is_lost = |member: &&Member| may_end_lost && member.node_lost_at().is_some_and(|at| at <= lost_before);
+    let lost: Vec<_> = nodeless.clone().filter(is_lost).collect();
     let stuck: Vec<_> = nodeless.clone().filter(|member| member.is_stuck()).collect();
     let late: Vec<_> = nodeless.filter(|member| member.is_late() && member.state == MemberState::Starting).collect();
-    if (stuck.is_empty() && late.is_empty()) || group.invalid.is_some() || !group.spec.scale_down.blocked.is_empty() {
+    let is_blocked = group.invalid.is_some() || !group.spec.scale_down.blocked.is_empty();
+    if is_blocked || (stuck.is_empty() && late.is_empty() && lost.is_empty()) {
         return Vec::new();
     }
     let mut shrinking = Shrinking::new(group, scale_down);
     for member in &stuck {
         shrinking.end(member, TerminationCode::NeverJoined);
+    }
+    for member in &lost {
+        shrinking.end(member, TerminationCode::NodeLost);
     }
     let mut unneeded = unneeded_upcoming_nodes(placement, id);
     for member in late {
@@ -41,15 +67,15 @@ fn of_group(
         }
     }
     let mut terminations = shrinking.terminations;
-    // A group that cannot shrink would stay in backoff for good, so its stuck instances are replaced one at a time.
-    let is_wanted = || {
-        placement.problem().inventory.snapshot.options.scale_down.replace_stuck
-            || refuses_pods_in_backoff(group, rejections)
-    };
-    if terminations.is_empty() && group.upcoming() == 0 && is_wanted() {
-        terminations.extend(stuck.last().map(|oldest| InstanceTermination {
-            instance: oldest.name().into(),
-            code: TerminationCode::NeverJoined,
+    if terminations.is_empty() && group.upcoming() == 0 {
+        // A group that cannot shrink would stay in backoff for good, so its stuck instances are replaced one at a time.
+        let is_wanted =
+            inventory.snapshot.options.scale_down.replace_stuck || refuses_pods_in_backoff(group, rejections);
+        let stuck = stuck.last().filter(|_| is_wanted).map(|oldest| (oldest, TerminationCode::NeverJoined));
+        let lost = lost.last().filter(|_| group.can_launch()).map(|oldest| (oldest, TerminationCode::NodeLost));
+        terminations.extend(stuck.or(lost).map(|(member, code)| InstanceTermination {
+            instance: member.name().into(),
+            code,
             replace: true,
         }));
     }

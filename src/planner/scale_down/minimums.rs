@@ -50,10 +50,10 @@ impl<'a> Minimums<'a> {
         }
     }
 
-    /// A dead node that its group's minimum would hold for good is ended so that another comes.
+    /// A dead node that its group's minimum or zones would hold for good is ended so that another comes.
     pub fn replaces(&self, candidate: &Candidate) -> bool {
         candidate.service == Service::Dead
-            && self.surplus[candidate.group] <= 0
+            && (self.surplus[candidate.group] <= 0 || self.upsets_zones(candidate))
             && self.inventory.groups[candidate.group].can_launch()
     }
 

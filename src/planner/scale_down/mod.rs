@@ -1,5 +1,6 @@
 //! Scale-down: which nodes the cluster can do without or replace, which may go now, and why the others stay.
 
+mod bindings;
 mod budgets;
 mod candidates;
 mod consolidation;

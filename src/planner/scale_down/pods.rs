@@ -41,7 +41,7 @@ pub fn fate<'a>(
     if pod.is_long_terminating(inventory.now) {
         return Fate::Ends;
     }
-    if let Some((key, value)) = pod.holding_annotation() {
+    if let Some((key, value)) = pod.holding_annotation(inventory.now) {
         return Fate::Holds(format!("has {}: {value:?}", short_name(key)));
     }
     if pod.is_node_bound() {
@@ -64,6 +64,11 @@ pub fn fate<'a>(
     }
     if let Some((_, group, _)) = inventory.gangs.of(pod) {
         return Fate::Holds(format!("is of the gang {group:?}, whose other pods may not survive its loss"));
+    }
+    if let Some(group) = inventory.gangs.unknown_group_of(pod) {
+        return Fate::Holds(format!(
+            "names the PodGroup {group:?}, which is missing or cannot be read, and may be a gang"
+        ));
     }
     let Some(controller) = pod.metadata.controller() else { return holds("has no controller to recreate it") };
     if options.skip_custom_controllers != Some(false) && !KNOWN_CONTROLLERS.contains(&controller.kind.as_str()) {
@@ -145,7 +150,8 @@ pub fn utilization(inventory: &Inventory, node: &ExistingNode, own: &GroupScaleD
             room.subtract(&traits.requests);
         } else if !(traits.expendable || pod.is_long_terminating(inventory.now)) {
             used.add(&traits.requests);
-            claims.extend(traits.devices.as_deref());
+            // A daemon claims its devices on every node, so they tell nothing of whether this one is needed.
+            claims.extend(traits.devices.as_deref().filter(|_| !pod.is_node_bound()));
         }
     }
     let share = |amount: fn(&Amounts) -> i64| amount(&used) as f64 / amount(&room).max(1) as f64;

@@ -1,5 +1,6 @@
 //! The pods that will need room on the nodes that stay: the candidates', and those that lose their node anyway.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 
 use foldhash::fast::RandomState;
@@ -24,6 +25,8 @@ pub struct Successors<'a> {
     replaceable: usize,
     /// Their demands follow the scale-up's.
     first_id: DemandId,
+    /// By namespace and name.
+    claims_for_one_node: OnceCell<HashSet<(&'a str, &'a str)>>,
     /// By node, the pods that go whether or not this plan removes anything.
     pub leaving: Vec<(NodeId, Vec<(&'a Pod, ShapeId)>)>,
 }
@@ -38,7 +41,14 @@ impl<'a> Successors<'a> {
         let replaceable = shapes.len();
         let pods = candidates.iter().flat_map(|it| &it.pods).chain(leaving.iter().flat_map(|(_, pods)| pods));
         shapes.extend(pods.map(successor));
-        Self { inventory, shapes, replaceable, first_id: problem.demands.len(), leaving }
+        Self {
+            inventory,
+            shapes,
+            replaceable,
+            first_id: problem.demands.len(),
+            claims_for_one_node: OnceCell::new(),
+            leaving,
+        }
     }
 
     pub fn added_to(&self, problem: &Problem<'a>) -> Problem<'a> {
@@ -56,7 +66,7 @@ impl<'a> Successors<'a> {
         demands
     }
 
-    /// The new node of each of the candidate's pods.
+    /// The new node of each of the candidate's pods, provided that they can all run there.
     pub fn places_since(
         &self,
         placement: &Placement,
@@ -71,7 +81,43 @@ impl<'a> Successors<'a> {
                 Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key()))
             })
         });
-        nodes.collect()
+        let places = nodes.collect::<Result<Vec<_>, _>>()?;
+        self.check_platforms(placement, candidate, &places)?;
+        self.check_shared_disks(candidate, &places)?;
+        Ok(places)
+    }
+
+    fn check_platforms(&self, placement: &Placement, candidate: &Candidate, places: &[NodeId]) -> Result<(), Stay> {
+        let labels = |node: NodeId| &placement.cluster().shape(node).traits.labels;
+        for ((pod, _), place) in candidate.pods.iter().zip(places) {
+            if let Some(platform) = self.inventory.platforms.unproven(pod, labels(candidate.node), labels(*place)) {
+                let message =
+                    format!("pod {} would go to a {platform} node, and nothing shows that it runs there", pod.key());
+                return Err(Stay::new(KeptCode::NoPlaceToMovePods, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// The scheduler does not keep the pods of a `ReadWriteOnce` disk together, and only the first to attach it starts.
+    fn check_shared_disks(&self, candidate: &Candidate, places: &[NodeId]) -> Result<(), Stay> {
+        let mut first_places = HashMap::default();
+        for ((pod, _), place) in candidate.pods.iter().zip(places) {
+            for claim in pod.claim_names().map(|name| (pod.id().0, name.as_str())) {
+                if *first_places.entry(claim).or_insert(place) != place && self.is_for_one_node(claim) {
+                    let (namespace, name) = claim;
+                    let message =
+                        format!("the pods that share the ReadWriteOnce claim {namespace}/{name} would be parted");
+                    return Err(Stay::new(KeptCode::NoPlaceToMovePods, message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_for_one_node(&self, claim: (&str, &str)) -> bool {
+        let claims = self.inventory.snapshot.claims.each().filter(|claim| claim.is_for_one_node());
+        self.claims_for_one_node.get_or_init(|| claims.map(Object::id).collect()).contains(&claim)
     }
 
     /// `shape` is the bound pod's.

@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::idle_nodes;
-use crate::fit::{self, Cluster, NodeId, PodTraits, Spread};
+use crate::fit::{self, Cluster, NodeId, Spread};
 use crate::model::k8s::Pod;
 use crate::model::{MINUTE, Time};
 use crate::planner::inventory::{Availability, ExistingNode, Inventory, PendingPod, PodId, SteeringTarget};
@@ -72,19 +72,26 @@ fn nominated_node(inventory: &Inventory, pending: &PendingPod) -> Option<NodeId>
     let existing = &inventory.nodes[node];
     let pod = &inventory.rules.shape(pending.shape).traits;
     let could_take_it = existing.availability == Availability::Ready && fit::suits(&existing.shape.traits, pod);
-    (could_take_it && !waits_for_a_stuck_victim(inventory, existing, pod)).then_some(node)
+    (could_take_it && !waits_for_a_slow_victim(inventory, existing, pending)).then_some(node)
 }
 
-/// Whether the pod needs the room of one that is long past its grace period.
-fn waits_for_a_stuck_victim(inventory: &Inventory, node: &ExistingNode, pod: &PodTraits) -> bool {
-    let is_stuck = |other: &Pod| other.is_long_terminating(inventory.now);
+/// Whether the pod needs the room of one that is long past its grace period, or that may take longer to end than a node
+/// to boot. Most pods end well before their grace period does, so each gets a moment for that.
+fn waits_for_a_slow_victim(inventory: &Inventory, node: &ExistingNode, pending: &PendingPod) -> bool {
+    let now = inventory.now;
+    let pod = &inventory.rules.shape(pending.shape).traits;
+    let has_waited = now.seconds_since(pending.pod.metadata.created()) >= QUICKEST_BOOT;
+    let is_slow = |other: &Pod| {
+        other.is_long_terminating(now)
+            || (has_waited && other.metadata.deleted > Some(now.plus(LONGEST_WAIT_FOR_FREED_ROOM)))
+    };
     let stays =
-        |other: &Pod| is_stuck(other) || (other.metadata.deleted.is_none() && other.spec.priority() >= pod.priority);
+        |other: &Pod| is_slow(other) || (other.metadata.deleted.is_none() && other.spec.priority() >= pod.priority);
     let mut room = node.shape.traits.allocatable.clone();
     for (_, shape) in node.pods.iter().filter(|(other, _)| stays(other)) {
         room.subtract(&inventory.rules.shape(*shape).traits.requests);
     }
-    node.pods.iter().any(|(other, _)| is_stuck(other)) && !pod.requests.fits_in(&room)
+    node.pods.iter().any(|(other, _)| is_slow(other)) && !pod.requests.fits_in(&room)
 }
 
 /// By pending pod: it is no placeholder, and is not steered, or is steered to a node on which it has no room as things stand.

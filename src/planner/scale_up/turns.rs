@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::existing::demands_of;
 use super::forecast::{Domains, forecast};
+use super::probes::groups_to_probe;
 use super::settle::pack_and_settle;
 use super::upcoming::{add_upcoming_nodes, committed_nodes};
 use crate::fit::NodeId;
@@ -85,20 +86,25 @@ enum Limits {
 fn try_whole(placement: &mut Placement, set: PodSetId, demands: &[DemandId]) -> Result<(), Verdict> {
     let problem = placement.problem();
     let start = placement.checkpoint();
+    let placed = |placement: &Placement| -> Vec<_> {
+        let pods = |id: &DemandId| problem.demands[*id].pods().iter().rev().skip(placement.unplaced(*id));
+        demands.iter().flat_map(pods).copied().collect()
+    };
     let attempt = |placement: &mut Placement, limits| {
         placement.rollback(start);
         serve(placement, demands, limits);
-        let placed =
-            demands.iter().flat_map(|id| problem.demands[*id].pods().iter().rev().skip(placement.unplaced(*id)));
-        shortfall(problem.inventory, set, placed.copied())
+        shortfall(problem.inventory, set, placed(placement).into_iter())
     };
     let Some(verdict) = attempt(placement, Limits::Ignored).and_then(|_| attempt(placement, Limits::Bind)) else {
         set_aside_unplaced(placement, demands);
         return Ok(());
     };
+    let pods = placed(placement).into_iter().map(|pod| problem.inventory.pending[pod].pod);
+    let missing = problem.inventory.pod_sets[set].unmet_by(pods).map_or(0, |(quorum, count)| quorum.needed - count);
+    let groups_to_probe = groups_to_probe(placement, set, missing);
     let refusal = refusal_of_set(placement, set);
     placement.rollback(start);
-    Err(Verdict { refusal, ..verdict })
+    Err(Verdict { refusal, groups_to_probe, ..verdict })
 }
 
 /// The demands' pods were set aside.
@@ -122,7 +128,7 @@ fn set_aside_unplaced(placement: &mut Placement, demands: &[DemandId]) {
 }
 
 /// `None` if the pods that have a place are enough.
-pub fn shortfall(inventory: &Inventory, set: PodSetId, placed: impl Iterator<Item = PodId> + Clone) -> Option<Verdict> {
+pub fn shortfall(inventory: &Inventory, set: PodSetId, placed: impl Iterator<Item = PodId>) -> Option<Verdict> {
     let (quorum, count) = inventory.pod_sets[set].unmet_by(placed.map(|pod| inventory.pending[pod].pod))?;
     let problem = format!("needs room for {} at once, and there is room for {count}", quorum.describe());
     Some(Verdict::new(ReservationCode::Short, problem))

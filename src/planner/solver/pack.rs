@@ -217,8 +217,10 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
         offerings.filter_map(|offering| self.first_fit.nodes().empty_upcoming(offering)).map(Site::Upcoming).collect()
     }
 
-    /// Fills a node of the first of the class's groups that takes the pod.
+    /// Fills a node of the first of the class's groups that takes the pod. If that needs several nodes to be sure of the
+    /// pod's zone, the next are tried too.
     fn try_class(&mut self, placement: &mut Placement, wanted: Wanted, class: usize) -> Option<Trial> {
+        let mut best: Option<Trial> = None;
         for group in self.groups_to_try(placement, wanted, class) {
             let nodes = if wanted.rank == Rank::PaidFor {
                 let sites = self.upcoming_sites(placement, group);
@@ -237,9 +239,15 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             } else {
                 Merit::for_price(placement, &filled, self.waiting.strategy, &mut self.noise)
             };
-            return Some(Trial { class, nodes, merit });
+            let takes_one_node = nodes.len() == 1;
+            if best.as_ref().is_none_or(|best| merit > best.merit) {
+                best = Some(Trial { class, nodes, merit });
+            }
+            if takes_one_node {
+                break;
+            }
         }
-        None
+        best
     }
 
     /// Fills the sites, with the demand's pod on the last, and rolls that back. Returns what each site got.

@@ -17,10 +17,13 @@ use crate::model::k8s::well_known::{DELAY_DELETION_PREFIX, EVICT_DAEMON, SAFE_TO
 use crate::model::k8s::{Node, Object, Pod};
 
 const POLL: Duration = Duration::from_secs(2);
+const DAEMON_POLL: Duration = Duration::from_secs(1);
 const SUCCESSOR_POLL: Duration = Duration::from_millis(100);
 const EVICTION_RETRY: Duration = Duration::from_secs(5);
 /// Beyond a pod's grace period, for the kubelet to report that it is gone.
 const GRACE_MARGIN: Duration = Duration::from_secs(45);
+/// A daemon pod that takes longer to stop ends with its machine.
+const LONGEST_WAIT_FOR_DAEMONS: Duration = Duration::from_secs(600);
 /// While the loop makes no plan, a drain stands still. After this long its node is given back.
 const LONGEST_WAIT_FOR_PLAN: Duration = Duration::from_secs(60);
 
@@ -217,8 +220,23 @@ impl Drain {
         self.wait_for_plan(context).await?;
         let pods = self.look_again(context).await?;
         context.check_may_write(self.term, &self.group)?;
-        let daemons = pods.iter().filter(|pod| !pod.is_mirror()).filter(is_evicted);
-        join_all(daemons.map(|pod| context.cluster.evict(pod, grace_seconds(context, pod)))).await;
+        let daemons: Vec<_> = pods.iter().filter(|pod| !pod.is_mirror()).filter(is_evicted).collect();
+        let answers = join_all(daemons.iter().map(|pod| context.cluster.evict(pod, grace_seconds(context, pod)))).await;
+        let stopping = daemons.into_iter().zip(answers).filter(|(_, answer)| matches!(answer, Ok(Eviction::Accepted)));
+        // On a dead node nothing stops them.
+        self.wait_for_daemons(context, stopping.map(|(pod, _)| pod).filter(|_| self.node.is_ready()).collect()).await
+    }
+
+    /// Only for these very pods: a daemon that tolerates the taint gets a new one at once.
+    async fn wait_for_daemons(&self, context: &Context, mut stopping: Vec<&Pod>) -> Result<(), Abort> {
+        let grace = stopping.iter().map(|pod| grace_seconds(context, pod)).max().unwrap_or(0);
+        let deadline =
+            Instant::now() + (Duration::from_secs(grace.unsigned_abs()) + POLL).min(LONGEST_WAIT_FOR_DAEMONS);
+        while !stopping.is_empty() && Instant::now() < deadline {
+            self.pause(context, DAEMON_POLL).await?;
+            let left = self.look_again(context).await?;
+            stopping.retain(|pod| left.iter().any(|other| other.metadata.uid == pod.metadata.uid));
+        }
         Ok(())
     }
 
@@ -255,10 +273,9 @@ impl Drain {
         pods.retain(|pod| !pod.is_long_terminating(context.now()));
         let consent = |pod: &Pod| (pod.metadata.uid.clone(), pod.metadata.annotations.get(SAFE_TO_EVICT).cloned());
         let planned: HashSet<_> = self.planned.iter().map(|pod| consent(pod)).collect();
-        match pods
-            .iter()
-            .find(|pod| pod.holding_annotation().is_some() || !(pod.is_node_bound() || planned.contains(&consent(pod))))
-        {
+        match pods.iter().find(|pod| {
+            pod.holding_annotation(context.now()).is_some() || !(pod.is_node_bound() || planned.contains(&consent(pod)))
+        }) {
             Some(pod) if self.replaces_an_evicted_pod(pod) => Err(Abort::PodReturned(pod.key())),
             Some(pod) => outdated(format!("pod {} came or changed after the plan was made", pod.key())),
             None => Ok(pods),

@@ -79,27 +79,32 @@ fn to_end<'a>(
     let is_forced = context.flags.removal.force_delete_failed_nodes;
     let provision = spec.provision(&snapshot.options);
     let is_borne_out = |instance: &Instance, code: TerminationCode| match code {
-        TerminationCode::NeverJoined => instance.launched_at.is_some_and(|at| now >= at.plus(provision)),
+        TerminationCode::NeverJoined => instance.known_since().is_some_and(|at| now >= at.plus(provision)),
+        TerminationCode::NodeLost => instance.node_lost_at.is_some_and(|at| now >= at.plus(provision)),
         TerminationCode::LateArrival => instance.late,
         TerminationCode::Unknown => false,
     };
-    let reports = plan.node_groups.iter().filter(|report| report.name == spec.name);
-    let planned = reports.flat_map(|report| &report.terminations).filter(|planned| {
+    let report = plan.group(&spec.name);
+    let planned = report.into_iter().flat_map(|report| &report.terminations).filter(|planned| {
         spec.alive()
             .any(|it| it.provider_id == planned.instance && it.node_name.is_empty() && is_borne_out(it, planned.code))
     });
     let planned = planned
         .map(|it| (&it.instance, it.code, if it.replace { AfterTerminate::Replace } else { AfterTerminate::Shrink }));
     let can_shrink = spec.target_size > Some(spec.min_size);
-    // At the minimum a failed member would hold its place for good, so after its time another is tried.
+    let has_data = |id: &Text| report.is_some_and(|report| report.instances_with_data.contains(id));
     let failed =
-        spec.instances.iter().filter(|instance| group.failed.contains(&instance.provider_id)).map(|instance| {
-            let is_replaced = !can_shrink && (is_forced || is_borne_out(instance, TerminationCode::NeverJoined));
-            (
-                &instance.provider_id,
-                TerminationCode::NeverJoined,
-                if is_replaced { AfterTerminate::Replace } else { AfterTerminate::Shrink },
-            )
-        });
+        spec.instances.iter().filter(|it| group.failed.contains(&it.provider_id) && !has_data(&it.provider_id));
+    // At the minimum a failed member would hold its place for good, so after its time another is tried.
+    let failed = failed.map(|instance| {
+        let is_overdue =
+            [TerminationCode::NeverJoined, TerminationCode::NodeLost].iter().any(|code| is_borne_out(instance, *code));
+        let is_replaced = !can_shrink && (is_forced || is_overdue);
+        (
+            &instance.provider_id,
+            TerminationCode::NeverJoined,
+            if is_replaced { AfterTerminate::Replace } else { AfterTerminate::Shrink },
+        )
+    });
     failed.chain(planned).filter(|(_, _, after)| can_shrink || *after == AfterTerminate::Replace).collect()
 }

@@ -2,7 +2,7 @@
 
 use crate::actuator::act::ledger::Decided;
 use crate::actuator::observe::ReconciledGroup;
-use crate::model::api::{GroupReport, ScaleUp};
+use crate::model::api::ScaleUp;
 
 /// What is wrong with one scale-up.
 pub fn objection(scale_up: &ScaleUp, decided: Decided) -> Option<String> {
@@ -29,22 +29,11 @@ pub fn objection(scale_up: &ScaleUp, decided: Decided) -> Option<String> {
 
 /// What is wrong with the plan's scale-ups as a whole.
 pub fn common_objection(Decided { groups, snapshot, plan }: Decided) -> Option<String> {
-    // Without a template, upcoming nodes seem to take no pods, so the plan would buy for those pods again.
-    let is_blind = |report: &&GroupReport| {
-        report.template.is_none()
-            && report.upcoming > 0
-            && groups.iter().any(|it| it.spec.name == report.name && it.spec.template.incomplete)
-    };
-    if let Some(report) = plan.node_groups.iter().find(is_blind) {
-        return Some(format!(
-            "the size of the nodes that are starting in group {} is unknown, and the pods may fit there",
-            report.name
-        ));
-    }
+    let machines = snapshot.nodes.each().filter(|node| !node.is_virtual()).count();
     let booting = groups.iter().flat_map(|group| group.spec.alive()).filter(|it| it.node_name.is_empty()).count();
     let overdue: usize = plan.node_groups.iter().map(|report| report.unregistered.len()).sum();
     let added = plan.scale_ups.iter().fold(0, |sum, it| it.to.saturating_sub(it.from).max(0).saturating_add(sum));
-    let total = added.saturating_add((snapshot.nodes.len() + booting.saturating_sub(overdue)) as i64);
+    let total = added.saturating_add((machines + booting.saturating_sub(overdue)) as i64);
     snapshot
         .options
         .max_nodes_total

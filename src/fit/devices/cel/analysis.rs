@@ -9,6 +9,8 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedExpr, L
 /// The API server allows a device 32 attributes and capacities, with texts of 64 bytes.
 const ENTRIES: f64 = 32.0;
 const TEXT_BYTES: f64 = 64.0;
+/// About as many can be copied in the time of one step.
+const BYTES_PER_STEP: f64 = 1000.0;
 /// The library evaluates by recursion.
 const DEEPEST: usize = 40;
 
@@ -16,6 +18,8 @@ const DEEPEST: usize = 40;
 pub struct Analysis<'e> {
     /// In bytes made and steps taken.
     pub cost: f64,
+    /// Of those, the steps.
+    pub steps: f64,
     /// The attributes and capacities that it reads, without their domains.
     pub names: BTreeSet<&'e str>,
     /// It walks a map or computes a name, so `names` may lack some.
@@ -113,6 +117,7 @@ impl<'e> Analysis<'e> {
             Expr::Struct(_) => Value::of(f64::INFINITY, 0.0),
         };
         self.depth -= 1;
+        self.steps += 1.0 + value.bytes / BYTES_PER_STEP;
         self.cost += if value.part == Part::Other { value.bytes } else { 1.0 };
         value
     }
@@ -151,6 +156,7 @@ impl<'e> Analysis<'e> {
         match name {
             "replace" | "join" | "format" | "distinct" | "matches" => {
                 self.cost += bytes * bytes.min(TEXT_BYTES);
+                self.steps += bytes;
                 Value::of(if name == "matches" { 1.0 } else { target.bytes * arguments.bytes }, target.items)
             }
             "split" => Value::of(2.0 * bytes, bytes),
@@ -162,12 +168,15 @@ impl<'e> Analysis<'e> {
     fn comprehension(&mut self, it: &'e ComprehensionExpr) -> Value {
         let range = self.use_whole(&it.iter_range);
         let start = self.visit(&it.accu_init);
-        let (outer_variables, cost_before) = (self.variables.len(), self.cost);
+        let outer_variables = self.variables.len();
+        let cost_before = self.cost;
+        let steps_before = self.steps;
         self.variables.extend([&it.iter_var].into_iter().chain(&it.iter_var2).map(|name| (name.as_str(), range)));
         self.variables.push((&it.accu_var, start));
         // `cel.bind` is a comprehension over nothing, whose variable stays what it starts as.
         let step = if range.items > 0.0 { self.use_all([&it.loop_cond, &it.loop_step]) } else { start };
         self.cost = cost_before + (self.cost - cost_before) * range.items;
+        self.steps = steps_before + (self.steps - steps_before) * range.items;
         self.variables.truncate(outer_variables);
         let end = Value::of(step.bytes * range.items, (step.items + 1.0) * range.items);
         self.variables.push((&it.accu_var, if range.items > 0.0 { end } else { start }));

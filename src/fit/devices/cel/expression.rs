@@ -8,9 +8,12 @@ use cel::{Context, Env, ExecutionError, IdedExpr, Value, extensions};
 use foldhash::HashMap;
 
 use super::analysis::Analysis;
+use super::budget::Budget;
 use super::functions::{self, HAS_MIXED_TYPES};
+use super::patterns::{self, Patterns};
 use super::variable;
 use crate::cancel;
+use crate::model::api::limits;
 use crate::model::k8s::Device;
 use crate::model::{Map, Text};
 
@@ -19,6 +22,8 @@ const LONGEST_TEXT: usize = 10 << 10;
 const HIGHEST_COST: f64 = 1e6;
 /// Unoptimised, the parser takes about 200 KiB of it for each of up to 96 levels of brackets.
 const PARSER_STACK: usize = 64 << 20;
+/// What it costs to compile a regular expression, and to keep it.
+const STEPS_PER_PATTERN: f64 = 5000.0;
 
 /// Why a selector has no answer for a device.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,8 +44,22 @@ struct Compiled {
     program: IdedExpr,
     /// The attributes and capacities that it reads. `None` if it may read any.
     names: Option<Vec<Text>>,
-    /// By the driver, and by what it reads of the device. Most devices are alike in that.
-    answers: RefCell<HashMap<(Text, Device), Result<bool, Failure>>>,
+    /// The most that one run takes.
+    steps: f64,
+    runs: RefCell<Runs>,
+}
+
+#[derive(Debug, Default)]
+struct Runs {
+    /// By the driver, and by what the expression reads of the device. Most devices are alike in that.
+    answers: HashMap<(Text, Device), Result<bool, Failure>>,
+    patterns: Patterns,
+}
+
+impl Compiled {
+    fn steps_taken(&self, runs: &Runs) -> f64 {
+        self.steps * runs.answers.len() as f64 + STEPS_PER_PATTERN * runs.patterns.count() as f64
+    }
 }
 
 static ENVIRONMENT: LazyLock<Result<Arc<Env>, Failure>> = LazyLock::new(|| {
@@ -54,6 +73,7 @@ static ENVIRONMENT: LazyLock<Result<Arc<Env>, Failure>> = LazyLock::new(|| {
         extensions::network,
         functions::quantities,
         functions::versions,
+        patterns::library,
     ];
     libraries.into_iter().try_for_each(|library| library(&mut env)).map_err(unsupported)?;
     Ok(Arc::new(env))
@@ -64,20 +84,31 @@ fn unsupported(why: impl ToString) -> Failure {
 }
 
 impl Expression {
-    pub fn new(text: &str) -> Self {
-        Self { compiled: compile(text) }
+    pub fn new(text: &str, budget: &Budget) -> Self {
+        Self { compiled: compile(text, budget) }
     }
 
-    pub fn matches(&self, driver: &Text, device: &Device) -> Result<bool, Failure> {
-        let Compiled { program, names, answers } = self.compiled.as_ref().map_err(Clone::clone)?;
+    pub fn matches(&self, driver: &Text, device: &Device, budget: &Budget) -> Result<bool, Failure> {
+        let compiled @ Compiled { program, names, .. } = self.compiled.as_ref().map_err(Clone::clone)?;
         let visible = Device {
             attributes: among(&device.attributes, names.as_deref()),
             capacity: among(&device.capacity, names.as_deref()),
             is_shareable: device.is_shareable,
             ..Device::default()
         };
-        let mut answers = answers.borrow_mut();
-        answers.entry((driver.clone(), visible)).or_insert_with(|| run(program, driver, device)).clone()
+        let key = (driver.clone(), visible);
+        let mut runs = compiled.runs.borrow_mut();
+        if let Some(answer) = runs.answers.get(&key) {
+            return answer.clone();
+        }
+        let before = compiled.steps_taken(&runs);
+        if !budget.allows_more_than(before) {
+            return Err(unsupported("it takes too long to evaluate for so many different devices"));
+        }
+        let answer = runs.patterns.lend(|| run(program, driver, device));
+        runs.answers.insert(key, answer.clone());
+        budget.charge(before, compiled.steps_taken(&runs));
+        answer
     }
 }
 
@@ -87,10 +118,14 @@ fn among<V: Clone + std::hash::Hash>(all: &Map<V>, names: Option<&[Text]>) -> Ma
     all.iter().filter(|(key, _)| is_read(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-fn compile(text: &str) -> Result<Compiled, Failure> {
+fn compile(text: &str, budget: &Budget) -> Result<Compiled, Failure> {
     cancel::check();
     if text.len() > LONGEST_TEXT {
         return Err(Failure::Error("it is longer than 10 KiB".into()));
+    }
+    if !budget.allows_parsing(text) {
+        let most = limits::SELECTOR_BYTES >> 10;
+        return Err(unsupported(format!("all selectors together are over {most} KiB, and it is among the longest")));
     }
     let env = ENVIRONMENT.clone()?;
     let program = thread::scope(|scope| {
@@ -102,7 +137,8 @@ fn compile(text: &str) -> Result<Compiled, Failure> {
         return Err(unsupported("it may cost too much to evaluate"));
     }
     let names = (!analysis.reads_all).then(|| analysis.names.iter().copied().map(Text::new).collect());
-    Ok(Compiled { program, names, answers: RefCell::default() })
+    let steps = analysis.steps;
+    Ok(Compiled { program, names, steps, runs: RefCell::default() })
 }
 
 fn parse(env: &Env, text: &str) -> Result<IdedExpr, Failure> {
@@ -141,11 +177,12 @@ mod tests {
     }
 
     fn expression(text: &str) -> Expression {
-        Expression::new(&text.replace("IS", "device.attributes['gpu']").replace("HAS", "device.capacity['gpu']"))
+        let text = text.replace("IS", "device.attributes['gpu']").replace("HAS", "device.capacity['gpu']");
+        Expression::new(&text, &Budget::default())
     }
 
     fn judge(text: &str) -> Result<bool, Failure> {
-        expression(text).matches(&"gpu".into(), &gpu("a"))
+        expression(text).matches(&"gpu".into(), &gpu("a"), &Budget::default())
     }
 
     #[test]
@@ -154,6 +191,7 @@ mod tests {
             "device.driver == 'gpu' && IS.rdma && !device.allowMultipleAllocations",
             "device.attributes['bus.example.com'].lane >= 1.5",
             "IS.productName.lowerAscii().matches('^.*a100.*$')",
+            r"matches(IS.productName, r'^\w+\s\w\d{3}$') && !'é'.matches(r'\w')",
             "HAS.memory == quantity('40960Mi') && HAS.memory.compareTo(quantity('40G')) == 1",
             "HAS.memory.sub(quantity('39Gi')).add(1).asInteger() == 1073741825 && !isQuantity('1 Gi')",
             "sign(quantity('-1m')) == -1 && !quantity('1m').isInteger() && quantity('5m').asApproximateFloat() == 0.005",
@@ -192,6 +230,19 @@ mod tests {
     }
 
     #[test]
+    fn a_selector_that_runs_out_of_steps_leaves_a_modest_one_its_own() {
+        let budget = Budget::default();
+        let answers = |text: &str, devices| -> Vec<_> {
+            let expression = expression(text);
+            (0..devices).map(|id: u32| expression.matches(&"gpu".into(), &gpu(&id.to_string()), &budget)).collect()
+        };
+        let with_a_new_pattern_each_time = answers("'x'.matches(IS.uuid)", 2500);
+        assert_eq!(with_a_new_pattern_each_time[0], Ok(false));
+        assert!(matches!(with_a_new_pattern_each_time[2499], Err(Failure::Unsupported(_))));
+        assert_eq!(answers("IS.productName.matches('A100')", 2500), vec![Ok(true); 2500]);
+    }
+
+    #[test]
     fn an_answer_is_reused_only_for_a_device_that_reads_the_same() {
         for text in [
             "IS.uuid == 'a'",
@@ -202,7 +253,7 @@ mod tests {
             "[device][0].attributes.gpu.uuid == 'a'",
         ] {
             let expression = expression(text);
-            let answers = ["a", "b"].map(|uuid| expression.matches(&"gpu".into(), &gpu(uuid)));
+            let answers = ["a", "b"].map(|uuid| expression.matches(&"gpu".into(), &gpu(uuid), &Budget::default()));
             assert_eq!(answers, [Ok(true), Ok(false)], "{text}");
         }
     }

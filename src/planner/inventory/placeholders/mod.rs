@@ -1,5 +1,6 @@
 //! Imaginary pods that stand for the room which ProvisioningRequests and CapacityBuffers ask for.
 
+mod admission;
 mod buffers;
 mod requests;
 mod units;

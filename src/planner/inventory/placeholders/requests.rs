@@ -17,14 +17,16 @@ pub fn of(snapshot: &Snapshot, units: &Units) -> Vec<(PodSet, Vec<Pod>)> {
     let open: Vec<_> = snapshot.provisioning_requests.each().filter(|request| request.is_open()).collect();
     let (Some(now), false) = (snapshot.now, open.is_empty()) else { return Vec::new() };
     let mut consumers = HashMap::<_, Vec<_>>::default();
-    for pod in snapshot.pods.each().filter(|pod| pod.spec.scheduling_gates.is_empty()) {
+    for pod in snapshot.pods.each().filter(|pod| pod.spec.scheduling_gates.is_empty() && pod.metadata.deleted.is_none())
+    {
         pod.provisioning_request()
             .into_iter()
             .for_each(|name| consumers.entry((pod.id().0, name)).or_default().push(pod));
     }
     consumers.values_mut().for_each(|pods| pods.sort_unstable_by_key(|pod| pod.id()));
     let of_request = |request: &ProvisioningRequest| {
-        let consumers = consumers.get(&request.id()).map_or(&[][..], Vec::as_slice);
+        let named = consumers.get(&request.id()).into_iter().flatten().copied();
+        let consumers = &named.filter(|pod| !is_of_an_earlier_request(pod, request)).collect::<Vec<_>>();
         let mut set = PodSet::new(purpose(request), request.key(), request.metadata.created);
         let pods =
             placeholders(request, units, consumers).map_err(|verdict| set.verdict = Some(verdict)).unwrap_or_default();
@@ -35,6 +37,13 @@ pub fn of(snapshot: &Snapshot, units: &Units) -> Vec<(PodSet, Vec<Pod>)> {
         (set, pods)
     };
     open.into_iter().map(of_request).collect()
+}
+
+/// Kueue gives a preempted job's next request the same name. It may also make a request for pods that exist already,
+/// but lets none of those run until that is provisioned.
+fn is_of_an_earlier_request(pod: &Pod, request: &ProvisioningRequest) -> bool {
+    let is_older = pod.metadata.created.zip(request.metadata.created).is_some_and(|(pod, request)| pod < request);
+    is_older && purpose(request) != Purpose::Booking
 }
 
 fn purpose(request: &ProvisioningRequest) -> Purpose {

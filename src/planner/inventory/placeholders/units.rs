@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use foldhash::HashMap;
 
+use super::admission::Admission;
 use crate::model::Text;
 use crate::model::api::{ReservationCode, Snapshot};
 use crate::model::k8s::{Metadata, NamedPodTemplate, Object, Pod, PodSpec, VersionedMetadata, WorkloadReference};
@@ -12,6 +13,7 @@ use crate::planner::inventory::pod_set::Verdict;
 pub struct Units<'a> {
     snapshot: &'a Snapshot,
     templates: HashMap<(&'a str, &'a str), &'a NamedPodTemplate>,
+    admission: Admission<'a>,
     /// By namespace, kind and name.
     workloads: OnceCell<HashMap<(&'a str, &'a str, &'a str), Workload<'a>>>,
 }
@@ -25,13 +27,13 @@ struct Workload<'a> {
 impl<'a> Units<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let templates = snapshot.pod_templates.each().map(|template| (template.id(), template)).collect();
-        Self { snapshot, templates, workloads: OnceCell::new() }
+        Self { snapshot, templates, admission: Admission::new(snapshot), workloads: OnceCell::new() }
     }
 
     pub fn of_template(&self, owner: &VersionedMetadata, namespace: &str, name: &Text) -> Result<Pod, Verdict> {
         let missing = || invalid(format!("names the PodTemplate {name:?}, which does not exist"));
         let template = &self.templates.get(&(namespace, name.as_str())).ok_or_else(missing)?.template;
-        Ok(unit(owner, namespace, &template.metadata, template.spec.clone()))
+        Ok(unit(owner, namespace, &template.metadata, self.admission.admit(namespace, template.spec.clone())))
     }
 
     /// Also returns how many pods the workload has.

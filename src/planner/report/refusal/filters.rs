@@ -115,6 +115,16 @@ pub fn filter_reason(case: &Case, template: &Template, offering: OfferingId, mis
             format!("{} is unbound, and can get no volume on a new node of group {name:?}", volume(case)),
             "Create a volume that the group's nodes can reach, or use a class that makes one there.",
         ),
+        Miss::VolumeCapacity { class, needs, largest } => reason(
+            ReasonCode::VolumeCapacity,
+            format!(
+                "{} needs {} of class {class:?}; the largest volume for a node of group {name:?} is {}",
+                volume(case),
+                shown(STORAGE, *needs),
+                shown(STORAGE, *largest)
+            ),
+            "Ask for a smaller volume, or add storage there. `kubectl get csistoragecapacities -A` shows what is left.",
+        ),
         Miss::DiskInUse(disk) => reason(
             ReasonCode::VolumeLimit,
             format!("needs {disk}, which a daemon on group {name:?} mounts"),
@@ -147,9 +157,14 @@ fn taint_reason(case: &Case, template: &Template, taint: &Taint) -> Reason {
         None => "Add a toleration if the pod belongs there.".into(),
     };
     if *source != Source::Declared {
-        let how =
-            case.how_to_declare(|it| &it.taint, "template.taints", &taint.key, &taint.value, taint.effect.as_str());
-        hint += &format!(" Group {name:?} declares no taints; if its new nodes do not get this one, {how}.");
+        let for_none = match case.group.spec.declare_with.no_taints.as_str() {
+            "" => "set the group's template.taints to []",
+            how => how,
+        };
+        let for_others = case.how_to_declare(|it| &it.taint, "template.taints", "KEY", "VALUE", "EFFECT");
+        hint += &format!(
+            " The taints of group {name:?} are not declared. If its new nodes get none, {for_none}. If they get others, {for_others}."
+        );
     }
     reason(ReasonCode::UntoleratedTaint, format!("does not tolerate {taint} of group {name:?} ({source})"), hint)
 }
@@ -267,10 +282,7 @@ fn near_key_elsewhere(case: &Case, requirement: &Requirement) -> Option<String> 
 
 /// The claim's name, where it is the same for all of the demand's pods.
 fn volume(case: &Case) -> String {
-    let claims = |pod: &usize| {
-        let volumes = case.inventory.pending[*pod].pod.spec.volumes.iter();
-        volumes.filter_map(|volume| Some(&volume.claim.as_ref()?.name)).collect::<Vec<_>>()
-    };
+    let claims = |pod: &usize| case.inventory.pending[*pod].pod.claim_names().collect::<Vec<_>>();
     match &claims(&case.demand.pods()[0])[..] {
         [claim] if case.demand.pods().len() == 1 => format!("its claim {claim:?}"),
         _ => "its volume".into(),

@@ -164,7 +164,9 @@ fn contradiction(case: &Case, offering: OfferingId) -> String {
     {
         let taints = listed(&template.taints);
         let source = &template.taints_source;
-        return format!("group {name:?} may not have the taint {taints}: it is only {source}, written by {writer:?}");
+        return format!(
+            "group {name:?} may not have the taint {taints}: it is only {source}, where {writer:?} wrote the taints last"
+        );
     }
     let misses = inventory.evidence(offering).map(|evidence| evidence.objections(&case.demand.shape.traits));
     let Some((node, misses)) = case.group.current_nodes().next().zip(misses) else {

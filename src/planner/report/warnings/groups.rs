@@ -3,14 +3,16 @@
 use super::resources::{lacks_unit, meant_resource};
 use crate::fit::{Amounts, NodeTraits};
 use crate::groups::{Daemons, MemberState, ResolvedGroup};
-use crate::model::api::Warning;
+use crate::model::Text;
 use crate::model::api::WarningCode::{self, *};
+use crate::model::api::{KeptCode, ScaleDown, Warning};
 use crate::model::k8s::well_known::{ARCH, MEMORY, OS};
 use crate::planner::inventory::{GroupId, Inventory};
 use crate::planner::placement::Placement;
 use crate::words::{counted, listed, rough_duration};
 
-pub fn warnings(placement: &Placement, id: GroupId) -> Vec<Warning> {
+/// `outage` is how many instances of all groups have lost their Nodes, if that is an outage.
+pub fn warnings(placement: &Placement, id: GroupId, scale_down: &ScaleDown, outage: Option<usize>) -> Vec<Warning> {
     let inventory = placement.problem().inventory;
     let group = &inventory.groups[id];
     let mut warnings = Vec::new();
@@ -21,6 +23,8 @@ pub fn warnings(placement: &Placement, id: GroupId) -> Vec<Warning> {
     if group.invalid.is_none() {
         of_size(inventory, group, &mut warn);
         of_unmatched_node(group, &mut warn);
+        of_lost_nodes(group, outage, &mut warn);
+        of_zones(inventory, group, scale_down, &mut warn);
     }
     if let Some(offering) = inventory.offerings.of(id).next() {
         of_daemons(inventory, &inventory.offerings[offering].shape.traits, &mut warn);
@@ -40,6 +44,53 @@ fn of_unmatched_node(group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, S
     let doubt = format!("Node {:?} matches no instance, and could be one of them", node.name());
     let advice = format!("Check its providerID, {:?}", node.spec.provider_id);
     warn(UnregisteredInstance, format!("keeps its instances without a Node: {doubt}. {advice}."));
+}
+
+fn of_lost_nodes(group: &ResolvedGroup, outage: Option<usize>, warn: &mut impl FnMut(WarningCode, String)) {
+    let members = group.members.iter().filter(|member| !member.terminating);
+    let with_data =
+        listed(members.clone().filter_map(|it| Some(format!("{} (claim {})", it.name(), it.local_claim.as_ref()?))));
+    if !with_data.is_empty() {
+        let advice = "Restart its kubelet or, if the data is not needed, delete the claim";
+        warn(
+            NodeLost,
+            format!("keeps an instance that has no Node and may hold a local volume: {with_data}. {advice}."),
+        );
+    }
+    let lost = listed(members.filter(|it| it.node_lost_at().is_some() && it.local_claim.is_none()).map(|it| it.name()));
+    if let Some(count) = outage.filter(|_| !lost.is_empty()) {
+        let advice = "Restart their kubelets, or terminate them yourself";
+        warn(
+            NodeLost,
+            format!("keeps {lost}: {count} instances have lost their Nodes, which looks like an outage. {advice}."),
+        );
+    }
+}
+
+fn of_zones(
+    inventory: &Inventory,
+    group: &ResolvedGroup,
+    scale_down: &ScaleDown,
+    warn: &mut impl FnMut(WarningCode, String),
+) {
+    if !group.spec.scale_down.rebalances_zones {
+        return;
+    }
+    let kept = scale_down.kept.iter().filter(|it| it.code == KeptCode::ZoneBalance && it.node_group == *group.name());
+    let is_empty = |name: &&Text| inventory.node_named(name).is_some_and(|node| inventory.nodes[node].is_empty());
+    let empty: Vec<_> = kept.map(|kept| &kept.node).filter(is_empty).collect();
+    if !empty.is_empty() {
+        let nodes = counted(empty.len(), "empty node");
+        let cost = group.hourly_cost() * empty.len() as f64;
+        warn(
+            ZoneBalance,
+            format!(
+                "keeps {nodes} ({}) for {cost:.3} an hour, since the cloud would otherwise rebalance its zones by \
+                 terminating a busy one. On AWS, suspend the group's AZRebalance process.",
+                listed(&empty)
+            ),
+        );
+    }
 }
 
 fn of_declaration(group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, String)) {
@@ -88,14 +139,19 @@ fn of_size(inventory: &Inventory, group: &ResolvedGroup, warn: &mut impl FnMut(W
         );
     }
     let nodeless = group.members.iter().filter(|member| member.node.is_none());
-    let overdue: Vec<_> = nodeless.clone().filter(|it| it.state == MemberState::Overdue).map(|it| it.name()).collect();
+    let overdue: Vec<_> = nodeless
+        .clone()
+        .filter(|it| it.state == MemberState::Overdue && it.tells_of_launches())
+        .map(|it| it.name())
+        .collect();
     if !overdue.is_empty() {
         warn(
             UnregisteredInstance,
             format!("has {} that never became a Node: {}.", counted(overdue.len(), "instance"), listed(overdue.iter())),
         );
     }
-    let undated = nodeless.filter(|it| !it.terminating && it.instance.is_some_and(|it| it.launched_at.is_none()));
+    let undated = nodeless
+        .filter(|it| !it.terminating && it.instance.is_some_and(|it| it.known_since().or(it.node_lost_at).is_none()));
     let undated: Vec<_> = undated.map(|member| format!("{:?}", member.name())).collect();
     if !undated.is_empty() {
         let names = listed(undated);

@@ -6,15 +6,17 @@ mod pods;
 mod resources;
 mod snapshot;
 
-use crate::model::api::Warning;
+use crate::groups::outage_of_nodes;
+use crate::model::api::{ScaleDown, Warning};
 use crate::planner::placement::Placement;
 
-pub fn gather(placement: &Placement) -> Vec<Warning> {
+pub fn gather(placement: &Placement, scale_down: &ScaleDown) -> Vec<Warning> {
     let problem = placement.problem();
     let inventory = problem.inventory;
     let mut warnings = inventory.warnings.clone();
+    let outage = outage_of_nodes(&inventory.groups, &inventory.snapshot.options);
     for group in 0..inventory.groups.len() {
-        warnings.extend(groups::warnings(placement, group));
+        warnings.extend(groups::warnings(placement, group, scale_down, outage));
     }
     warnings.extend(snapshot::warnings(inventory));
     warnings.extend(pods::of_requests(inventory));
