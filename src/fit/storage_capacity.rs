@@ -62,14 +62,20 @@ impl<'a> StorageCapacity<'a> {
     }
 
     /// Storage on the node itself is published only once the node is there. So a class without an object is left out,
-    /// unless it has none for any of the group's settled nodes either.
-    pub fn of_next_node<'l>(&self, labels: &Labels, settled: impl Iterator<Item = &'l Labels>) -> Counts {
+    /// unless it has none for any of the group's settled nodes either. A label that is not shared may be one node's own.
+    pub fn of_next_node<'l>(
+        &self,
+        labels: &Labels,
+        is_shared: impl Fn(&str) -> bool,
+        settled: impl Iterator<Item = &'l Labels>,
+    ) -> Counts {
         if self.is_empty() {
             return Counts::default();
         }
         let seen: Vec<_> = settled.map(|labels| self.published_for(labels)).collect();
         let is_lacking = |class: &&&Text| !seen.is_empty() && seen.iter().all(|classes| !classes.contains(class));
         let none = self.classes.iter().filter(is_lacking).map(|class| ((*class).clone(), 0));
-        none.chain(self.published_for(labels).entries()).collect()
+        let shared = labels.entries().filter(|(key, _)| is_shared(key)).collect();
+        none.chain(self.published_for(&shared).entries()).collect()
     }
 }

@@ -28,7 +28,8 @@ pub struct Context<'a> {
     pub pools: Option<&'a Pools>,
     pub orphans: OrphanedVolumes<'a>,
     snapshot: &'a Snapshot,
-    nodes_with_running_pods: OnceCell<HashSet<&'a Text>>,
+    /// By node.
+    running_pods: OnceCell<HashMap<&'a Text, Vec<&'a Pod>>>,
 }
 
 impl<'a> Context<'a> {
@@ -41,7 +42,7 @@ impl<'a> Context<'a> {
             pools: Some(pools).filter(|_| !snapshot.device_classes.is_empty()),
             orphans: OrphanedVolumes::new(snapshot),
             snapshot,
-            nodes_with_running_pods: OnceCell::new(),
+            running_pods: OnceCell::new(),
         }
     }
 
@@ -54,9 +55,18 @@ impl<'a> Context<'a> {
     }
 
     /// Daemons do not count, and neither do pods on the host's network. Both can run on a node that was never Ready.
-    pub fn has_run_a_pod(&self, node: &Node) -> bool {
-        let counts = |pod: &&Pod| pod.status.phase == Phase::Running && !pod.is_node_bound() && !pod.spec.host_network;
-        let find = || self.snapshot.pods.each().filter(counts).map(|pod| &pod.spec.node_name).collect();
-        self.nodes_with_running_pods.get_or_init(find).contains(node.name())
+    pub fn running_pods(&self, node: &Node) -> &[&'a Pod] {
+        let by_node = self.running_pods.get_or_init(|| {
+            let counts =
+                |pod: &&Pod| pod.status.phase == Phase::Running && !pod.is_node_bound() && !pod.spec.host_network;
+            let mut by_node = HashMap::<_, Vec<_>>::default();
+            self.snapshot
+                .pods
+                .each()
+                .filter(counts)
+                .for_each(|pod| by_node.entry(&pod.spec.node_name).or_default().push(pod));
+            by_node
+        });
+        by_node.get(node.name()).map_or(&[], Vec::as_slice)
     }
 }

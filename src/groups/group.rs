@@ -5,7 +5,7 @@ use super::declaration::Declaration;
 use super::member::newest_launch;
 use super::{Health, Member, MemberState, Template, states};
 use crate::model::api::{NodeGroup, Options};
-use crate::model::k8s::Node;
+use crate::model::k8s::{Node, could_name_a_node};
 use crate::model::{Text, Time};
 
 pub struct ResolvedGroup<'a> {
@@ -99,6 +99,11 @@ impl<'a> ResolvedGroup<'a> {
 
     pub fn current_nodes(&self) -> impl Iterator<Item = &'a Node> + Clone {
         self.members.iter().filter(|member| member.state == MemberState::Current).filter_map(|member| member.node)
+    }
+
+    /// Whether the template's label is known to be more than one node's own.
+    pub fn shares_label(&self, key: &str) -> bool {
+        !could_name_a_node(key) || self.spec.gives_label(key) || self.current_nodes().nth(1).is_some()
     }
 
     /// The current nodes that are past the grace time, and so have all that their agents add.

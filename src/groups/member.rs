@@ -34,7 +34,7 @@ pub struct Member<'a> {
     pub possible_node: Option<&'a Node>,
     /// It has no Node, and the data of this claim may be on it.
     pub local_claim: Option<Text>,
-    /// Its Node was up, and has not been Ready since then.
+    /// Its Node was up, and has not been since then.
     pub died_at: Option<Time>,
 }
 

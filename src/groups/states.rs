@@ -1,12 +1,15 @@
 //! Whether each member is starting, working, overdue or leaving.
 
+use std::slice::from_ref;
+
 use super::context::Context;
 use super::declaration::Declaration;
 use super::{Member, MemberState, Source, Template, transient};
 use crate::fit::awaited_pools;
+use crate::fit::filters::taints::tolerates_all;
 use crate::model::api::NodeGroup;
-use crate::model::k8s::Node;
 use crate::model::k8s::well_known::is_extended_resource;
+use crate::model::k8s::{Node, Taint};
 use crate::model::{Quantity, Text, Time};
 
 /// A Node is created not Ready, by its kubelet's clock. A change this many seconds later shows that it was Ready between.
@@ -17,7 +20,8 @@ pub(super) fn set(spec: &NodeGroup, members: &mut [Member], declaration: &Declar
     let grace = spec.grace(context.options);
     let age = |member: &Member| context.now.seconds_since(member.created);
     for member in members.iter_mut() {
-        member.died_at = member.node.filter(|_| !member.is_restarting).and_then(|node| died_at(node, context));
+        member.died_at =
+            member.node.filter(|_| !member.is_restarting).and_then(|node| died_at(node, provision, context));
         member.state = by_own_signs(member, age(member) < provision && member.tells_of_launches(), context);
     }
     let is_young = |member: &Member| member.state == MemberState::Current && age(member) < provision.max(grace);
@@ -36,14 +40,21 @@ pub(super) fn set(spec: &NodeGroup, members: &mut [Member], declaration: &Declar
     }
 }
 
-fn died_at(node: &Node, context: &Context) -> Option<Time> {
+fn died_at(node: &Node, provision: i64, context: &Context) -> Option<Time> {
     if node.is_ready() {
-        return None;
+        // A pod that does not tolerate a start-up taint got there while the node had none.
+        let is_of_start =
+            |it: &&Taint| transient::is_startup(it, context.options) || it.key == transient::NETWORK_UNAVAILABLE;
+        let has_come_back = |taint: &Taint| {
+            context.running_pods(node).iter().any(|pod| !tolerates_all(&pod.spec.tolerations, from_ref(taint)))
+        };
+        let is_young = context.now.seconds_since(node.created()) < provision;
+        return (is_young && node.spec.taints.iter().filter(is_of_start).any(has_come_back)).then_some(context.now);
     }
     let since = node.ready_condition().and_then(|ready| ready.since);
     let was_up = node.is_unreachable()
         || since.is_some_and(|since| since > node.created().plus(REGISTRATION))
-        || context.has_run_a_pod(node);
+        || !context.running_pods(node).is_empty();
     was_up.then(|| since.unwrap_or(context.now))
 }
 

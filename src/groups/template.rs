@@ -35,6 +35,8 @@ pub struct Template {
     declared_taints: Vec<Taint>,
     /// Who wrote the taints last, if no node shows that it started with them.
     pub doubtful_taint_writer: Option<Text>,
+    /// The newest node that shows that it started with a taint which repels pods and is not declared.
+    pub taint_witness: Option<Text>,
     pub allocatable: BTreeMap<Text, (Quantity, Source)>,
     pub capacity: Amounts,
     pub volume_limits: BTreeMap<Text, (i64, Source)>,
@@ -64,6 +66,7 @@ impl Template {
             taints_source: Source::Default,
             declared_taints: Vec::new(),
             doubtful_taint_writer: None,
+            taint_witness: None,
             allocatable: allocatable(declaration, &same_type),
             capacity: Amounts::of(&declaration.capacity),
             volume_limits: volume_limits(declaration, &same_type, context),
@@ -162,12 +165,16 @@ impl Template {
             self.taints_source == Source::Declared || some_taints.contains(taint) || initial_taints.contains(taint)
         };
         self.declared_taints = self.taints.iter().filter(is_declared).cloned().collect();
+        if self.taints.iter().any(|taint| taint.repels() && !self.declared_taints.contains(taint)) {
+            let witness = witnesses.nodes.iter().find(|node| node.late_taint_writer(grace).is_none());
+            self.taint_witness = witness.map(|node| node.name().clone());
+        }
     }
 }
 
 /// Local storage drivers label each node with its own name, its host's or its instance's.
 fn names_the_node(key: &str, value: &Text, node: &Node) -> bool {
-    let is_for_names = ["node", "name", "host", "instance", "-id"].iter().any(|end| key.ends_with(end));
+    let is_for_names = ["node", "name", "host", "instance", "id"].iter().any(|end| key.ends_with(end));
     is_for_names
         && (value == node.name()
             || node.metadata.labels.get(HOSTNAME) == Some(value)

@@ -7,8 +7,8 @@ use foldhash::{HashMap, HashSet};
 use super::{Member, MemberState};
 use crate::cancel;
 use crate::model::api::{Instance, NodeGroup, Snapshot};
-use crate::model::k8s::well_known::NAME_FIELD;
-use crate::model::k8s::{Node, NodeSelector, Object, PersistentVolume};
+use crate::model::k8s::well_known::{HOSTNAME, NAME_FIELD, ZONE};
+use crate::model::k8s::{Node, NodeSelector, Object, Operator, PersistentVolume, Requirement};
 use crate::model::{Text, Time};
 
 pub type Label<'a> = (&'a str, &'a Text);
@@ -87,12 +87,23 @@ fn orphaned_ties(snapshot: &Snapshot) -> Vec<VolumeTie<'_>> {
     ties
 }
 
-/// Only a fact rules an instance out: it is younger than the volume, or the volume names another instance.
+/// Only a fact rules an instance out: it is younger than the volume, or the volume names another instance or zone.
 fn could_be_on(tie: &VolumeTie, instance: &Instance, group: &NodeGroup) -> bool {
     let (key, value) = tie.label;
     let host = value.split('.').next().unwrap_or_default();
     let came_later = tie.bound_at.zip(instance.launched_at).is_some_and(|(bound, launched)| launched > bound);
-    host == instance.short_name() || !(came_later || group.gives_label(key) || are_alike(host, instance.short_name()))
+    let names_no_host = key != HOSTNAME && group.gives_label(key);
+    // Elsewhere, instances and hosts may be numbered apart.
+    let names_another = ["aws://", "gce://"].iter().any(|scheme| instance.provider_id.starts_with(scheme))
+        && are_alike(host, instance.short_name());
+    let is_elsewhere = instance.zone_among(group.zones.iter()).is_some_and(|zone| excludes(tie.affinity, zone));
+    host == instance.short_name() || !(came_later || names_no_host || names_another || is_elsewhere)
+}
+
+fn excludes(affinity: &NodeSelector, zone: &Text) -> bool {
+    let asks_for_another =
+        |it: &Requirement| it.key == ZONE && it.operator == Operator::In && !it.values.contains(zone);
+    affinity.terms.iter().all(|term| term.expressions.iter().any(asks_for_another))
 }
 
 /// Whether two names differ only in a last part of one length, as those of a cloud's instances do.

@@ -411,12 +411,15 @@ fn an_absurd_device_count_rejects_its_group_alone() {
 #[test]
 fn a_costly_selector_refuses_its_own_pod_and_holds_up_no_other() {
     let with_selectors = |expressions: Vec<String>| {
-        let mut snapshot = cluster(gpus(8), 1, wish(json!({"selectors": selectors(r"IS.uuid.matches('^GPU-\\d$')")})));
+        // The longest of all, and the only one of its namespace.
+        let own = format!(r"IS.uuid.matches('^GPU-\\d$') || device.driver == '{:0>10100}'", 0);
+        let mut snapshot = cluster(gpus(8), 1, wish(json!({"selectors": selectors(&own)})));
         for (index, expression) in expressions.iter().enumerate() {
             let name = format!("costly-{index}");
             let devices = wish(json!({"selectors": selectors(expression)}));
-            push(&mut snapshot, "resourceClaims", json!({"metadata": {"name": name}, "spec": {"devices": devices}}));
-            push(&mut snapshot, "pods", claimant(&name, "", json!({"resourceClaimName": name})));
+            let metadata = json!({"metadata": {"name": name, "namespace": "greedy"}});
+            push(&mut snapshot, "resourceClaims", merged(json!({"spec": {"devices": devices}}), metadata.clone()));
+            push(&mut snapshot, "pods", merged(claimant(&name, "", json!({"resourceClaimName": name})), metadata));
         }
         let plan = plan(&snapshot);
         assert_eq!(outcomes(&plan)["default/p-0"], "fitsExisting");
@@ -425,5 +428,5 @@ fn a_costly_selector_refuses_its_own_pod_and_holds_up_no_other() {
     };
     assert_eq!(with_selectors(vec!["IS.uuid.matches('((a{100}){100}){100}')".into()]), 1);
     let long = |index| format!("device.driver == '{index:0>10000}'");
-    assert_eq!(with_selectors((0..60).map(long).collect()), 60 - limits::SELECTOR_BYTES / long(0).len());
+    assert_eq!(with_selectors((0..60).map(long).collect()), 61 - limits::SELECTOR_BYTES / long(0).len());
 }

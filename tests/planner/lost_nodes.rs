@@ -71,10 +71,20 @@ fn one_that_cannot_be_the_volumes_host_still_goes() {
     let zonal = with_volume(stuck(), "topology.kubernetes.io/zone", "b", 30);
     let released =
         with(with_volume(stuck(), host, "db-1", 30), &[("persistentVolumes|0|status|phase", json!("Released"))]);
-    for snapshot in [launched_later, named_otherwise, host_is_here, zonal, released] {
+    let of_a_disk_type = with_volume(stuck(), "disk-type.gke.io/pd-ssd", "true", 30);
+    let mut in_another_zone = with(with_volume(stuck(), host, "db-1", 30), &[("nodeGroups|0|zones", json!(["a"]))]);
+    let term = &mut in_another_zone["persistentVolumes"][0]["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0];
+    push(term, "matchExpressions", json!({"key": "topology.kubernetes.io/zone", "operator": "In", "values": ["b"]}));
+    for snapshot in [launched_later, named_otherwise, host_is_here, zonal, released, of_a_disk_type, in_another_zone] {
         assert_eq!(ended(&plan(&snapshot)), ["pool-x7k2 NeverJoined"], "{snapshot}");
     }
-    assert_eq!(ended(&plan(&with_volume(stuck(), host, "pool-x7k2", 300))), [""; 0]);
+    let named = with_volume(stuck(), host, "pool-x7k2", 300);
+    let id = ("nodeGroups|0|instances|0|providerID", json!("metal://pool-x7k2"));
+    let numbered_apart = with(with_volume(stuck(), host, "pool-m4q9", 30), &[id]);
+    let label = ("nodeGroups|0|template|labels|kubernetes.io/hostname", json!("any"));
+    for snapshot in [named, numbered_apart, with(with_volume(stuck(), host, "db-1", 30), &[label])] {
+        assert_eq!(ended(&plan(&snapshot)), [""; 0], "{snapshot}");
+    }
 }
 
 #[test]
@@ -133,7 +143,13 @@ fn a_young_node_that_was_ready_and_died_is_no_room() {
     assert_eq!(outcomes(&plan(&waiting(not_ready("False", 4))))["default/web"], "fitsUpcoming");
     let mut has_run_a_pod = waiting(not_ready("False", 4));
     push(&mut has_run_a_pod, "pods", merged(pod_of("old", "100m", "n"), json!({"status": {"phase": "Running"}})));
-    for snapshot in [waiting(not_ready("Unknown", 4)), waiting(not_ready("False", 1)), has_run_a_pod] {
+    let taint = json!([{"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}]);
+    let lost_its_network =
+        with(has_run_a_pod.clone(), &[("nodes|0|status|conditions", json!([])), ("nodes|0|spec|taints", taint)]);
+    let tolerant = with(lost_its_network.clone(), &[("pods|1|spec|tolerations", json!([{"operator": "Exists"}]))]);
+    assert_eq!(outcomes(&plan(&tolerant))["default/web"], "fitsUpcoming");
+    for snapshot in [waiting(not_ready("Unknown", 4)), waiting(not_ready("False", 1)), has_run_a_pod, lost_its_network]
+    {
         assert_eq!(added(&stable_plan(&snapshot)), [("g", 1)], "{snapshot}");
     }
 }

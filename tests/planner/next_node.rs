@@ -68,6 +68,16 @@ fn a_pod_waits_for_its_victim_only_if_that_is_quicker_than_a_new_node() {
     assert_eq!([waiting(2, 360), waiting(2, 1), waiting(0, 360)], [1, 0, 0]);
 }
 
+#[test]
+fn a_victim_that_holds_only_a_host_port_is_not_waited_for_either() {
+    let with_port = |pod| with(pod, &[("spec|containers|0|ports", json!([{"hostPort": 80}]))]);
+    let victim = with(with_port(pod_of("victim", "1", "n")), &[("metadata|deletionTimestamp", ago(-360))]);
+    let own = json!({"spec": {"priority": 9}, "status": {"nominatedNodeName": "n"}});
+    let pods = json!([victim, merged(with_port(pod_of("web", "1", "")), own)]);
+    let snapshot = json!({"nodeGroups": [small_group("g", 9)], "nodes": [small_node("n", "g")], "pods": pods});
+    assert_eq!(added(&stable_plan(&snapshot)), [("g", 1)]);
+}
+
 /// An idle node in zone a, and a pod whose volume of 50Gi is yet to be made.
 fn with_storage(capacities: &[(Value, &str)]) -> Value {
     let group = |zone| merged(small_group(zone, 9), json!({"zones": [zone]}));
@@ -92,6 +102,9 @@ fn a_pod_gets_a_new_node_when_the_disks_of_the_others_are_full() {
     let on_the_node = |size| with_storage(&[(json!({"kubernetes.io/hostname": "n"}), size)]);
     assert_eq!(outcomes(&stable_plan(&on_the_node("50Gi")))["default/db"], "fitsExisting");
     assert_eq!(added(&stable_plan(&on_the_node("10Gi"))), [("a", 1)]);
+    let by_uuid = with_storage(&[(json!({"example.com/disk": "3f2a"}), "10Gi")]);
+    let by_uuid = with(by_uuid, &[("nodes|0|metadata|labels|example.com/disk", json!("3f2a"))]);
+    assert_eq!(added(&stable_plan(&by_uuid)), [("a", 1)]);
     let untracked = with(on_the_node("10Gi"), &[("csiDrivers|0|spec|storageCapacity", json!(false))]);
     for snapshot in [untracked, with_storage(&[])] {
         assert_eq!(outcomes(&stable_plan(&snapshot))["default/db"], "fitsExisting");

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::scale_down::{cluster, fate, pod, push, with};
-use crate::{ago, merged};
+use crate::{ago, merged, plan};
 
 const OS: &str = "kubernetes.io/os";
+const BUILD: &str = "node.kubernetes.io/windows-build";
 const ARCH: &str = "kubernetes.io/arch";
 
 /// The pod of `a` can move to `b`, which has 3 CPUs left.
@@ -21,7 +22,12 @@ fn on_platforms(key: &str, from: &str, to: &str) -> Value {
 
 #[test]
 fn a_pod_changes_its_platform_only_if_something_shows_that_it_runs_there() {
-    for (key, from, to) in [(OS, "linux", "windows"), (OS, "windows", "linux"), (ARCH, "amd64", "arm64")] {
+    for (key, from, to) in [
+        (OS, "linux", "windows"),
+        (OS, "windows", "linux"),
+        (ARCH, "amd64", "arm64"),
+        (BUILD, "10.0.17763", "10.0.20348"),
+    ] {
         assert_eq!(fate(&on_platforms(key, from, from), "a"), "removed");
         let parted = on_platforms(key, from, to);
         assert_eq!(fate(&parted, "a"), "NoPlaceToMovePods", "{from} to {to}");
@@ -36,21 +42,27 @@ fn a_pod_changes_its_platform_only_if_something_shows_that_it_runs_there() {
 
 #[test]
 fn pods_that_share_a_disk_for_one_node_move_together_or_not_at_all() {
-    let sharing = |mode: &str, loads: &[(&str, u32)]| {
+    let sharing = |modes: &[&str], loads: &[(&str, u32)]| {
         let mut snapshot = cluster(loads);
         for name in ["reader", "writer"] {
             let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
             push(&mut snapshot, "pods", with(pod(name, "a", 1), &[("spec|volumes", volumes)]));
         }
         let metadata = json!({"name": "data", "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
-        let claim = json!({"metadata": metadata, "spec": {"volumeName": "disk", "accessModes": [mode]}});
+        let claim = json!({"metadata": metadata, "spec": {"volumeName": "disk", "accessModes": modes}});
         let objects = json!({"persistentVolumeClaims": [claim], "persistentVolumes": [{"metadata": {"name": "disk"}}]});
-        fate(&merged(snapshot, objects), "a")
+        merged(snapshot, objects)
     };
     let room_for_one_each = [("a", 0), ("b", 7), ("c", 7)];
-    assert_eq!(sharing("ReadWriteOnce", &room_for_one_each), "NoPlaceToMovePods");
-    assert_eq!(sharing("ReadWriteMany", &room_for_one_each), "removed");
-    assert_eq!(sharing("ReadWriteOnce", &[("a", 0), ("b", 6)]), "removed");
+    for modes in [&["ReadWriteOnce"][..], &["ReadWriteOnce", "ReadOnlyMany"]] {
+        assert_eq!(fate(&sharing(modes, &room_for_one_each), "a"), "NoPlaceToMovePods");
+    }
+    assert_eq!(fate(&sharing(&["ReadWriteMany"], &room_for_one_each), "a"), "removed");
+    assert_eq!(fate(&sharing(&["ReadWriteOnce"], &[("a", 0), ("b", 6)]), "a"), "removed");
+
+    let taint = json!([{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]);
+    let draining = with(sharing(&["ReadWriteOnce"], &room_for_one_each), &[("nodes|0|spec|taints", taint)]);
+    assert_eq!(plan(&draining).scale_down.displaced.iter().filter(|it| it.node.is_none()).count(), 1);
 }
 
 #[test]
@@ -90,7 +102,9 @@ fn a_node_stays_for_a_pod_that_is_being_bound_to_it() {
     for snapshot in [provisioning, draining, with_claim(json!({"volumeName": "disk"}), 1), nominated] {
         assert_eq!(fate(&snapshot, "a"), "ReceivesPods", "{snapshot}");
     }
-    assert_eq!(fate(&with_claim(json!({"volumeName": "disk"}), 600), "a"), "removed");
+    let made_long_ago = with_claim(json!({"volumeName": "disk"}), 600);
+    assert_eq!(fate(&made_long_ago, "a"), "removed");
+    assert_eq!(fate(&with(made_long_ago, &[("pods|1|metadata|creationTimestamp", ago(601))]), "a"), "removed");
 }
 
 #[test]

@@ -94,3 +94,21 @@ fn a_clouds_repair_taint_is_no_part_of_the_template() {
         assert_eq!(added(&stable_plan(&cluster(vec![node]))), [("g", 3)], "{key}");
     }
 }
+
+#[test]
+fn a_pod_that_is_older_than_the_node_gets_its_try_too() {
+    let snapshot = cluster(vec![tainted("a", AGE, "kube-controller-manager", 300)]);
+    let found = stable_plan(&with(snapshot, &[("pods|0|metadata|creationTimestamp", ago(2 * AGE))]));
+    assert_eq!((added(&found), found.bought_in_vain.len()), (vec![("g", 1)], 0));
+}
+
+#[test]
+fn the_newest_node_that_shows_the_groups_taints_gets_no_soft_taint() {
+    let idle = with(
+        cluster(vec![tainted("new", 90, "kubelet", 0), tainted("old", AGE, "kubelet", 0)]),
+        &[("pods", json!([]))],
+    );
+    assert_eq!(plan(&idle).scale_down.discouraged, ["old"]);
+    let declared = with(idle, &[("nodeGroups|0|template|taints", json!([{"key": "repair", "effect": "NoSchedule"}]))]);
+    assert_eq!(plan(&declared).scale_down.discouraged, ["new", "old"]);
+}

@@ -33,12 +33,15 @@ pub enum Verdict {
 impl Selectors {
     pub fn new(snapshot: &Snapshot) -> Self {
         let open = snapshot.resource_claims.each().filter(|claim| claim.status.allocation.is_none());
-        let specs = open.map(|claim| &claim.spec).chain(snapshot.claim_templates.each().map(|it| &it.spec.spec));
-        let requests = specs.flat_map(|spec| &spec.devices.requests);
-        let exact = requests.flat_map(|request| request.exactly.iter().chain(&request.first_available));
-        let of_classes = snapshot.device_classes.each().flat_map(|class| &class.spec.selectors);
-        let selectors = exact.flat_map(|request| &request.selectors).chain(of_classes);
-        Self { budget: Budget::new(selectors.map(|selector| selector.cel.expression.as_str())), ..Self::default() }
+        let templates = snapshot.claim_templates.each().map(|it| (it.metadata.namespace(), &it.spec.spec));
+        let specs = open.map(|claim| (claim.metadata.namespace(), &claim.spec)).chain(templates);
+        let of_claims = specs.flat_map(|(namespace, spec)| {
+            let exact = spec.devices.requests.iter().flat_map(|it| it.exactly.iter().chain(&it.first_available));
+            exact.flat_map(|request| &request.selectors).map(move |selector| (namespace, selector))
+        });
+        let of_classes = snapshot.device_classes.each().flat_map(|class| &class.spec.selectors).map(|it| ("", it));
+        let selectors = of_claims.chain(of_classes).map(|(namespace, it)| (namespace, it.cel.expression.as_str()));
+        Self { budget: Budget::new(selectors), ..Self::default() }
     }
 
     pub fn add<'s>(&mut self, selectors: impl IntoIterator<Item = &'s DeviceSelector>) -> SelectionId {

@@ -24,8 +24,8 @@ pub const RULE_MATCHES: usize = 25_000_000;
 pub const PLACEHOLDERS: usize = 16_384;
 /// Devices that one group declares.
 pub const DECLARED_DEVICES: u64 = 512;
-/// Bytes of the different device selectors of classes, claim templates and claims that are not allocated. The longest
-/// that are past it are `Unsupported`.
+/// Bytes of the different device selectors of classes, claim templates and claims that are not allocated. Past it, the
+/// longest of the namespaces that have the most are `Unsupported`.
 pub const SELECTOR_BYTES: usize = 512 << 10;
 /// Pods in `explain`.
 pub const EXPLAINED_PODS: usize = 20;

@@ -56,6 +56,7 @@ pub use resources::Resources;
 pub use selector::{
     Effect, LabelSelector, NodeSelector, NodeSelectorTerm, Operator, Requirement, Taint, Toleration, TolerationOperator,
 };
+pub(crate) use storage::could_name_a_node;
 pub use storage::{
     AttachLimit, BindingMode, ClaimReference, ClaimSource, ClaimSpec, Claims, CsiDriver, CsiDriverSpec, CsiDrivers,
     CsiNode, CsiNodeDriver, CsiNodeSpec, CsiNodes, CsiSource, CsiStorageCapacities, CsiStorageCapacity, DiskSource,

@@ -116,6 +116,11 @@ impl Node {
         (is_late || write.manager == FIELD_MANAGER || self.is_discouraged()).then_some(&write.manager)
     }
 
+    /// Its taints were written over so many seconds after it joined.
+    pub(crate) fn has_taint_write_after(&self, seconds: i64) -> bool {
+        self.last_taint_write().is_some_and(|write| write.time > Some(self.created().plus(seconds)))
+    }
+
     fn last_taint_write(&self) -> Option<&ManagedFields> {
         let owners = self.metadata.managed_fields.iter().filter(|entry| entry.owns_taints());
         owners.max_by_key(|entry| (entry.time, entry.manager.starts_with("kubectl")))

@@ -181,7 +181,8 @@ impl PersistentVolumeClaim {
 
     /// Its volume can be mounted on only one node at a time.
     pub(crate) fn is_for_one_node(&self) -> bool {
-        !self.spec.access_modes.iter().any(|mode| mode.ends_with("Many"))
+        let allows = |wanted: &str| self.spec.access_modes.iter().any(|mode| mode == wanted);
+        !allows("ReadWriteMany") && (allows("ReadWriteOnce") || !allows("ReadOnlyMany"))
     }
 
     /// `None` asks for the default class, and an empty name for no class.
@@ -196,15 +197,9 @@ impl PersistentVolume {
         terms.flat_map(|term| term.expressions.iter().chain(&term.fields))
     }
 
-    /// The requirements of its node affinity that could single out one node, as those on zones cannot.
+    /// The requirements of its node affinity that could single out one node.
     pub(crate) fn node_ties(&self) -> impl Iterator<Item = &Requirement> {
-        self.node_requirements().filter(|requirement| {
-            let key = requirement.key.as_str();
-            let name = key.rsplit('/').next().unwrap_or(key);
-            let is_shared =
-                name.contains("zone") || name.contains("region") || [OS, ARCH, INSTANCE_TYPE].contains(&key);
-            requirement.operator == Operator::In && !is_shared
-        })
+        self.node_requirements().filter(|it| it.operator == Operator::In && could_name_a_node(&it.key))
     }
 
     pub fn class_name(&self) -> &Text {
@@ -216,4 +211,11 @@ impl CsiNode {
     pub fn limits(&self) -> impl Iterator<Item = (Text, i64)> {
         self.spec.drivers.iter().filter_map(|driver| Some((driver.name.clone(), driver.allocatable.count?)))
     }
+}
+
+/// Whether a label of this key could single out one node, as that of a zone or a kind of machine cannot.
+pub(crate) fn could_name_a_node(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    let is_for_a_kind = [OS, ARCH, INSTANCE_TYPE].contains(&key) || key.starts_with("disk-type.gke.io/");
+    !(name.contains("zone") || name.contains("region") || is_for_a_kind)
 }

@@ -4,6 +4,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// The only field that a node selector's `matchFields` can name.
 pub const NAME_FIELD: &str = "metadata.name";
 pub const OS: &str = "kubernetes.io/os";
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const ZONE: &str = "topology.kubernetes.io/zone";

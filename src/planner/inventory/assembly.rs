@@ -11,6 +11,7 @@ use super::pending::{self, Displaced, PendingPod, PodId, Triage};
 use super::placeholders::Placeholders;
 use super::platforms::Platforms;
 use super::pod_set::{PodSet, Verdict};
+use super::shared_disks::SharedDisks;
 use super::steering;
 use crate::fit::{self, Catalog, NodeId, PodTraits, Pools, Rules, ShapeId, Sieve, StorageCapacity, TooManyMatches};
 use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
@@ -33,6 +34,7 @@ pub struct Inventory<'a> {
     pub pod_sets: Vec<PodSet>,
     pub gangs: Gangs<'a>,
     pub platforms: Platforms<'a>,
+    pub shared_disks: SharedDisks<'a>,
     pub daemon_sets: Vec<Daemon>,
     pub drain_taint: Taint,
     /// By namespace and name, for the bound pods whose successors would differ from them.
@@ -85,8 +87,9 @@ impl<'a> Inventory<'a> {
         }
         let mut next_nodes = offerings::next_nodes(&groups, &daemons, &mut catalog);
         for NextNode { group, traits, .. } in &mut next_nodes {
-            let settled = groups[*group].settled_nodes(now, &snapshot.options).map(|node| &node.metadata.labels);
-            traits.largest_volumes = storage.of_next_node(&traits.labels, settled);
+            let group = &groups[*group];
+            let settled = group.settled_nodes(now, &snapshot.options).map(|node| &node.metadata.labels);
+            traits.largest_volumes = storage.of_next_node(&traits.labels, |key| group.shares_label(key), settled);
         }
 
         let labels: Vec<_> = next_nodes.iter().map(|node| &node.traits.labels).collect();
@@ -120,6 +123,7 @@ impl<'a> Inventory<'a> {
             pod_sets,
             gangs,
             platforms: Platforms::new(snapshot),
+            shared_disks: SharedDisks::new(snapshot),
             daemon_sets: daemons.sets().to_vec(),
             drain_taint: Taint::of_drain(),
             successors,

@@ -8,6 +8,7 @@ mod pending;
 pub mod placeholders;
 mod platforms;
 mod pod_set;
+mod shared_disks;
 mod steering;
 
 pub use assembly::Inventory;

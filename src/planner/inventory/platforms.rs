@@ -8,9 +8,12 @@ use foldhash::{HashMap, HashSet};
 
 use crate::fit::filters::node_affinity::NodeRules;
 use crate::model::api::Snapshot;
-use crate::model::k8s::well_known::{ARCH, OS};
+use crate::model::k8s::well_known::{ARCH, OS, WINDOWS_BUILD};
 use crate::model::k8s::{Phase, Pod};
 use crate::model::{Labels, Text};
+
+/// A Windows container starts only on the build that it was made for.
+const KEYS: [&str; 3] = [OS, ARCH, WINDOWS_BUILD];
 
 /// A controller's namespace, kind and name, and a system or an architecture.
 type Proof = [Text; 4];
@@ -28,7 +31,7 @@ impl<'a> Platforms<'a> {
 
     /// The system or architecture of the second node, if it is not the first's and nothing shows that the pod runs on it.
     pub fn unproven<'l>(&self, pod: &Pod, from: &Labels, to: &'l Labels) -> Option<&'l Text> {
-        let mut changes = [OS, ARCH].into_iter().filter_map(|key| {
+        let mut changes = KEYS.into_iter().filter_map(|key| {
             let next = to.get(key)?;
             (from.get(key)? != next).then_some((key, next))
         });
@@ -53,7 +56,7 @@ fn proven(snapshot: &Snapshot) -> HashSet<Proof> {
         snapshot.pods.each().filter(|pod| pod.status.phase != Phase::Pending && !pod.is_finished() && pod.is_ready())
     {
         if let Some(labels) = labels.get(&pod.spec.node_name) {
-            proven.extend([OS, ARCH].into_iter().filter_map(|key| proof(pod, labels.get(key)?)));
+            proven.extend(KEYS.into_iter().filter_map(|key| proof(pod, labels.get(key)?)));
         }
     }
     proven

@@ -148,6 +148,10 @@ impl<'a> History<'a> {
             return None;
         }
         let mut misses = cluster.misses(node, demand.shape);
+        // It has had its time to take the pod, and may have got those taints only since.
+        if existing.has_taint_write_after(inventory.groups[self.group].spec.provision(&inventory.snapshot.options)) {
+            misses.retain(|miss| !matches!(miss, Miss::Taint(_)));
+        }
         // Other claims hold devices that would do.
         let devices = inventory.nodes[node].shape.devices.as_deref();
         if demand.shape.traits.devices.as_ref().is_some_and(|needs| inventory.rules.devices.could_serve(devices, needs))

@@ -9,6 +9,7 @@ use crate::fit::NodeId;
 use crate::groups::rounded;
 use crate::model::Text;
 use crate::model::api::{DisplacedPod, FitsExisting, FitsUpcoming, NewNode, Plan, Rejection, ScaleUp};
+use crate::model::k8s::Object;
 use crate::planner::inventory::{GroupId, Inventory, PodId, Purpose, Verdict};
 use crate::planner::placement::{Placement, Role};
 
@@ -55,6 +56,7 @@ pub fn outcomes(placement: &mut Placement, verdicts: &[Option<Verdict>]) -> Outc
     }
     let refused = refused.iter().map(|pods| writer.pending_keys(pods, Place::None)).enumerate();
     let refused: Vec<_> = refused.filter(|(_, pods)| !pods.is_empty()).collect();
+    writer.drop_places_that_part_a_disk();
 
     let Writer { mut plan, places, .. } = writer;
     plan.fits_existing.sort_unstable();
@@ -111,6 +113,14 @@ impl Writer<'_> {
         }
         keys.sort_unstable();
         keys
+    }
+
+    fn drop_places_that_part_a_disk(&mut self) {
+        let displaced = self.inventory.pending.iter().zip(&self.places).filter(|(it, _)| it.is_displaced());
+        let moves = displaced.filter_map(|(it, place)| Some((it.pod, (*place)?)));
+        let parted: BTreeSet<_> = self.inventory.shared_disks.parted(moves).iter().map(|(pod, _)| pod.key()).collect();
+        let displaced = self.plan.scale_down.displaced.iter_mut();
+        displaced.filter(|it| parted.contains(&it.pod)).for_each(|it| it.node = None);
     }
 
     fn add_on_ready_node(&mut self, pods: &[PodId], node: NodeId) {

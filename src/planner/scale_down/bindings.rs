@@ -5,13 +5,16 @@ use std::cell::LazyCell;
 
 use foldhash::HashMap;
 
-use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::{NAME_FIELD, SELECTED_NODE};
 use crate::model::k8s::{Object, PersistentVolumeClaim, Pod, ResourceClaim};
+use crate::model::{MINUTE, Text, Time};
+
+/// The scheduler gives up on a pod's volumes after 10 minutes.
+const LONGEST_BINDING: i64 = 11 * MINUTE;
 
 /// By node: the first such pod, by name.
-pub fn bindings_under_way(snapshot: &Snapshot) -> HashMap<&Text, &Pod> {
+pub fn bindings_under_way(snapshot: &Snapshot, now: Time) -> HashMap<&Text, &Pod> {
     let claims = LazyCell::new(|| snapshot.claims.each().map(|it| (it.id(), it)).collect::<HashMap<_, _>>());
     let volumes = LazyCell::new(|| snapshot.volumes.each().map(|it| (it.id().1, it)).collect::<HashMap<_, _>>());
     let device_claims =
@@ -19,9 +22,10 @@ pub fn bindings_under_way(snapshot: &Snapshot) -> HashMap<&Text, &Pod> {
     let mut bindings = HashMap::default();
     for pod in snapshot.pods.each().filter(|pod| pod.is_pending()) {
         let namespace = pod.id().0;
-        // A claim keeps its selected node for good, so a bound one counts only if its volume was made for this pod.
+        // A claim keeps its selected node for good, so a bound one counts only if its volume was just made for this pod.
+        let began = pod.metadata.created().max(now.plus(-LONGEST_BINDING));
         let is_made_for_it = |claim: &&PersistentVolumeClaim| match volumes.get(claim.spec.volume_name.as_str()) {
-            Some(volume) => volume.metadata.created.is_some_and(|made| made >= pod.metadata.created()),
+            Some(volume) => volume.metadata.created.is_some_and(|made| made >= began),
             None => claim.spec.volume_name.is_empty(),
         };
         let ephemeral = pod.spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());

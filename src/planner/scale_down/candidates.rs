@@ -143,7 +143,7 @@ impl<'s, 'a> Screening<'s, 'a> {
             in_round,
             local_volumes: LocalVolumes::new(inventory.snapshot),
             unreadable: Unreadable::new(inventory.snapshot),
-            bindings: bindings_under_way(inventory.snapshot),
+            bindings: bindings_under_way(inventory.snapshot, inventory.now),
             returned_pods: inventory.snapshot.returned_pods.iter().filter_map(|key| key.split_once('/')).collect(),
         }
     }

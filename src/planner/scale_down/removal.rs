@@ -87,8 +87,12 @@ fn set_held_nodes_aside<'k, 'a>(
 ) -> Judged<'k, 'a> {
     let inventory = placement.problem().inventory;
     judged.retain(|(candidate, departure)| {
-        if departure.is_ok() && candidate.service == Service::Working {
-            result.discouraged.push(inventory.nodes[candidate.node].node.name().clone());
+        let name = inventory.nodes[candidate.node].node.name();
+        // A write would put its taints in doubt, and each pod that they refuse would then get a node to find out.
+        let template = inventory.groups[candidate.group].template.as_ref();
+        let is_witness = template.is_some_and(|it| it.taint_witness.as_ref() == Some(name));
+        if departure.is_ok() && candidate.service == Service::Working && !is_witness {
+            result.discouraged.push(name.clone());
         }
         result.kept.extend(candidate.passing_hold.clone().map(|stay| candidate.kept(inventory, stay)));
         candidate.passing_hold.is_none()

@@ -1,6 +1,5 @@
 //! The pods that will need room on the nodes that stay: the candidates', and those that lose their node anyway.
 
-use std::cell::OnceCell;
 use std::collections::VecDeque;
 
 use foldhash::fast::RandomState;
@@ -25,8 +24,6 @@ pub struct Successors<'a> {
     replaceable: usize,
     /// Their demands follow the scale-up's.
     first_id: DemandId,
-    /// By namespace and name.
-    claims_for_one_node: OnceCell<HashSet<(&'a str, &'a str)>>,
     /// By node, the pods that go whether or not this plan removes anything.
     pub leaving: Vec<(NodeId, Vec<(&'a Pod, ShapeId)>)>,
 }
@@ -41,14 +38,7 @@ impl<'a> Successors<'a> {
         let replaceable = shapes.len();
         let pods = candidates.iter().flat_map(|it| &it.pods).chain(leaving.iter().flat_map(|(_, pods)| pods));
         shapes.extend(pods.map(successor));
-        Self {
-            inventory,
-            shapes,
-            replaceable,
-            first_id: problem.demands.len(),
-            claims_for_one_node: OnceCell::new(),
-            leaving,
-        }
+        Self { inventory, shapes, replaceable, first_id: problem.demands.len(), leaving }
     }
 
     pub fn added_to(&self, problem: &Problem<'a>) -> Problem<'a> {
@@ -99,25 +89,11 @@ impl<'a> Successors<'a> {
         Ok(())
     }
 
-    /// The scheduler does not keep the pods of a `ReadWriteOnce` disk together, and only the first to attach it starts.
     fn check_shared_disks(&self, candidate: &Candidate, places: &[NodeId]) -> Result<(), Stay> {
-        let mut first_places = HashMap::default();
-        for ((pod, _), place) in candidate.pods.iter().zip(places) {
-            for claim in pod.claim_names().map(|name| (pod.id().0, name.as_str())) {
-                if *first_places.entry(claim).or_insert(place) != place && self.is_for_one_node(claim) {
-                    let (namespace, name) = claim;
-                    let message =
-                        format!("the pods that share the ReadWriteOnce claim {namespace}/{name} would be parted");
-                    return Err(Stay::new(KeptCode::NoPlaceToMovePods, message));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn is_for_one_node(&self, claim: (&str, &str)) -> bool {
-        let claims = self.inventory.snapshot.claims.each().filter(|claim| claim.is_for_one_node());
-        self.claims_for_one_node.get_or_init(|| claims.map(Object::id).collect()).contains(&claim)
+        let moves = candidate.pods.iter().zip(places).map(|((pod, _), place)| (*pod, *place));
+        let Some((pod, claim)) = self.inventory.shared_disks.parted(moves).first().copied() else { return Ok(()) };
+        let message = format!("the pods that share the ReadWriteOnce claim {}/{claim} would be parted", pod.id().0);
+        Err(Stay::new(KeptCode::NoPlaceToMovePods, message))
     }
 
     /// `shape` is the bound pod's.

@@ -75,7 +75,7 @@ fn nominated_node(inventory: &Inventory, pending: &PendingPod) -> Option<NodeId>
     (could_take_it && !waits_for_a_slow_victim(inventory, existing, pending)).then_some(node)
 }
 
-/// Whether the pod needs the room of one that is long past its grace period, or that may take longer to end than a node
+/// Whether the pod waits for one that is long past its grace period, or that may take longer to end than a node
 /// to boot. Most pods end well before their grace period does, so each gets a moment for that.
 fn waits_for_a_slow_victim(inventory: &Inventory, node: &ExistingNode, pending: &PendingPod) -> bool {
     let now = inventory.now;
@@ -91,7 +91,10 @@ fn waits_for_a_slow_victim(inventory: &Inventory, node: &ExistingNode, pending: 
     for (_, shape) in node.pods.iter().filter(|(other, _)| stays(other)) {
         room.subtract(&inventory.rules.shape(*shape).traits.requests);
     }
-    node.pods.iter().any(|(other, _)| is_slow(other)) && !pod.requests.fits_in(&room)
+    // A victim may also hold a host port, or be one that the pod must avoid.
+    let is_quick = |other: &Pod| other.metadata.deleted.is_some() && !is_slow(other);
+    let waits_for_no_other = has_waited && !node.pods.iter().any(|(other, _)| is_quick(other));
+    node.pods.iter().any(|(other, _)| is_slow(other)) && (waits_for_no_other || !pod.requests.fits_in(&room))
 }
 
 /// By pending pod: it is no placeholder, and is not steered, or is steered to a node on which it has no room as things stand.

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use foldhash::{HashMap, HashSet};
+
 use crate::model::api::limits;
 
 /// Any selector may take so many steps, which is ample for one that reads only what most devices have in common.
@@ -11,8 +13,8 @@ const SHARED_STEPS: f64 = 1e7;
 
 #[derive(Debug)]
 pub struct Budget {
-    /// The shortest selector that is not parsed, with its length. Parsing takes far longer than evaluating.
-    first_too_long: Option<(usize, String)>,
+    /// The selectors that may be parsed, if not all may. Parsing takes far longer than evaluating.
+    parsed: Option<HashSet<String>>,
     shared_steps_left: Cell<f64>,
 }
 
@@ -23,24 +25,33 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// `texts` are the selectors that the plan is likely to need.
-    pub fn new<'t>(texts: impl IntoIterator<Item = &'t str>) -> Self {
-        let mut texts: Vec<_> = texts.into_iter().map(|text| (text.len(), text)).collect();
-        texts.sort_unstable();
-        texts.dedup();
-        let mut total = 0;
-        let first_too_long = texts.into_iter().find(|(length, _)| {
-            total += length;
-            total > limits::SELECTOR_BYTES
+    /// `selectors` are those that the plan is likely to need, each after its namespace. The namespaces get equal shares,
+    /// and spend them on their shortest selectors first.
+    pub fn new<'t>(selectors: impl IntoIterator<Item = (&'t str, &'t str)>) -> Self {
+        let mut selectors: Vec<_> =
+            selectors.into_iter().map(|(namespace, text)| (text.len(), text, namespace)).collect();
+        selectors.sort_unstable();
+        selectors.dedup();
+        let mut spent = HashMap::default();
+        let in_turn = selectors.into_iter().map(|(length, text, namespace)| {
+            (*spent.entry(namespace).and_modify(|bytes| *bytes += length).or_insert(length), text)
+        });
+        let mut in_turn: Vec<_> = in_turn.collect();
+        in_turn.sort_unstable();
+        let (mut parsed, mut bytes) = (HashSet::default(), 0);
+        let is_over = in_turn.into_iter().any(|(_, text)| {
+            bytes += if parsed.contains(text) { 0 } else { text.len() };
+            parsed.extend((bytes <= limits::SELECTOR_BYTES).then_some(text));
+            bytes > limits::SELECTOR_BYTES
         });
         Self {
-            first_too_long: first_too_long.map(|(length, text)| (length, text.to_owned())),
+            parsed: is_over.then(|| parsed.into_iter().map(String::from).collect()),
             shared_steps_left: Cell::new(SHARED_STEPS),
         }
     }
 
     pub fn allows_parsing(&self, text: &str) -> bool {
-        self.first_too_long.as_ref().is_none_or(|(length, first)| (text.len(), text) < (*length, first.as_str()))
+        self.parsed.as_ref().is_none_or(|parsed| parsed.contains(text))
     }
 
     /// `taken` are the selector's steps so far.

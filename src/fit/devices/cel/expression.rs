@@ -125,7 +125,9 @@ fn compile(text: &str, budget: &Budget) -> Result<Compiled, Failure> {
     }
     if !budget.allows_parsing(text) {
         let most = limits::SELECTOR_BYTES >> 10;
-        return Err(unsupported(format!("all selectors together are over {most} KiB, and it is among the longest")));
+        return Err(unsupported(format!(
+            "all selectors together are over {most} KiB, and its namespace has had its share"
+        )));
     }
     let env = ENVIRONMENT.clone()?;
     let program = thread::scope(|scope| {
