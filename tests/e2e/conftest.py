@@ -135,12 +135,15 @@ def sparse(world):
     return world
 
 
-@pytest.fixture(autouse=True)
-def no_real_aws(monkeypatch):
+@pytest.fixture(autouse=True, scope="session")
+def no_real_aws():
+    """For the session, so that it also covers the fixtures that tests share."""
     settings = {"ENDPOINT_URL": "http://127.0.0.1:9", "REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}
-    for name, value in (settings | {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        for name, value in (settings | {"ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}).items():
+            monkeypatch.setenv(f"AWS_{name}", value)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        yield
 
 
 @pytest.fixture

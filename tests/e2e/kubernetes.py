@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import requests
 from support import free_port, running, session, until
@@ -14,9 +15,31 @@ PODS = "/api/v1/namespaces/default/pods"
 NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 
 
+@dataclass
+class Setup:
+    """What a control plane for stand-ins and one for real kubelets differ in."""
+
+    host: str
+    port: int
+    users: list[str]  # lines of the token file
+    api_server: str  # flags
+    controller_manager: str
+
+
+def stand_in_setup():
+    return Setup(
+        host="127.0.0.1",
+        port=free_port(),
+        users=[],
+        api_server="""--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none
+            --authorization-mode=RBAC --disable-admission-plugins=ServiceAccount,TaintNodesByCondition""",
+        controller_manager=f"--controllers={CONTROLLERS}",
+    )
+
+
 class Cluster:
-    def __init__(self, folder):
-        self.folder, self.url = folder, f"https://127.0.0.1:{free_port()}"
+    def __init__(self, folder, url):
+        self.folder, self.url = folder, url
         self.certificate = str(folder / "apiserver.crt")
         self.admin = self.kubeconfig("admin", ADMIN)
 
@@ -71,11 +94,12 @@ class Cluster:
 
 
 @contextmanager
-def control_plane(folder, scheduler_qps=50, fill_etcd=lambda url: None):
-    cluster, key = Cluster(folder), folder / "accounts.key"
+def control_plane(folder, scheduler_qps=50, fill_etcd=lambda url: None, setup=None):
+    setup = setup or stand_in_setup()
+    cluster, key = Cluster(folder, f"https://{setup.host}:{setup.port}"), folder / "accounts.key"
     etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
-    (folder / "tokens").write_text(f"{ADMIN},admin,admin,system:masters\n")
+    (folder / "tokens").write_text("\n".join([f"{ADMIN},admin,admin,system:masters", *setup.users]))
 
     def is_ready():
         try:
@@ -100,17 +124,21 @@ def control_plane(folder, scheduler_qps=50, fill_etcd=lambda url: None):
         fill_etcd(etcd)
         start(
             "kube-apiserver",
-            f"""--etcd-servers={etcd} --cert-dir={folder} --secure-port={cluster.url.split(":")[-1]}
-            --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none
-            --token-auth-file={folder}/tokens --authorization-mode=RBAC --service-account-issuer=test
-            --service-account-key-file={key} --service-account-signing-key-file={key}
-            --disable-admission-plugins=ServiceAccount,TaintNodesByCondition""",
+            f"""--etcd-servers={etcd} --cert-dir={folder} --secure-port={setup.port}
+            --token-auth-file={folder}/tokens --service-account-issuer=test
+            --service-account-key-file={key} --service-account-signing-key-file={key} {setup.api_server}""",
         )
         until(is_ready, 180)
         shared = f"--kubeconfig={cluster.admin} --leader-elect=false --secure-port=0"
         start("kube-scheduler", f"{shared} --kube-api-qps={scheduler_qps} --kube-api-burst={2 * scheduler_qps}")
-        start("kube-controller-manager", f"{shared} --controllers={CONTROLLERS}")
+        start("kube-controller-manager", f"{shared} {setup.controller_manager}")
         yield cluster
+
+
+def is_open(node):
+    """Ready, and rid of the taints that said otherwise."""
+    is_ready = any((it["type"], it["status"]) == ("Ready", "True") for it in node["status"].get("conditions", []))
+    return is_ready and all(taint["key"] != NOT_READY["key"] for taint in node["spec"].get("taints", []))
 
 
 def register_node(cluster, name, provider_id, room, taints, is_ready):

@@ -1,4 +1,4 @@
-"""Ports, waiting, child processes, and an HTTP proxy for faults. Everything listens on loopback."""
+"""Ports, waiting, child processes, and an HTTP proxy for faults. By default it listens on loopback."""
 
 import itertools
 import os
@@ -86,9 +86,9 @@ def repeating(step):
 class Proxy(ThreadingHTTPServer):
     """`intercept(body, forward)` returns a status and a body, or None to drop the connection."""
 
-    def __init__(self, upstream):
-        super().__init__(("127.0.0.1", free_port()), Forwarder)
-        self.upstream, self.url = upstream, f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, upstream, host="127.0.0.1"):
+        super().__init__((host, free_port()), Forwarder)
+        self.upstream, self.url = upstream, f"http://{host}:{self.server_port}"
         self.intercept = lambda _, forward: forward()
         self.bodies = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
