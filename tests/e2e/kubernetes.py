@@ -3,8 +3,10 @@
 import json
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import requests
 from support import free_port, running, session, until
@@ -12,7 +14,9 @@ from support import free_port, running, session, until
 ADMIN = "admin-token"
 CONTROLLERS = "deployment,replicaset,disruption,resourceclaim-controller"
 PODS = "/api/v1/namespaces/default/pods"
-NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+NOT_READY, UNREACHABLE, CORDONED = (f"node.kubernetes.io/{it}" for it in ("not-ready", "unreachable", "unschedulable"))
+# How long a deleted pod stays, as if for its containers to stop.
+STOPPING_SECONDS = 1
 
 
 @dataclass
@@ -54,8 +58,8 @@ class Cluster:
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "Config"} | config))
         return path
 
-    def call(self, method, path, body=None, manager="test", allow=()):
-        content = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    def call(self, method, path, body=None, manager="test", allow=(), patch="merge"):
+        content = f"application/{patch}-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {ADMIN}", "Content-Type": content, "User-Agent": manager}
         data = body and json.dumps(body)
         answer = session().request(method, self.url + path, data=data, headers=headers, verify=self.certificate)
@@ -135,54 +139,121 @@ def control_plane(folder, scheduler_qps=50, fill_etcd=lambda url: None, setup=No
         yield cluster
 
 
+def now():
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def readiness(node):
+    return next((it["status"] for it in node["status"].get("conditions", []) if it["type"] == "Ready"), None)
+
+
+def taint_keys(node):
+    return {taint["key"] for taint in node["spec"].get("taints", [])}
+
+
 def is_open(node):
-    """Ready, and rid of the taints that said otherwise."""
-    is_ready = any((it["type"], it["status"]) == ("Ready", "True") for it in node["status"].get("conditions", []))
-    return is_ready and all(taint["key"] != NOT_READY["key"] for taint in node["spec"].get("taints", []))
+    """Ready, and rid of the taint that said otherwise."""
+    return readiness(node) == "True" and NOT_READY not in taint_keys(node)
+
+
+def condition(kind, holds):
+    return {"type": kind, "status": str(holds), "lastHeartbeatTime": now(), "lastTransitionTime": now()}
 
 
 def register_node(cluster, name, provider_id, room, taints, is_ready):
-    labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+    labels = {"kubernetes.io/hostname": name}
+    for prefix in ("kubernetes.io", "beta.kubernetes.io"):
+        labels |= {f"{prefix}/os": "linux", f"{prefix}/arch": "amd64"}
+    room = {"hugepages-1Gi": "0", "hugepages-2Mi": "0"} | room
+    not_ready = [] if is_ready else [{"key": NOT_READY, "effect": "NoSchedule"}]
+    conditions = [condition(f"{it}Pressure", False) for it in ("Memory", "Disk", "PID")]
+    conditions.append(condition("Ready", is_ready))
     node = {
         "metadata": {"name": name, "labels": labels},
-        "spec": {"providerID": provider_id, "taints": taints + ([] if is_ready else [NOT_READY])},
-        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": str(is_ready)}]},
+        "spec": {"providerID": provider_id, "taints": taints + not_ready},
+        "status": {"capacity": room, "allocatable": room, "conditions": conditions},
     }
     cluster.call("POST", "/api/v1/nodes", node, manager="kubelet")
 
 
 def make_ready(cluster, name):
-    """For a node that has no taint of its own."""
-    status = {"conditions": [{"type": "Ready", "status": "True"}]}
-    cluster.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": status}, manager="kubelet")
-    cluster.call("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}}, manager="kube-controller-manager")
+    path = f"/api/v1/nodes/{name}"
+    status = {"conditions": [condition("Ready", True)]}
+    node = cluster.call("PATCH", f"{path}/status", {"status": status}, manager="kubelet", patch="strategic-merge")
+    while not taint_by_state(cluster, node):
+        node = cluster.call("GET", path)
+
+
+def taint_by_state(cluster, node):
+    """As the node lifecycle controller does, which thereby comes to own all of the node's taints.
+
+    Returns False if the node has changed since it was read.
+    """
+    is_due = {
+        NOT_READY: readiness(node) == "False",
+        UNREACHABLE: readiness(node) == "Unknown",
+        CORDONED: node["spec"].get("unschedulable", False),
+    }
+    present = node["spec"].get("taints", [])
+    taints = [taint for taint in present if is_due.get(taint["key"], True)]
+    missing = [key for key in is_due if is_due[key] and key not in taint_keys(node)]
+    taints += [{"key": key, "effect": "NoSchedule", "timeAdded": now()} for key in missing]
+    if taints == present:
+        return True
+    path = f"/api/v1/nodes/{node['metadata']['name']}"
+    change = {"metadata": {"resourceVersion": node["metadata"]["resourceVersion"]}, "spec": {"taints": taints or None}}
+    return cluster.call("PATCH", path, change, manager="kube-controller-manager", allow=(404, 409)) is not None
 
 
 class Kubelets:
-    """Registers a Node for each of the cloud's machines, and starts and stops pods at once."""
+    """Registers a Node for each of the cloud's machines, taints it by its state, and starts and stops its pods."""
 
     def __init__(self, cluster, cloud):
-        self.cluster, self.cloud, self.nodes = cluster, cloud, set()
+        self.cluster, self.cloud = cluster, cloud
+        self.registered = set()
+        self.starting = []  # the nodes that turn Ready in the next step
+        self.nodes = set()  # the registered ones, less those
+        self.stopping = {}  # by a deleted pod's UID: when it is gone
         self.killed = []  # pods that went down with their machine
-        self.starts_pods = self.stops_pods = self.registers = self.registers_ready = True
+        self.starts_pods = self.stops_pods = self.registers = True
+        self.registers_ready = True  # if not, a node waits for the test to call `make_ready`
 
     def step(self):
-        machines = {name: it for name, it in self.cloud.machines().items() if self.registers or name in self.nodes}
-        for name in machines.keys() - self.nodes:
-            self.register(name, *machines[name])
-        gone, self.nodes = self.nodes - machines.keys(), set(machines)
+        while self.starting:
+            make_ready(self.cluster, self.starting.pop(0))
+        machines = self.cloud.machines()
+        gone = self.registered - machines.keys()
+        self.registered -= gone
+        if self.registers:
+            for name in machines.keys() - self.registered:
+                self.register(name, *machines[name])
+                self.registered.add(name)
+        self.nodes = self.registered - set(self.starting)
         for pod in self.cluster.items(PODS):
-            path, node = f"{PODS}/{pod['metadata']['name']}", pod["spec"].get("nodeName")
-            if node in gone:
-                self.killed.append(path)
-            if node in gone or ("deletionTimestamp" in pod["metadata"] and self.stops_pods):
-                self.cluster.call("DELETE", f"{path}?gracePeriodSeconds=0", allow=(404,))
-            elif node and pod["status"]["phase"] == "Pending" and self.starts_pods:
-                status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-                self.cluster.call("PATCH", f"{path}/status", {"status": status}, allow=(404,))
+            self.run_pod(pod, gone)
         for name in gone:
             self.cluster.call("DELETE", f"/api/v1/nodes/{name}")
+        for node in self.cluster.items("/api/v1/nodes"):
+            taint_by_state(self.cluster, node)
 
     def register(self, name, provider_id, taints):
         room = {"cpu": "3920m", "memory": "14Gi", "pods": "58"}
-        register_node(self.cluster, name, provider_id, room, taints, self.registers_ready)
+        register_node(self.cluster, name, provider_id, room, taints, is_ready=False)
+        if self.registers_ready:
+            self.starting.append(name)
+
+    def run_pod(self, pod, gone):
+        path, node = f"{PODS}/{pod['metadata']['name']}", pod["spec"].get("nodeName")
+        if node in gone:
+            self.killed.append(path)
+        if node in gone or (self.has_stopped(pod) and self.stops_pods):
+            self.cluster.call("DELETE", f"{path}?gracePeriodSeconds=0", allow=(404,))
+        elif node and pod["status"]["phase"] == "Pending" and self.starts_pods:
+            status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+            self.cluster.call("PATCH", f"{path}/status", {"status": status}, allow=(404,))
+
+    def has_stopped(self, pod):
+        if "deletionTimestamp" not in pod["metadata"]:
+            return False
+        ends_at = self.stopping.setdefault(pod["metadata"]["uid"], time.monotonic() + STOPPING_SECONDS)
+        return time.monotonic() >= ends_at

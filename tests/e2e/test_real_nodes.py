@@ -7,14 +7,13 @@ from datetime import datetime
 
 import pytest
 from aws import TAG, TERMINATE
+from kubernetes import CORDONED, UNREACHABLE, taint_keys
 from real_nodes.images import BUSYBOX
 from real_nodes.machines import HUB
 from real_nodes.world import GRACE_SECONDS, RealWorld
 from support import Proxy, until
 
 TEMPLATE = f"{TAG}node-template/"
-UNREACHABLE = "node.kubernetes.io/unreachable"
-CORDONED = "node.kubernetes.io/unschedulable"
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +49,6 @@ def await_node_of(world, app):
 
 def names(machines):
     return {machine.name for machine in machines}
-
-
-def taint_keys(node):
-    return {taint["key"] for taint in node["spec"].get("taints", [])}
 
 
 def await_planned_with(world, machine, taint):
