@@ -52,6 +52,7 @@ impl World {
                 Write::Resize(size) => {
                     self.note(format!("resize {group} to {size}"));
                     self.group(&group).target = size;
+                    self.group(&group).has_given_up = false;
                     self.end_surplus(&group, sent_at);
                 }
                 Write::Terminate(instance, after) => self.terminate(&group, &instance, after),

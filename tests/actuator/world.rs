@@ -25,6 +25,8 @@ pub struct Group {
     pub target: i64,
     pub cost: f64,
     pub is_dry: bool,
+    /// It launches nothing until it is resized, as a cloud may after a failed launch.
+    pub has_given_up: bool,
     pub never_joins: bool,
     /// Its Nodes turn Ready this long after they have registered.
     pub unready_seconds: i64,
@@ -278,7 +280,7 @@ impl World {
                     group.target
                 ));
             }
-            while !group.is_dry && self.size(group.name) < group.target {
+            while !group.is_dry && !group.has_given_up && self.size(group.name) < group.target {
                 let in_zone =
                     |zone: &&&str| self.machines.keys().filter(|name| name.starts_with(&format!("{zone}/"))).count();
                 let zone = group.zones.iter().min_by_key(in_zone).map(|zone| format!("{zone}/")).unwrap_or_default();

@@ -83,3 +83,20 @@ async fn no_lower_target_is_sent_that_could_land_on_a_machine_with_pods() {
     rig.world().group("spot").is_dry = false;
     rig.until(120, World::all_run).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_target_that_must_stay_is_asked_for_again_after_its_backoff() {
+    for lands_after in [None, Some(WRITE_LIFETIME)] {
+        let mut rig = running(vec![Group { is_dry: true, ..group("spot", 1.0) }], "").await;
+        rig.world().deploy("web", 1, 3);
+        rig.pass(60).await;
+        rig.world().group("spot").is_dry = false;
+        rig.world().group("spot").has_given_up = true;
+        rig.world().faults.next_write_lands_after = lands_after;
+        assert!(rig.until(330, |world| world.wrote("resize spot to 1") + world.in_flight.len() == 2).await > 290);
+        // The world watches that no larger size is sent while that one may still land.
+        rig.world().deploy("web", 3, 3);
+        rig.until(900, World::all_run).await;
+        assert_eq!(rig.world().wrote("resize"), 3);
+    }
+}

@@ -86,7 +86,7 @@ records! {
         size: i64,
         /// When the last try without an answer was about to be sent.
         at: Time,
-        /// Another try asked for the same size, so a read that shows it does not tell that this one has landed.
+        /// Another try asked for the same size, or the target had it already, so a read that shows it does not tell that this one has landed.
         repeated: bool,
     }
 

@@ -20,7 +20,9 @@ use crate::cloud::cache::Cache;
 use crate::cloud::error::CallError;
 use crate::cloud::outages::{Outages, Unread};
 use crate::cloud::rest::{Credentials, WRITE_LIFETIME};
-use crate::cloud::{Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written};
+use crate::cloud::{
+    Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WorkLeft, WriteError, Written,
+};
 use crate::model::{Text, Time};
 
 const NEEDED_RIGHTS: [&str; 6] =
@@ -177,6 +179,12 @@ impl LiveMig<'_> {
 impl LiveGroup for LiveMig<'_> {
     fn group(&self) -> &CloudGroup {
         &self.group
+    }
+
+    /// A MIG has an instance for each unit of its size, so there is nothing to ask for again.
+    fn work_left(&self, change: Checked<'_>) -> Result<WorkLeft, WriteError> {
+        let is_same_size = matches!(change.change(), Change::Resize { from, to, .. } if from == to);
+        Ok(if is_same_size { WorkLeft::Nothing } else { WorkLeft::Write })
     }
 
     async fn write(&self, change: Checked<'_>) -> Result<Written, WriteError> {

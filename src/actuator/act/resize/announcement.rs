@@ -20,7 +20,7 @@ pub enum Purpose {
         max: i64,
         pods: Vec<Subject>,
     },
-    CancelFailedLaunches,
+    FailedTarget,
 }
 
 impl Announcement {

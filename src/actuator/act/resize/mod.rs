@@ -1,7 +1,8 @@
-//! Turns a plan's scale-ups into journalled writes, each sent by a task of its own. Failed targets are taken back here too.
+//! Turns a plan's scale-ups into journalled writes, each sent by a task of its own.
 
 mod announcement;
 mod checks;
+mod failed_targets;
 
 use std::collections::BTreeMap;
 
@@ -11,14 +12,12 @@ use tracing::Instrument;
 
 use super::ledger::{Decided, Ledger};
 use crate::actuator::journal::{GroupRecord, Unanswered, Write};
-use crate::actuator::observe::ReconciledGroup;
 use crate::actuator::report::decisions;
 use crate::cloud::{self, Change, WriteError};
 use crate::kubernetes::Subject;
-use crate::model::api::Plan;
 use crate::model::{Text, Time};
-use crate::words::counted;
 use announcement::{Announcement, Purpose};
+use failed_targets::FailedTargets;
 
 /// A group's resize goes from top to bottom, and ends as soon as the cloud is known to have taken or refused it.
 enum Phase {
@@ -61,6 +60,7 @@ pub struct Answer {
 pub struct Resizes {
     by_group: BTreeMap<Text, Resize>,
     tasks: JoinSet<Answer>,
+    failed_targets: FailedTargets,
 }
 
 impl Resizes {
@@ -75,9 +75,10 @@ impl Resizes {
         if !ledger.context.flags.dry_run {
             for group in decided.groups.iter().filter(|group| group.paused.is_none()) {
                 let name = &group.spec.name;
-                match group.unapplied.as_ref().filter(|_| !ledger.is_writing(name)) {
-                    Some(write) => self.journal_try(ledger, name, write.from, write.to, TryKind::Repeat),
-                    None => self.take_back(ledger, group, decided.plan),
+                if let Some(write) = group.unapplied.as_ref().filter(|_| !ledger.is_writing(name)) {
+                    self.journal_try(ledger, name, write.from, write.to, TryKind::Repeat);
+                } else if let Some(resize) = self.failed_targets.resize(ledger, group, decided) {
+                    self.journal_first_try(ledger, name, resize);
                 }
             }
         }
@@ -129,40 +130,6 @@ impl Resizes {
         held
     }
 
-    /// Lowers a target that has failed, as far as the cloud would end no instance for it.
-    fn take_back(&mut self, ledger: &mut Ledger, group: &ReconciledGroup, plan: &Plan) {
-        let name = &group.spec.name;
-        let target = group.spec.target_size.unwrap_or_default();
-        let is_given_up =
-            ledger.record(name).is_some_and(|record| record.given_up_at.is_some() && record.ending.is_empty());
-        let can_write =
-            ledger.is_free(name) && !ledger.failed_lately(name) && !group.lags && group.spec.unusable.is_empty();
-        if !is_given_up || !can_write || target <= group.lowest_safe_target {
-            return;
-        }
-        let report = plan.group(name).filter(|report| report.upcoming == 0);
-        let Some(backoff) = report.and_then(|report| report.backoff.as_ref()) else { return };
-        let now = ledger.context.now();
-        let record = ledger.record_mut(name);
-        // A time-out shows only in the unfilled target, which is about to go.
-        if record.failure.as_ref().is_none_or(|failure| Some(failure.at) < record.resized_at) {
-            record.fail(&backoff.code, &backoff.message, now);
-        }
-        let to = group.lowest_safe_target;
-        let line = format!(
-            "cancelled the launch of {} in group {name}, which failed ({}); its target goes from {target} back to {to}, \
-             and no node is removed",
-            counted(target - to, "node"),
-            backoff.code
-        );
-        let plan = ledger.context.history().next_number();
-        self.journal_first_try(
-            ledger,
-            name,
-            Announcement { from: target, to, line, plan, purpose: Purpose::CancelFailedLaunches },
-        );
-    }
-
     fn journal_first_try(&mut self, ledger: &mut Ledger, group: &Text, announcement: Announcement) {
         let Announcement { from, to, .. } = announcement;
         let now = ledger.context.now();
@@ -182,7 +149,8 @@ impl Resizes {
     fn journal_try(&mut self, ledger: &mut Ledger, group: &Text, from: i64, to: i64, kind: TryKind) {
         let now = ledger.context.now();
         let record = ledger.record_mut(group);
-        let repeated = record.unanswered.is_some() || record.write.as_ref().is_some_and(|write| write.failed);
+        let repeated =
+            from == to || record.unanswered.is_some() || record.write.as_ref().is_some_and(|write| write.failed);
         let earlier = record.unanswered.replace(Unanswered { size: to, at: now, repeated });
         ledger.begin_write(group);
         let announcement = self.by_group.remove(group).and_then(|resize| resize.announcement);
@@ -237,7 +205,7 @@ impl Resizes {
         ledger.end_write(&group);
         let Some(Resize { phase: Phase::Sent(attempt), announcement }) = self.by_group.remove(&group) else { return };
         let Try { from, to, kind, earlier, .. } = attempt;
-        if result.is_err() && to < from {
+        if result.is_err() && to <= from {
             ledger.note_failure(&group);
         }
         let now = ledger.context.now();
