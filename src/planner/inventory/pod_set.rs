@@ -48,7 +48,7 @@ pub struct Verdict {
     /// The rest of a sentence that begins with the set.
     pub problem: String,
     /// Why the first pod too many has no place.
-    pub refusal: Option<Rejection>,
+    pub refusal: Option<Box<Rejection>>,
     /// The groups that would have room for the rest, but give only one node until that has turned out well.
     pub groups_to_probe: Vec<GroupId>,
 }

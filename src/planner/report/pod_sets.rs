@@ -8,7 +8,7 @@ use crate::planner::placement::Placement;
 use crate::words::counted;
 
 /// Why the groups take no more of the set's pods. `None` if all have a place, or no node may be added for them.
-pub fn refusal_of_set(placement: &mut Placement, set: PodSetId) -> Option<Rejection> {
+pub fn refusal_of_set(placement: &mut Placement, set: PodSetId) -> Option<Box<Rejection>> {
     let problem = placement.problem();
     let inventory = problem.inventory;
     let is_of_set =
@@ -17,7 +17,7 @@ pub fn refusal_of_set(placement: &mut Placement, set: PodSetId) -> Option<Reject
     inventory.pod_sets[set]
         .purpose
         .may_add_nodes()
-        .then(|| refusal::rejections(placement, vec![(demand, Vec::new())]).pop())?
+        .then(|| refusal::rejections(placement, vec![(demand, Vec::new())]).pop().map(Box::new))?
 }
 
 /// For the members of a gang that is left out.
@@ -42,7 +42,7 @@ pub fn rejection_of_gang(inventory: &Inventory, set: &PodSet, verdict: &Verdict)
     pods.sort_unstable();
     Rejection {
         pods,
-        message: format!("No node is added for the pod: {message}.{}", nearest_reasons(verdict.refusal.as_ref())),
+        message: format!("No node is added for the pod: {message}.{}", nearest_reasons(verdict.refusal.as_deref())),
         omitted_groups: inventory.groups.len() - node_groups.len(),
         node_groups,
     }
@@ -74,7 +74,7 @@ pub fn reservations(
             kind: set.purpose.kind().into(),
             name: set.name.clone(),
             code,
-            message: format!("It {problem}.{}", nearest_reasons(refusal.as_ref())),
+            message: format!("It {problem}.{}", nearest_reasons(refusal.as_deref())),
             pods: set.wanted,
             ready,
             coming,
