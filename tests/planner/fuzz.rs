@@ -42,7 +42,7 @@ fn missing_fields(schemas: &Value, schema: &Value, values: &[&Value], path: &str
 
 #[test]
 fn the_samples_have_every_field_of_the_format() {
-    let spec = serde_json::to_value(scaleplan::service::spec()).unwrap();
+    let spec: Value = serde_json::from_str(include_str!("../../openapi/scaleplan.json")).unwrap();
     let schemas = &spec["components"]["schemas"];
     let missing = |values: &[&Value]| missing_fields(schemas, &schemas["Snapshot"], values, "");
     let [first, additions] = samples();
