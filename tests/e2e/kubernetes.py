@@ -232,7 +232,7 @@ class Kubelets:
         for pod in self.cluster.items(PODS):
             self.run_pod(pod, gone)
         for name in gone:
-            self.cluster.call("DELETE", f"/api/v1/nodes/{name}")
+            self.cluster.call("DELETE", f"/api/v1/nodes/{name}", allow=(404,))
         for node in self.cluster.items("/api/v1/nodes"):
             taint_by_state(self.cluster, node)
 

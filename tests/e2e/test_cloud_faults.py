@@ -118,11 +118,7 @@ def test_the_drain_taint_stays_in_a_pool_that_the_clouds_own_autoscaler_drives(w
     until(lambda: len(world.kubelets.nodes) == 2)
     taint = "ToBeDeletedByClusterAutoscaler=1:NoSchedule"
     world.cluster.kubectl("taint", "nodes", "--all", taint, "--field-manager=cluster-autoscaler")
-
-    def draining():
-        return [it["metadata"]["name"] for it in world.cluster.items("/api/v1/nodes") if it["spec"].get("taints")]
-
     world.start()
-    until(lambda: len(draining()) < 2)
+    until(lambda: len(world.cluster.draining()) < 2)
     world.await_reads(3)
-    assert ["theirs" in name for name in draining()] == [True]
+    assert ["theirs" in name for name in world.cluster.draining()] == [True]

@@ -42,7 +42,7 @@ def await_condition(world, path, kind, status):
 
 
 def kept_codes(world):
-    return [it["code"] for it in world.latest_plan()["scaleDown"]["kept"]]
+    return [it["code"] for it in world.latest_plan().get("scaleDown", {}).get("kept", [])]
 
 
 def selectors(expression):

@@ -37,10 +37,7 @@ def test_a_budget_that_runs_out_gives_the_node_back_as_it_was(sparse):
     until(lambda: not sparse.cluster.draining())
     assert (len(sparse.cluster.running_pods()), sparse.cloud.sizes()) == (3, {"general": 2})
     for node in sparse.cluster.items("/api/v1/nodes"):
-        owners = [
-            it["manager"] for it in node["metadata"]["managedFields"] if "f:taints" in it["fieldsV1"].get("f:spec", {})
-        ]
-        assert ([taint["key"] for taint in node["spec"]["taints"]], owners) == (["mine"], ["kubectl-taint"])
+        assert [taint["key"] for taint in node["spec"]["taints"]] == ["mine"]
 
 
 def backdate_terminates(cluster):

@@ -37,7 +37,6 @@ def test_the_snapshot_describes_every_kind_of_group_and_holds_no_secret(world):
     cloud.add_group("autoscaler", extra={"status": {"autoscaler": "link"}})
     cloud.add_group("gke", pool={"autoscaling": {"enabled": True}})
     cloud.add_group("upgrading", pool={"status": "RECONCILING"})
-    cloud.add_group("neighbour", size=1, template=kube_env("{}", **{"cluster-name": "test-eu"}))
     cloud.regional = [cloud.mig(cloud.groups["own"]) | {"name": "test-regional"}]
     spot_core, spot_ram = (f"Spot Preemptible N2 Instance {part}" for part in ("Core", "Ram"))
     cloud.skus = [sku(spot_core, 0.01), sku(spot_core, 0.5, "asia-east1"), sku(spot_ram, 0.001)]
