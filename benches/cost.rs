@@ -5,10 +5,10 @@
 mod workloads;
 
 use std::error::Error;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use scaleplan::model::{Text, Time};
+use scaleplan::model::Time;
+use scaleplan::model::state::{Digest, Place, State};
 use scaleplan::{Plan, Snapshot};
 use workloads::{Rules, Workload};
 
@@ -27,18 +27,17 @@ fn grow(snapshot: &mut Snapshot, plan: &Plan) {
 fn grow_and_steer_badly(snapshot: &mut Snapshot, plan: &Plan) {
     grow(snapshot, plan);
     let nodes: Vec<_> = plan.scale_ups.iter().flat_map(|scale_up| &scale_up.nodes).collect();
-    let mut places = foldhash::HashMap::<&str, &Text>::default();
-    for (index, node) in nodes.iter().enumerate() {
-        for pod in &node.pods {
-            let astray = usize::from(places.len() % 5 == 0);
-            places.insert(pod.trim_start_matches("default/"), &nodes[(index + astray) % nodes.len()].planned_node);
-        }
+    let mut places = vec![Vec::new(); nodes.len()];
+    let pods = nodes.iter().enumerate().flat_map(|(index, node)| node.pods.iter().map(move |pod| (index, pod)));
+    for (count, (index, pod)) in pods.enumerate() {
+        places[(index + usize::from(count % 5 == 0)) % nodes.len()].push(Digest::of(pod));
     }
-    for pod in snapshot.pods.iter_mut() {
-        if let Some(place) = places.get(pod.metadata.name.as_str()) {
-            Arc::make_mut(pod).steered_to = (*place).clone();
-        }
+    let mut state = State::default();
+    for (node, pods) in nodes.iter().zip(places) {
+        let name = node.planned_node.clone();
+        state.packing.places.push(Place { name, has_room_since: None, pods: pods.into_iter().collect() });
     }
+    snapshot.state = state.encode();
 }
 
 fn measure(name: &str, workload: Workload, preparation: Option<Preparation>) -> Result<(), Box<dyn Error>> {

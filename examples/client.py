@@ -1,17 +1,28 @@
-"""A platform's side of the API: it asks for plans, applies them, and remembers what the service does not.
-
-Usage: python client.py http://127.0.0.1:8080
-"""
+"""A whole autoscaler on scaleplan's API. Give `run` a Platform that talks to your cloud and your API server."""
 
 import json
 import os
-import sys
+import time
+import urllib.error
 import urllib.request
-from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 Json = dict[str, Any]
+
+
+class Refused(Exception):
+    """A call was answered with no. Its arguments are a code and a message."""
+
+
+class Platform(Protocol):
+    """A call raises Refused, or TimeoutError if it is not known what became of it."""
+
+    def snapshot(self) -> Json: ...
+    def resize(self, group: str, old_size: int, new_size: int) -> None: ...
+    def terminate(self, group: str, provider_id: str, keep_target: bool) -> None: ...
+    def set_taint(self, node: str, taint: Json, is_wanted: bool) -> None: ...
+    def evict(self, pod: str, uid: str | None, grace_seconds: int) -> None: ...
 
 
 def request_plan(url: str, snapshot: Json) -> Json:
@@ -19,54 +30,62 @@ def request_plan(url: str, snapshot: Json) -> Json:
     if token := os.environ.get("SCALEPLAN_TOKEN"):
         headers["Authorization"] = f"Bearer {token}"
     request = urllib.request.Request(f"{url}/v1/plan", json.dumps(snapshot).encode(), headers)
-    with urllib.request.urlopen(request, timeout=30) as response:
-        plan: Json = json.load(response)
-    return plan
+    try:
+        with urllib.request.urlopen(request, timeout=30) as response:
+            plan: Json = json.load(response)
+            return plan
+    except urllib.error.HTTPError as error:
+        if error.code == 422 and json.load(error).get("pointer") == "/state":
+            return request_plan(url, snapshot | {"state": ""})
+        raise
 
 
-def reconcile(url: str, snapshot: Json, resize: Callable[[str, int], None]) -> None:
-    """Plans once. What it writes into `snapshot` must be in the next one too, even after a restart."""
-    plan = request_plan(url, snapshot)
-    now = datetime.now(UTC).isoformat()
-    groups = {group["name"]: group for group in snapshot["nodeGroups"]}
-    for scale_up in plan["scaleUps"]:
-        group = groups[scale_up["nodeGroup"]]
+def perform(platform: Platform, action: Json) -> Json | None:
+    """Returns the result, or None while the call may still take effect."""
+    try:
+        match action["kind"]:
+            case "resize":
+                platform.resize(action["nodeGroup"], action["from"], action["to"])
+            case "terminate":
+                platform.terminate(action["nodeGroup"], action["providerID"], action["keepTarget"])
+            case "taint" | "untaint":
+                platform.set_taint(action["node"], action["taint"], action["kind"] == "taint")
+            case "evict":
+                platform.evict(action["pod"], action.get("uid"), action["gracePeriodSeconds"])
+            case _:
+                return {"id": action["id"], "outcome": "skipped"}
+    except Refused as refusal:
+        return {"id": action["id"], "outcome": "failed", "code": refusal.args[0], "message": refusal.args[1]}
+    except TimeoutError:
+        return None
+    return {"id": action["id"], "outcome": "done"}
+
+
+def store(file: Path, memory: Json) -> None:
+    file.with_suffix(".new").write_text(json.dumps(memory))
+    file.with_suffix(".new").replace(file)
+
+
+def step(url: str, platform: Platform, file: Path) -> float:
+    """Plans and acts once. Returns the seconds until the next step."""
+    memory = json.loads(file.read_text()) if file.exists() else {}
+    plan = request_plan(url, platform.snapshot() | memory)
+    memory = {"state": plan["state"], "results": []}
+    store(file, memory)  # before any action, so that a crash cannot make the next plan repeat it
+    for action in plan["actions"]:
+        print(f"{action['kind']}: {action['message']}")
+        if result := perform(platform, action):
+            memory["results"].append(result)
+    store(file, memory)
+    for note in plan["events"] + plan["rejections"] + plan["warnings"]:
+        print(note["message"])
+    return float(min(plan["askAgainSeconds"], 10))
+
+
+def run(url: str, platform: Platform, file: Path) -> None:
+    while True:
         try:
-            resize(group["name"], scale_up["to"])
-        except RuntimeError as refusal:
-            count = group.get("failure", {}).get("count", 0) + 1
-            group["failure"] = {"code": "Refused", "message": str(refusal), "at": now, "count": count}
-        else:
-            group.update(targetSize=scale_up["to"], resizedAt=now)
-            group.pop("failure", None)
-    snapshot["unneededSince"] = {entry["node"]: entry["since"] for entry in plan["scaleDown"]["unneeded"]}
-    snapshot["boughtInVain"] = plan.get("boughtInVain")
-    for report in plan["nodeGroups"]:
-        groups[report["name"]]["joinFailedAt"] = report.get("joinFailedAt")
-    for rejection in plan["rejections"]:
-        print(f"{rejection['pods'][0]}: {rejection['message']}")
-
-
-def resize_in_a_pretend_cloud(group: str, size: int) -> None:
-    if group == "spot":
-        print(f"{group} refuses size {size}")
-        raise RuntimeError("no spot capacity")
-    print(f"{group} now has size {size}")
-
-
-def main() -> None:
-    template = {"allocatable": {"cpu": 4, "memory": "16Gi"}}
-    containers = [{"resources": {"requests": {"cpu": 2, "memory": "1Gi"}}}]
-    snapshot = {
-        "nodeGroups": [
-            {"name": "spot", "maxSize": 10, "hourlyCost": 0.07, "template": template},
-            {"name": "on-demand", "maxSize": 10, "hourlyCost": 0.19, "template": template},
-        ],
-        "pods": [{"metadata": {"name": "worker"}, "replicas": 5, "spec": {"containers": containers}}],
-    }
-    for _ in range(3):
-        reconcile(sys.argv[1], snapshot, resize_in_a_pretend_cloud)
-
-
-if __name__ == "__main__":
-    main()
+            time.sleep(step(url, platform, file))
+        except OSError as error:
+            print(f"no plan: {error}")
+            time.sleep(5)

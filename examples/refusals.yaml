@@ -8,7 +8,7 @@ nodeGroups:
       allocatable: {cpu: 8, memory: 32Gi, ephemeral-storge: 80Gi}
   - name: spot
     maxSize: 10
-    failure: {code: OutOfCapacity, message: no Spot capacity available, at: "2026-01-05T09:58:00Z"}
+    launchError: {code: OutOfCapacity, message: no Spot capacity available, at: "2026-01-05T09:58:00Z"}
     template:
       labels: {pool: spot}
       allocatable: {cpu: 8, memory: 32Gi}

@@ -13,7 +13,7 @@
 //! | --- | --- |
 //! | `cli` | The `scaleplan` command, with `plan` |
 //! | `service` | The HTTP service. With `cli` it is `scaleplan serve` |
-//! | `aws`, `azure`, `gce`, `clusterapi` | `scaleplan-actuator` for that provider. Each turns on `actuator` |
+//! | `aws`, `azure`, `gce`, `clusterapi`, `externalgrpc` | `scaleplan-actuator` for that provider. Each turns on `actuator` |
 
 // The model has helpers that only one of the programs uses.
 #![cfg_attr(
@@ -23,7 +23,8 @@
         feature = "aws",
         feature = "azure",
         feature = "gce",
-        feature = "clusterapi"
+        feature = "clusterapi",
+        feature = "externalgrpc"
     )),
     allow(dead_code, unused_imports)
 )]

@@ -2,17 +2,15 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use foldhash::HashSet;
 use tokio::time::Instant;
 
 use super::act::steering::Steering;
 use super::lease::Leadership;
-use super::objections::Objections;
 use super::report::events::Events;
 use super::report::history::History;
 use super::report::metrics::Metrics;
 use super::{Flags, Planner};
-use crate::cloud::Provider;
+use crate::cloud::{Provider, WriteError};
 use crate::kubernetes::{Kubernetes, Subject};
 use crate::model::{Text, Time};
 
@@ -33,19 +31,9 @@ pub struct Context {
     pub leadership: Leadership,
     pub events: Events,
     pub metrics: Metrics,
-    pub objections: Objections,
     pub steering: Steering,
     loop_state: Mutex<LoopState>,
     history: Mutex<History>,
-}
-
-/// Why nothing may be written to a group or its nodes just now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Obstacle {
-    #[error("the Lease is lost, or scaling is paused")]
-    NoCharge,
-    #[error("the last loop made no plan")]
-    Stalled,
 }
 
 /// How the loop is doing.
@@ -54,17 +42,13 @@ pub struct LoopState {
     pub failing_since: Option<Instant>,
     /// The last cycle made no plan.
     pub is_stalled: bool,
-    pub paused_groups: HashSet<Text>,
+    pub is_paused: bool,
 }
 
 impl Context {
     pub fn new(flags: Flags, Surroundings { cluster, provider, planner, clock }: Surroundings, events: Events) -> Self {
-        let loop_state = LoopState {
-            last_run: Instant::now(),
-            failing_since: None,
-            is_stalled: false,
-            paused_groups: HashSet::default(),
-        };
+        let loop_state =
+            LoopState { last_run: Instant::now(), failing_since: None, is_stalled: false, is_paused: false };
         Self {
             leadership: Leadership::new(flags.holds_a_lease()),
             flags,
@@ -74,7 +58,6 @@ impl Context {
             clock,
             events,
             metrics: Metrics::new(),
-            objections: Objections::default(),
             steering: Steering::default(),
             loop_state: Mutex::new(loop_state),
             history: Mutex::default(),
@@ -93,18 +76,16 @@ impl Context {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Whether this term may act on the group at all.
-    pub fn check_charge(&self, term: u64, group: &Text) -> Result<(), Obstacle> {
-        let has_charge = self.leadership.term() == Ok(term)
-            && !self.flags.dry_run
-            && !self.loop_state().paused_groups.contains(group);
-        if has_charge { Ok(()) } else { Err(Obstacle::NoCharge) }
-    }
-
     /// To be asked just before every write.
-    pub fn check_may_write(&self, term: u64, group: &Text) -> Result<(), Obstacle> {
-        self.check_charge(term, group)?;
-        if self.loop_state().is_stalled { Err(Obstacle::Stalled) } else { Ok(()) }
+    pub fn check_may_write(&self, term: u64) -> Result<(), WriteError> {
+        let state = self.loop_state();
+        if self.leadership.term() != Ok(term) || state.is_paused {
+            Err(WriteError::Stale("the Lease is lost, or scaling is paused".into()))
+        } else if state.is_stalled {
+            Err(WriteError::Unavailable("the last loop made no plan".into()))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn health(&self) -> Result<(), &'static str> {

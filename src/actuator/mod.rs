@@ -1,5 +1,5 @@
-//! The actuator: it watches a cluster, asks the service for a plan, and applies it to the cloud. Decisions are the
-//! planner's; what is here is the care that acting on them takes.
+//! The actuator: it gathers a snapshot, asks the service for a plan, and delivers the plan's actions. All decisions
+//! are the planner's.
 
 mod act;
 mod commands;
@@ -8,7 +8,6 @@ mod cycle;
 mod flags;
 mod journal;
 mod lease;
-mod objections;
 mod observe;
 mod planner_client;
 mod report;

@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use axum::body::Body;
 use axum::extract::Request;
@@ -16,7 +16,7 @@ use tokio_util::io::{ReaderStream, SyncIoBridge};
 use super::Flags;
 use crate::http::telemetry;
 use crate::http::{Problem, Tokens};
-use crate::model::api::{Plan, Snapshot};
+use crate::model::api::{InvalidSnapshot, Plan, Snapshot};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -82,9 +82,10 @@ impl Planner for Service {
         let status = response.status();
         let body = response.bytes().await.context("cannot read the plan")?;
         if !status.is_success() {
-            let problem = serde_json::from_slice(&body)
-                .map(|it: Problem| format!("{} {}", it.detail, it.pointer.unwrap_or_default()));
-            bail!("the planner answers {status}: {}", problem.unwrap_or_default());
+            let problem = serde_json::from_slice(&body).map(|it: Problem| (it.pointer.unwrap_or_default(), it.detail));
+            let (pointer, detail) = problem.unwrap_or_default();
+            let message = format!("the planner answers {status}: {detail} {pointer}");
+            return Err(InvalidSnapshot::new(pointer, message).into());
         }
         serde_json::from_slice(&body).context("the planner's answer is not a plan")
     }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt::Display;
 
 use crate::model::Time;
-use crate::model::api::Failure;
+use crate::model::api::LaunchError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorClass {
@@ -106,7 +106,7 @@ impl WriteError {
         if error.class != ErrorClass::Refused {
             return error.into();
         }
-        let Failure { code, message, .. } = launch_failure(&error.code, &error.message, None);
+        let LaunchError { code, message, .. } = launch_failure(&error.code, &error.message, None);
         Self::Refused { code: code.to_string(), message: message.to_string(), lacks_right: false }
     }
 }
@@ -151,7 +151,7 @@ pub fn failure_code(words: &str) -> &'static str {
     class.map_or("LaunchFailed", |class| class.0)
 }
 
-pub fn launch_failure(code: &str, message: &str, at: Option<Time>) -> Failure {
+pub fn launch_failure(code: &str, message: &str, at: Option<Time>) -> LaunchError {
     let words = format!("{code}: {message}");
-    Failure { code: failure_code(&words).into(), message: format!("{words:.300}").into(), at, count: 1 }
+    LaunchError { code: failure_code(&words).into(), message: format!("{words:.300}").into(), at }
 }

@@ -9,7 +9,7 @@ use super::CloudGroup;
 use super::cache::Cache;
 use super::error::CallError;
 use crate::model::Text;
-use crate::model::api::{Failure, Instance, InstanceState};
+use crate::model::api::{Instance, InstanceState, LaunchError};
 
 /// Between two lists of a group with members on their way. Azure allows a scale set ten a minute.
 const WHILE_UNSETTLED: Duration = Duration::from_secs(7);
@@ -26,7 +26,7 @@ pub enum Condition {
     Running,
     Ending,
     /// It fills a place of the group's size, and will not run.
-    Failed(Failure),
+    Failed(LaunchError),
     /// Someone has switched it off. It fills a place too, and is left alone.
     SwitchedOff,
 }
@@ -65,12 +65,12 @@ impl Listing {
                 Condition::SwitchedOff => continue,
                 Condition::Starting => InstanceState::Pending,
                 Condition::Running => InstanceState::Running,
-                Condition::Ending | Condition::Failed(_) => InstanceState::Terminating,
+                Condition::Ending => InstanceState::Terminating,
+                Condition::Failed(_) => InstanceState::Failed,
             };
             group.spec.instances.push(Instance { state, ..instance.clone() });
             if let Condition::Failed(failure) = condition {
-                group.failed.push(instance.provider_id.clone());
-                group.note_failure(failure.clone());
+                group.note_launch_error(failure.clone());
             }
         }
         group.spec.instances.sort_by(|a, b| a.provider_id.cmp(&b.provider_id));
@@ -117,7 +117,7 @@ impl Members {
             Err((error, is_recent)) => {
                 group.spec.warnings.push(error.warning().into());
                 if !is_recent {
-                    group.paused = Some("its members cannot be listed".into());
+                    group.spec.paused = "its members cannot be listed".into();
                 }
                 self.lists.last(question.group).await.ok_or(error)?
             }
@@ -191,12 +191,13 @@ mod tests {
     #[test]
     fn the_target_holds_whether_or_not_the_size_counts_ending_and_failed_members() {
         let conditions =
-            [Condition::Running, Condition::Ending, Condition::Failed(Failure::default()), Condition::SwitchedOff];
+            [Condition::Running, Condition::Ending, Condition::Failed(LaunchError::default()), Condition::SwitchedOff];
         let listing = Listing { members: conditions.map(member).into(), fingerprint: String::new() };
         for (size, target) in [(0, 2), (2, 2), (3, 2), (4, 2), (6, 4)] {
             let mut group = CloudGroup::default();
             listing.fill(size, &mut group);
-            assert_eq!((group.target(), group.spec.alive().count(), group.failed.len()), (target, 1, 1), "size {size}");
+            let failed = group.spec.instances.iter().filter(|it| it.state == InstanceState::Failed).count();
+            assert_eq!((group.target(), group.spec.alive().count(), failed), (target, 1, 1), "size {size}");
         }
     }
 
@@ -227,7 +228,7 @@ mod tests {
         let read = async |size| {
             let mut group = CloudGroup::default();
             let listed = members.read(question(&name, size), Duration::ZERO, down(), &mut group).await;
-            listed.ok().map(|_| (group.spec.instances.len(), group.paused.is_some()))
+            listed.ok().map(|_| (group.spec.instances.len(), !group.spec.paused.is_empty()))
         };
         assert_eq!(read(1).await, None);
         sleep(WHILE_SETTLED).await;

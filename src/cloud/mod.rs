@@ -25,6 +25,8 @@ pub mod aws;
 pub mod azure;
 #[cfg(feature = "clusterapi")]
 pub mod clusterapi;
+#[cfg(feature = "externalgrpc")]
+pub mod externalgrpc;
 #[cfg(feature = "gce")]
 pub mod gce;
 

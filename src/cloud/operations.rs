@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use super::error::{CallError, launch_failure};
 use super::{Change, CloudGroup};
-use crate::model::api::Failure;
+use crate::model::api::LaunchError;
 use crate::model::{Text, Time};
 
 const LONGEST_POLL: Duration = Duration::from_secs(3);
@@ -40,7 +40,7 @@ struct Operation {
 struct Record {
     /// The latest resize and the latest terminate.
     open: Vec<Operation>,
-    failed_resize: Option<Failure>,
+    failed_resize: Option<LaunchError>,
     /// The instance, and the cloud's words.
     failed_terminate: Option<(Text, String)>,
 }
@@ -85,7 +85,7 @@ impl Operations {
         }
         let records = self.records();
         let Some(record) = records.get(&name) else { return };
-        record.failed_resize.iter().for_each(|failure| group.note_failure(failure.clone()));
+        record.failed_resize.iter().for_each(|failure| group.note_launch_error(failure.clone()));
         if let Some((victim, words)) = &record.failed_terminate
             && group.spec.alive().any(|instance| instance.provider_id == *victim)
         {

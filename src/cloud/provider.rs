@@ -17,9 +17,6 @@ pub trait Provider: Send + Sync {
     /// The group as it is now, with all that the change depends on. `None` if it is gone, or no longer discovered.
     async fn read_live<'p>(&'p self, group: &str, change: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>>;
 
-    /// How many seconds after it was sent a write that got no answer can still be applied.
-    fn write_lifetime(&self) -> i64;
-
     /// The part of a provider ID on which a Node and its instance are sure to agree.
     fn instance_id<'a>(&self, provider_id: &'a str) -> Cow<'a, str> {
         provider_id.into()

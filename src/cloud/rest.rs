@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout};
 use super::error::{CallError, ErrorClass};
 
 /// Neither Azure nor Google says how late a request can be applied. This is five times as long as an answer is waited for.
-pub const WRITE_LIFETIME: i64 = 300;
+pub const WRITE_SECONDS: u32 = 300;
 const LONGEST_LOGIN: Duration = Duration::from_secs(15);
 /// For throttling that does not say how long it lasts.
 const USUAL_PAUSE: Duration = Duration::from_secs(15);

@@ -119,10 +119,6 @@ mod tests {
             Ok(Some(Box::new(self)))
         }
 
-        fn write_lifetime(&self) -> i64 {
-            0
-        }
-
         async fn rights(&self) -> Rights {
             Rights::default()
         }
@@ -170,7 +166,7 @@ mod tests {
         let mut group = CloudGroup { spec: serde_json::from_value(spec).unwrap(), ..CloudGroup::default() };
         group.spec.unusable = unusable.into();
         let script = Script { group, work, answers: Mutex::new(answers.to_vec()), calls: Mutex::default() };
-        let change = Change::Terminate { instance: "i", after: AfterTerminate::Shrink };
+        let change = Change::Terminate { instance: "i", node: None, after: AfterTerminate::Shrink };
         let result = write(&script, "g", change, &script).await;
         format!("{}: {}", if result.is_ok() { "done" } else { "failed" }, script.calls.lock().unwrap().join(" "))
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::document::Part;
-use crate::model::api::{ConsolidationState, NodeGroup, Options, Snapshot, limits};
+use crate::model::api::{NodeGroup, Options, Snapshot, limits};
 use crate::model::k8s::{Object, Objects};
 use crate::model::read::Allowance;
 
@@ -57,8 +57,11 @@ impl Gathered {
         // Every field is named, so that a new one cannot be dropped here unnoticed.
         let Snapshot {
             now,
+            state,
+            results,
             options,
             node_groups,
+            groups_read_at,
             pods,
             nodes,
             daemon_sets,
@@ -81,14 +84,11 @@ impl Gathered {
             runtime_classes,
             provisioning_requests,
             capacity_buffers,
-            unneeded_since,
-            bought_in_vain,
-            consolidation,
-            returned_pods,
             unreadable,
             missing_groups,
             explain,
             near_misses,
+            former,
         } = more;
         if options != Options::default() {
             if self.snapshot.options != Options::default() && self.snapshot.options != options {
@@ -97,12 +97,15 @@ impl Gathered {
             self.snapshot.options = options;
         }
         self.snapshot.now = self.snapshot.now.max(now);
-        self.snapshot.unneeded_since = self.snapshot.unneeded_since.with(unneeded_since.entries());
-        self.snapshot.bought_in_vain.extend(bought_in_vain);
-        if consolidation != ConsolidationState::default() {
-            self.snapshot.consolidation = consolidation;
+        if !state.is_empty() {
+            if !self.snapshot.state.is_empty() && self.snapshot.state != state {
+                return Err(part.error("/state", "an earlier document has another state; keep only one"));
+            }
+            self.snapshot.state = state;
         }
-        self.snapshot.returned_pods.extend(returned_pods);
+        self.snapshot.results.extend(results);
+        self.snapshot.groups_read_at = self.snapshot.groups_read_at.max(groups_read_at);
+        self.snapshot.former.extend(former);
         self.snapshot.unreadable.extend(unreadable);
         self.snapshot.missing_groups.extend(missing_groups);
         self.snapshot.explain.extend(explain);

@@ -7,6 +7,7 @@ mod devices;
 pub mod filters;
 pub mod index;
 mod node_index;
+pub mod nominations;
 mod score;
 mod shapes;
 mod sieve;

@@ -8,6 +8,7 @@ use super::volume_ties::OrphanedVolumes;
 use crate::fit::{Pool, Pools};
 use crate::model::api::{Options, Snapshot};
 use crate::model::k8s::{CsiNode, Node, Phase, Pod};
+use crate::model::state::State;
 use crate::model::{Text, Time};
 
 /// What the pending pods need, which decides whether a young node is still starting.
@@ -20,6 +21,9 @@ pub struct PendingNeeds {
 
 pub struct Context<'a> {
     pub now: Time,
+    /// When the groups were read from the cloud.
+    pub read_at: Time,
+    pub state: &'a State,
     pub options: &'a Options,
     pub pending: &'a PendingNeeds,
     /// By node name.
@@ -33,9 +37,17 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(snapshot: &'a Snapshot, now: Time, pools: &'a Pools, pending: &'a PendingNeeds) -> Self {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        state: &'a State,
+        now: Time,
+        pools: &'a Pools,
+        pending: &'a PendingNeeds,
+    ) -> Self {
         Self {
             now,
+            read_at: snapshot.groups_read_at.map_or(now, |at| at.min(now)),
+            state,
             options: &snapshot.options,
             pending,
             csi_nodes: snapshot.csi_nodes.each().map(|it| (it.metadata.name.as_str(), it)).collect(),

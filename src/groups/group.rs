@@ -1,11 +1,14 @@
 //! A group's declaration, joined with its members.
 
+use std::cmp::Reverse;
+
 use super::context::Context;
 use super::declaration::Declaration;
 use super::member::newest_launch;
-use super::{Health, Member, MemberState, Template, states};
+use super::{Health, Member, MemberState, Target, Template, ZoneBalance, launches, sightings, states};
 use crate::model::api::{NodeGroup, Options};
 use crate::model::k8s::{Node, could_name_a_node};
+use crate::model::state::{GroupState, Write};
 use crate::model::{Text, Time};
 
 pub struct ResolvedGroup<'a> {
@@ -19,9 +22,16 @@ pub struct ResolvedGroup<'a> {
     /// What the template would be if the group had no members.
     pub declared: Option<Template>,
     pub target: i64,
+    /// The snapshot has another target, from before a write.
+    pub is_target_unseen: bool,
+    pub unseen_resize: Option<Write>,
+    /// Why it takes no new write for now.
+    pub pause: Option<Text>,
     /// The members that are not terminating, `fullNodes` included.
     pub size: i64,
     pub health: Health,
+    /// With all that this snapshot has added.
+    pub state: GroupState,
 }
 
 impl<'a> ResolvedGroup<'a> {
@@ -29,15 +39,39 @@ impl<'a> ResolvedGroup<'a> {
         let declaration = Declaration::check(spec);
         let invalid = declaration.as_ref().err().cloned();
         let declaration = declaration.unwrap_or_else(|_| Declaration::nothing());
+        let mut state = context.state.groups.get(&spec.name).cloned().unwrap_or_default();
+        let target = Target::of(spec, &mut members, &mut state, context);
+        sightings::date(spec, &mut members, &mut state, context);
+        members.sort_by_key(|member| (Reverse(member.created), member.name()));
         states::set(spec, &mut members, &declaration, context);
         context.orphans.find_hosts(spec, &mut members);
         let template = Template::derive(&declaration, &members, context).complete().filter(|_| invalid.is_none());
         let declared = Template::derive(&declaration, &[], context).complete();
         let size =
             (members.iter().filter(|member| !member.terminating).count() as i64).saturating_add(spec.full_nodes.max(0));
-        let target = spec.target_size.unwrap_or(size).max(0);
-        let health = Health::of(spec, &members, target.saturating_sub(size).max(0), context);
-        Self { spec, invalid, members, template, declared, target, size, health }
+        let unfilled = target.size.saturating_sub(size).max(0);
+        launches::track(spec, &members, (&target, unfilled), &mut state, context);
+        let health = Health::of(spec, &members, unfilled, &state, context);
+        state.join_failed_at = health.join_failed_at;
+        state.missing_since = None;
+        if !spec.paused.is_empty() {
+            // Pausing a group is how its owner says that it may be tried again.
+            state.denial = Text::default();
+        }
+        Self {
+            spec,
+            invalid,
+            members,
+            template,
+            declared,
+            target: target.size,
+            is_target_unseen: target.is_unseen,
+            unseen_resize: target.unseen_resize,
+            pause: Some(spec.paused.clone()).filter(|why| !why.is_empty()).or(target.lock),
+            size,
+            health,
+            state,
+        }
     }
 
     pub fn name(&self) -> &'a Text {
@@ -49,13 +83,48 @@ impl<'a> ResolvedGroup<'a> {
         self.template.as_ref().map_or(0.0, |template| template.price.hourly)
     }
 
+    /// `hourly` is a cost of its nodes.
+    pub fn describe_cost(&self, hourly: f64) -> String {
+        let is_estimate = self.template.as_ref().is_none_or(|template| template.price.origin.is_estimate);
+        format!("{}{hourly:.3} an hour", if is_estimate { "about " } else { "" })
+    }
+
     pub fn full_nodes(&self) -> i64 {
         if self.invalid.is_some() { 0 } else { self.spec.full_nodes }
     }
 
     /// Whether a resize is worth trying at all.
     pub fn can_launch(&self) -> bool {
-        self.invalid.is_none() && !self.spec.suspended && !self.health.in_backoff
+        self.invalid.is_none() && !self.spec.suspended && self.pause.is_none() && !self.health.in_backoff
+    }
+
+    /// When it last grew, if that is known.
+    pub fn scaled_up_at(&self) -> Option<Time> {
+        let unseen = self.unseen_resize.as_ref().filter(|write| write.is_raise());
+        self.state.scaled_up_at.max(unseen.map(|write| write.asked_at))
+    }
+
+    /// Why nothing may be removed from it now.
+    pub fn blocked(&self) -> Option<&str> {
+        let asked = Some(self.spec.scale_down.blocked.as_str()).filter(|why| !why.is_empty());
+        self.invalid.as_deref().or(self.pause.as_deref()).or(asked)
+    }
+
+    /// Why no pod may be evicted from its nodes now.
+    pub fn empty_only(&self) -> Option<String> {
+        let asked = &self.spec.scale_down.empty_only;
+        self.denial().or_else(|| (!asked.is_empty()).then(|| asked.to_string()))
+    }
+
+    pub fn denial(&self) -> Option<String> {
+        let words = Some(&self.state.denial).filter(|words| !words.is_empty())?;
+        Some(format!("the cloud refused to terminate an instance ({words}), so only empty nodes are tried"))
+    }
+
+    /// Without the members that are ending, or for which `is_going` holds.
+    pub fn zone_balance(&self, is_going: impl Fn(&Member) -> bool) -> ZoneBalance<'a> {
+        let staying = self.members.iter().filter(|member| !member.terminating && !is_going(member));
+        ZoneBalance::new(self.spec, staying.filter_map(|member| member.instance))
     }
 
     /// Why the group may have only one node on its way, if so. The text continues a sentence about the group.

@@ -4,6 +4,7 @@ use super::context::Context;
 use super::member::newest_launch;
 use super::{Member, MemberState};
 use crate::model::api::NodeGroup;
+use crate::model::state::GroupState;
 use crate::model::{HOUR, MINUTE, Text, Time};
 use crate::words::{counted, listed, rough_duration};
 
@@ -11,7 +12,7 @@ use crate::words::{counted, listed, rough_duration};
 /// prove it sound again meanwhile, so nothing but time can end that.
 const LAST_RESORT: i64 = 30 * MINUTE;
 
-/// A failure that the caller reports, or that the snapshot shows.
+/// A failure that the state holds, or that the snapshot shows.
 #[derive(Clone, Debug)]
 pub struct LaunchFailure {
     pub code: Text,
@@ -38,7 +39,13 @@ pub struct Health {
 }
 
 impl Health {
-    pub(super) fn of(spec: &NodeGroup, members: &[Member], unfilled: i64, context: &Context) -> Self {
+    pub(super) fn of(
+        spec: &NodeGroup,
+        members: &[Member],
+        unfilled: i64,
+        state: &GroupState,
+        context: &Context,
+    ) -> Self {
         let now = context.now;
         let provision = spec.provision(context.options);
         let failure = |code: &str, message: Text, at: Time, count| LaunchFailure {
@@ -47,9 +54,8 @@ impl Health {
             at,
             until: at.plus(context.options.backoff(count)),
         };
-        let spoils_target = |it: &LaunchFailure| unfilled > 0 && spec.resized_at.is_none_or(|resized| it.at >= resized);
-        let reported =
-            spec.failure.iter().map(|it| failure(&it.code, it.message.clone(), it.at.unwrap_or(now), it.count));
+        let spoils_target = |it: &LaunchFailure| unfilled > 0 && Some(it.at) >= state.unfilled_since;
+        let reported = state.failure.iter().map(|it| failure(&it.code, it.message.clone(), it.at, it.count));
         let reported = reported.filter(|it| now <= it.until.plus(LAST_RESORT) || spoils_target(it));
         let died_again = second_early_death(members, provision);
         let dying = died_again.map(|(member, at)| {
@@ -66,7 +72,7 @@ impl Health {
                 );
                 failure("NodeNotUsable", message.into(), it.created.plus(provision), 1)
             });
-        let deadline = spec.resized_at.map(|at| at.plus(provision));
+        let deadline = state.unfilled_since.map(|at| at.plus(provision));
         let timed_out = deadline.filter(|at| unfilled > 0 && !spec.suspended && *at <= now).map(|at| {
             let message = format!("{} did not launch within {}", counted(unfilled, "node"), rough_duration(provision));
             failure("TargetNotFilled", message.into(), at, 1)
@@ -92,7 +98,12 @@ impl Health {
             expected: if spec.suspended || target_failed.is_some() { 0 } else { unfilled },
             has_stuck_instances,
             is_unreachable: is_unreachable(members),
-            join_failed_at: join_failed_at(spec, members, died_again.map(|(member, _)| member), context),
+            join_failed_at: join_failed_at(
+                spec,
+                members,
+                died_again.map(|(it, _)| it.created).max(state.join_failed_at),
+                context,
+            ),
             in_backoff: has_stuck_instances || target_failed.is_some() || until.is_some_and(|until| now < until),
             failure: shown.zip(until).map(|(shown, until)| LaunchFailure { until, ..shown.clone() }),
         }
@@ -119,12 +130,8 @@ fn second_early_death<'m>(members: &'m [Member<'m>], provision: i64) -> Option<(
     alive.filter_map(died_early).any(|earlier| earlier <= newest.created).then_some((newest, at))
 }
 
-fn join_failed_at(
-    spec: &NodeGroup,
-    members: &[Member],
-    died_again: Option<&Member>,
-    context: &Context,
-) -> Option<Time> {
+/// `known` is the time of such a launch that the members' states do not show.
+fn join_failed_at(spec: &NodeGroup, members: &[Member], known: Option<Time>, context: &Context) -> Option<Time> {
     // A Node that is unusable long after its deadline may have worked in between.
     let end_of_backoff = spec.provision(context.options) + context.options.backoff(1);
     let never_usable = |member: &&Member| {
@@ -135,8 +142,7 @@ fn join_failed_at(
         .filter(|member| member.tells_of_launches())
         .find(never_usable)
         .map(|member| member.created)
-        .max(died_again.map(|member| member.created))
-        .max(spec.join_failed_at)?;
+        .max(known)?;
     // A Node is created a little after its launch, so this also finds one that was launched together with it.
     let has_joined_since = members.iter().any(|member| member.is_working() && member.created >= failed_at);
     (!has_joined_since).then_some(failed_at)

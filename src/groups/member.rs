@@ -28,6 +28,17 @@ pub struct Member<'a> {
     pub created: Time,
     /// Its Node is from an earlier run, and the taints on it too.
     pub is_restarting: bool,
+    /// It was not there before then.
+    pub launched_after: Option<Time>,
+    /// When it was first seen without the Node that it had. It may still run pods, so its time counts from then.
+    pub node_lost_at: Option<Time>,
+    /// It is long overdue, but no plan has seen it before, so it may have had a Node. It is not ended on this sight.
+    pub is_unverified: bool,
+    /// It came for a target that had been given up. While it is empty, it is removed without waiting.
+    pub is_late: bool,
+    /// The last plan saw its group without its Node.
+    pub has_just_joined: bool,
+    /// It is ending, or its launch has failed. Either way it fills no part of the target.
     pub terminating: bool,
     pub outdated: bool,
     /// A Node in no group that could be this member's after all. It is looked for only if the member might be ended.
@@ -41,19 +52,26 @@ pub struct Member<'a> {
 impl<'a> Member<'a> {
     /// Whether it comes up tells whether its group's nodes can start. Not so if it was up once, or has been stopped.
     pub fn tells_of_launches(&self) -> bool {
-        !self.is_stopped() && self.died_at.is_none() && self.node_lost_at().is_none() && self.local_claim.is_none()
+        !self.is_stopped() && self.died_at.is_none() && self.node_lost_at.is_none() && self.local_claim.is_none()
     }
 
     pub(super) fn new(spec: &NodeGroup, instance: Option<&'a Instance>, node: Option<&'a Node>, now: Time) -> Self {
-        let restarted_at = instance.zip(node).and_then(|(instance, node)| restarted_at(spec, instance, node, now));
-        let launched_at = instance.and_then(Instance::known_since);
+        let launched_at = instance.and_then(|instance| instance.launched_at);
+        let state = instance.map(|instance| instance.state);
         Self {
             instance,
             node,
             state: MemberState::Starting,
-            created: restarted_at.or(node.map(Node::created)).or(launched_at).unwrap_or(now),
-            is_restarting: restarted_at.is_some(),
-            terminating: instance.is_some_and(|instance| instance.state == InstanceState::Terminating),
+            created: node.map(Node::created).or(launched_at).unwrap_or(now),
+            is_restarting: false,
+            launched_after: launched_at,
+            node_lost_at: None,
+            is_unverified: false,
+            is_late: false,
+            has_just_joined: false,
+            // A failed member that has a Node, such as a lost spot machine, is drained and ended like any dead node.
+            terminating: state == Some(InstanceState::Terminating)
+                || (state == Some(InstanceState::Failed) && node.is_none()),
             outdated: instance.is_some_and(|instance| instance.outdated)
                 || node.is_some_and(|it| is_of_another_type(spec, it)),
             possible_node: None,
@@ -69,6 +87,19 @@ impl<'a> Member<'a> {
             (None, Some(instance)) => &instance.node_name,
             (None, None) => "",
         }
+    }
+
+    /// What the state knows it by. That does not change when it gets a Node.
+    pub fn key(&self) -> &'a str {
+        match (self.instance, self.node) {
+            (Some(instance), _) => instance.key(),
+            (None, Some(node)) if !node.spec.provider_id.is_empty() => &node.spec.provider_id,
+            _ => self.name(),
+        }
+    }
+
+    pub fn is_in(&self, state: InstanceState) -> bool {
+        self.instance.is_some_and(|instance| instance.state == state)
     }
 
     /// Which of `zones` it is in. Before a Node tells that, the instance may.
@@ -87,26 +118,17 @@ impl<'a> Member<'a> {
     /// An instance that is past its time and has never had a Node.
     pub fn is_stuck(&self) -> bool {
         let had_a_node = self.instance.is_some_and(|it| !it.provider_id.is_empty() && !it.node_name.is_empty());
-        let may_have_had_one = self.node_lost_at().is_some() || self.local_claim.is_some();
+        let may_have_had_one = self.node_lost_at.is_some() || self.local_claim.is_some();
         self.state == MemberState::Overdue && self.node.is_none() && !had_a_node && !may_have_had_one
-    }
-
-    /// When its Node was deleted, if it has none now.
-    pub fn node_lost_at(&self) -> Option<Time> {
-        self.instance?.node_lost_at.filter(|_| self.node.is_none())
     }
 
     /// It will not come up, however young it is. That says nothing of whether its group's nodes can start.
     pub fn is_stopped(&self) -> bool {
-        self.instance.is_some_and(|instance| instance.state == InstanceState::Stopped)
+        self.is_in(InstanceState::Stopped) || (self.is_in(InstanceState::Failed) && self.node.is_some())
     }
 
     pub fn is_working(&self) -> bool {
         matches!(self.state, MemberState::Current | MemberState::Outdated)
-    }
-
-    pub fn is_late(&self) -> bool {
-        self.instance.is_some_and(|instance| instance.late)
     }
 
     /// It speaks for the group when there is no current node: a new machine image must not erase a group's labels.
@@ -124,11 +146,4 @@ pub(super) fn newest_launch(members: &[Member]) -> Option<usize> {
 fn is_of_another_type(spec: &NodeGroup, node: &Node) -> bool {
     let is_named = |own: &Text| spec.instance_types.iter().any(|name| name.eq_ignore_ascii_case(own));
     !spec.instance_types.is_empty() && node.metadata.labels.get(INSTANCE_TYPE).is_some_and(|own| !is_named(own))
-}
-
-/// An instance that comes back, as from a warm pool, finds its old Node still there and not Ready.
-fn restarted_at(spec: &NodeGroup, instance: &Instance, node: &Node, now: Time) -> Option<Time> {
-    let is_pending = instance.state == InstanceState::Pending;
-    let asked_at = is_pending.then(|| spec.resized_at.or(spec.scaled_up_at).unwrap_or(now));
-    instance.launched_at.or(asked_at).filter(|at| *at > node.created() && !node.is_ready())
 }

@@ -1,7 +1,6 @@
 //! Which Nodes and instances belong to each group.
 
 use std::cell::LazyCell;
-use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
@@ -52,7 +51,6 @@ pub(super) fn find<'a>(
             let own = selected.iter().filter(|node| claims.claim(group, **node));
             members.extend(own.map(|node| Member::new(spec, None, Some(nodes[*node]), now)));
         }
-        members.sort_by_key(|member| (Reverse(member.created), member.name()));
     }
     let shared = specs.iter().zip(claims.shared).filter_map(|(spec, shared)| Some((spec, shared?)));
     warnings.extend(shared.map(|(spec, shared)| shared.warning(&spec.name, &nodes, specs)));

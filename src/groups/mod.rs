@@ -1,6 +1,6 @@
 //! What a snapshot says about each node group: its members, its next node, and whether it can grow.
 //!
-//! Nothing here is remembered between snapshots, so nothing can go stale.
+//! The state holds only times and writes. No template is remembered, so none can go stale.
 
 mod context;
 mod daemons;
@@ -9,17 +9,21 @@ mod devices;
 mod evidence;
 mod group;
 mod health;
+mod launches;
 mod member;
 mod membership;
 mod price;
 mod sample;
 pub mod settings;
+mod sightings;
 mod states;
 pub mod tags;
+mod target;
 mod template;
 pub mod transient;
 mod unmatched;
 mod volume_ties;
+mod zone_balance;
 mod zones;
 
 pub use context::PendingNeeds;
@@ -30,24 +34,29 @@ pub use health::Health;
 pub use member::{Member, MemberState};
 pub use price::rounded;
 pub use sample::Source;
+pub use target::Target;
 pub use template::Template;
+pub use unmatched::count_possible_members;
 pub use volume_ties::{Label, VolumeTie, labels_of, volume_ties};
+pub use zone_balance::ZoneBalance;
 pub use zones::Zone;
 
 use crate::fit::Pools;
 use crate::model::Time;
 use crate::model::api::{Options, Snapshot, Warning};
+use crate::model::state::State;
 use context::Context;
 
 /// The groups, in the order of their names.
 pub fn resolve<'a>(
     snapshot: &'a Snapshot,
+    state: &State,
     now: Time,
     pools: &Pools,
     pending: &PendingNeeds,
     warnings: &mut Vec<Warning>,
 ) -> Vec<ResolvedGroup<'a>> {
-    let context = Context::new(snapshot, now, pools, pending);
+    let context = Context::new(snapshot, state, now, pools, pending);
     let mut specs: Vec<_> = snapshot.node_groups.iter().collect();
     specs.sort_by_key(|spec| &spec.name);
     let members = membership::find(&specs, snapshot, now, warnings);
@@ -60,7 +69,7 @@ pub fn resolve<'a>(
 /// How many instances have lost their Nodes, if that is so many that the fault is likely the control plane's.
 pub fn outage_of_nodes(groups: &[ResolvedGroup], options: &Options) -> Option<usize> {
     let members = groups.iter().flat_map(|group| &group.members).filter(|member| !member.terminating);
-    let lost = members.clone().filter(|member| member.node_lost_at().is_some()).count();
+    let lost = members.clone().filter(|member| member.node_lost_at.is_some()).count();
     let limits = &options.scale_down;
     (lost > 1 && (limits.is_above_ok_count(lost) || limits.is_above_ok_share(lost, members.count()))).then_some(lost)
 }

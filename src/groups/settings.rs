@@ -31,10 +31,10 @@ impl Spelling {
     }
 }
 
-/// Why the group is paused, given the value of [`PAUSED`]. Someone who mistypes the value still meant to pause.
-pub fn pause(setting: &str, value: Option<&str>) -> Option<Text> {
+/// Why the group is paused, if it is, given the value of [`PAUSED`]. Someone who mistypes the value still meant to pause.
+pub fn pause(setting: &str, value: Option<&str>) -> Text {
     let is_paused = value.is_some_and(|value| parse_go_bool(value.trim()) != Ok(false));
-    is_paused.then(|| format!("the {setting} pauses the group").into())
+    if is_paused { format!("the {setting} pauses the group").into() } else { Text::default() }
 }
 
 pub fn parse_taint(key: &str, value: &str, effect: &str) -> Result<Taint, &'static str> {

@@ -19,7 +19,7 @@ const FOREIGN_LABELS: [&str; 4] = [
 /// Labels that the cloud sets, so that a wrong tag cannot make a group's own Node look like a stranger's.
 const IDENTIFYING_LABELS: [&str; 4] =
     [INSTANCE_TYPE, "eks.amazonaws.com/nodegroup", "kubernetes.azure.com/agentpool", "cloud.google.com/gke-nodepool"];
-/// `launchedAt` may be when the caller first saw the instance, which can be after its Node was created.
+/// A caller may give as `launchedAt` when it first saw the instance, which can be after its Node was created.
 const LAUNCH_TIME_ERROR: i64 = 10 * MINUTE;
 
 /// Sets `possible_node` of each member that could be ended for having no Node.
@@ -48,8 +48,13 @@ pub fn find_possible_nodes<'a>(snapshot: &'a Snapshot, groups: &mut [ResolvedGro
     }
 }
 
+/// How many of the Nodes that are in no group could be this one's.
+pub fn count_possible_members(snapshot: &Snapshot, groups: &[ResolvedGroup], group: &NodeGroup) -> usize {
+    UnmatchedNodes::new(snapshot, groups).nodes.iter().filter(|it| looks_like_a_member(it.node, group)).count()
+}
+
 fn could_be_ended(member: &Member) -> bool {
-    member.node.is_none() && (member.is_stuck() || member.is_late() || member.node_lost_at().is_some())
+    member.node.is_none() && (member.is_stuck() || member.is_late || member.node_lost_at.is_some())
 }
 
 /// The Nodes that are in no group, though they could be.
@@ -107,7 +112,7 @@ impl<'a> UnmatchedNodes<'a> {
     /// `look_alike` tells for each Node whether it looks like one of the member's group.
     fn take_possible_node(&mut self, look_alike: &[bool], member: &Member) -> Option<&'a Node> {
         let members_scheme = scheme(member.name());
-        let launched_at = member.instance.and_then(|instance| instance.launched_at);
+        let launched_at = member.launched_after;
         let could_be_it = |it: &UnmatchedNode, looks_like_a_member: bool| {
             let joined_since = launched_at.is_none_or(|at| it.node.created() >= at.plus(-LAUNCH_TIME_ERROR));
             // The declaration does not describe an outdated member.

@@ -65,13 +65,13 @@ impl<'a> OrphanedVolumes<'a> {
 
     /// Sets `local_claim` of each member that has no Node and could be ended.
     pub fn find_hosts(&self, group: &NodeGroup, members: &mut [Member]) {
-        let could_be_ended =
-            |it: &&mut Member| it.node.is_none() && (it.state != MemberState::Starting || it.is_late());
+        let could_be_ended = |it: &&mut Member| it.node.is_none() && (it.state != MemberState::Starting || it.is_late);
         for member in members.iter_mut().filter(could_be_ended) {
             cancel::check();
             let Some(instance) = member.instance else { continue };
             let mut ties = self.ties.get_or_init(|| orphaned_ties(self.snapshot)).iter();
-            member.local_claim = ties.find(|tie| could_be_on(tie, instance, group)).map(|tie| tie.claim.clone());
+            member.local_claim =
+                ties.find(|tie| could_be_on(tie, instance, member.launched_after, group)).map(|tie| tie.claim.clone());
         }
     }
 }
@@ -88,10 +88,10 @@ fn orphaned_ties(snapshot: &Snapshot) -> Vec<VolumeTie<'_>> {
 }
 
 /// Only a fact rules an instance out: it is younger than the volume, or the volume names another instance or zone.
-fn could_be_on(tie: &VolumeTie, instance: &Instance, group: &NodeGroup) -> bool {
+fn could_be_on(tie: &VolumeTie, instance: &Instance, launched_after: Option<Time>, group: &NodeGroup) -> bool {
     let (key, value) = tie.label;
     let host = value.split('.').next().unwrap_or_default();
-    let came_later = tie.bound_at.zip(instance.launched_at).is_some_and(|(bound, launched)| launched > bound);
+    let came_later = tie.bound_at.zip(launched_after).is_some_and(|(bound, launched)| launched > bound);
     let names_no_host = key != HOSTNAME && group.gives_label(key);
     // Elsewhere, instances and hosts may be numbered apart.
     let names_another = ["aws://", "gce://"].iter().any(|scheme| instance.provider_id.starts_with(scheme))

@@ -18,13 +18,12 @@ use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
 use super::slim::SlimStore;
 use super::{
-    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, StatusUpdate,
-    nomination, taints,
+    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, nomination, taints,
 };
 use crate::model::api::Snapshot;
 use crate::model::k8s::{
     CsiNode, DaemonSet, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
-    StorageClass,
+    StorageClass, Taint,
 };
 use crate::model::{Text, Time};
 
@@ -268,7 +267,7 @@ impl Kubernetes for ApiServer {
         list.items.into_iter().map(Salvaged::whole).collect()
     }
 
-    async fn set_taint(&self, node: &Node, taint: OwnTaint, is_wanted: bool) -> Result<()> {
+    async fn set_taint(&self, node: &Node, taint: &Taint, is_wanted: bool) -> Result<()> {
         taints::set(&self.client, node, taint, is_wanted).await
     }
 
@@ -276,8 +275,8 @@ impl Kubernetes for ApiServer {
         nomination::write(&self.client, pod, node).await
     }
 
-    async fn set_status(&self, update: &StatusUpdate) -> Result<()> {
-        self.demand.set_status(&self.client, update).await
+    async fn set_status(&self, object: &Value) -> Result<()> {
+        self.demand.set_status(&self.client, object).await
     }
 
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction> {

@@ -1,19 +1,19 @@
 //! The kinds that a cluster or a role may lack: devices and their claims, storage capacity, gangs,
 //! ProvisioningRequests and CapacityBuffers.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use axum::http::Method;
 use kube::Client;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::Value;
 use tokio::sync::watch::Sender;
 
+use super::Activity;
 use super::optional::OptionalStore;
 use super::prune::Watchable;
 use super::request::call;
 use super::rights::Right;
 use super::slim::Classifier;
-use super::{Activity, StatusUpdate};
 use crate::model::api::Snapshot;
 use crate::model::k8s::{
     CapacityBuffer, CsiDriver, CsiStorageCapacity, DeviceClass, DeviceTaintRule, LimitRange, NamedPodTemplate, Object,
@@ -165,25 +165,17 @@ impl DemandStores {
         Ok(view)
     }
 
-    pub async fn set_status(&self, client: &Client, update: &StatusUpdate) -> Result<()> {
-        let (kind, plural, endpoint, metadata, status) = match update {
-            StatusUpdate::Request(it) => (
-                ProvisioningRequest::KIND,
-                ProvisioningRequest::PLURAL,
-                self.requests.endpoint(),
-                &it.metadata,
-                json!(it.status),
-            ),
-            StatusUpdate::Buffer(it) => {
-                (CapacityBuffer::KIND, CapacityBuffer::PLURAL, self.buffers.endpoint(), &it.metadata, json!(it.status))
-            }
+    pub async fn set_status(&self, client: &Client, object: &Value) -> Result<()> {
+        let (plural, endpoint) = match object["kind"].as_str() {
+            Some(ProvisioningRequest::KIND) => (ProvisioningRequest::PLURAL, self.requests.endpoint()),
+            Some(CapacityBuffer::KIND) => (CapacityBuffer::PLURAL, self.buffers.endpoint()),
+            _ => bail!("no status of that kind is written"),
         };
         let endpoint = endpoint.with_context(|| format!("{plural} are no longer watched"))?;
-        let object = json!({
-            "apiVersion": format!("{}/{}", endpoint.group, endpoint.version), "kind": kind, "status": status,
-            "metadata": {"name": metadata.name, "namespace": metadata.namespace, "resourceVersion": metadata.version},
-        });
-        let path = format!("{}/namespaces/{}/{plural}/{}/status", endpoint.path(), metadata.namespace, metadata.name);
+        let mut object = object.clone();
+        object["apiVersion"] = format!("{}/{}", endpoint.group, endpoint.version).into();
+        let [namespace, name] = ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
+        let path = format!("{}/namespaces/{namespace}/{plural}/{name}/status", endpoint.path());
         call::<IgnoredAny>(client, Method::PUT, &path, Some(&object)).await.map(drop)
     }
 }

@@ -6,8 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use crate::model::api::Snapshot;
-use crate::model::k8s::well_known::{DISCOURAGED, DRAINING};
-use crate::model::k8s::{CapacityBuffer, Effect, Node, Pod, ProvisioningRequest};
+use crate::model::k8s::{Node, Pod, Taint};
 use crate::model::{Text, Time};
 
 /// The rest of an object's metadata as it was read, such as labels and owners. Saving would otherwise wipe it.
@@ -105,36 +104,6 @@ pub enum NominationResult {
     Forbidden(String),
 }
 
-/// An object as it was seen, with the status that it is to have.
-#[derive(Clone, Debug)]
-pub enum StatusUpdate {
-    Request(ProvisioningRequest),
-    Buffer(CapacityBuffer),
-}
-
-/// The taints that the actuator writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OwnTaint {
-    Draining,
-    Discouraged,
-}
-
-impl OwnTaint {
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Draining => DRAINING,
-            Self::Discouraged => DISCOURAGED,
-        }
-    }
-
-    pub fn effect(self) -> Effect {
-        match self {
-            Self::Draining => Effect::NoSchedule,
-            Self::Discouraged => Effect::PreferNoSchedule,
-        }
-    }
-}
-
 /// ConfigMaps and Leases are those of the actuator's namespace.
 #[async_trait]
 pub trait Kubernetes: Send + Sync {
@@ -173,14 +142,14 @@ pub trait Kubernetes: Send + Sync {
     async fn pods_on(&self, node: &str) -> Result<Vec<Pod>>;
 
     /// Adds or lifts the taint. A node that is gone, or is another of the same name, is left alone.
-    async fn set_taint(&self, node: &Node, taint: OwnTaint, is_wanted: bool) -> Result<()>;
+    async fn set_taint(&self, node: &Node, taint: &Taint, is_wanted: bool) -> Result<()>;
 
     /// Sets or clears `status.nominatedNodeName`, unless the pod has been bound or has got another nomination since it
-    /// was seen. In a view, a pod with a nomination that was set this way has it as its `steered_to` too.
+    /// was seen. A view tells which nominations were set this way.
     async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult>;
 
-    /// Fails if the object has changed since it was seen.
-    async fn set_status(&self, update: &StatusUpdate) -> Result<()>;
+    /// Of a ProvisioningRequest or a CapacityBuffer. Fails if the object has changed since its `resourceVersion`.
+    async fn set_status(&self, object: &serde_json::Value) -> Result<()>;
 
     async fn evict(&self, pod: &Pod, grace_seconds: i64) -> Result<Eviction>;
 }

@@ -19,8 +19,5 @@ pub use api::ApiServer;
 pub use backoff::Backoff;
 pub use connect::connect;
 pub use demand::Wanted;
-pub use interface::{
-    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, StatusUpdate,
-    Subject,
-};
+pub use interface::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, Subject};
 pub use request::Refusal;

@@ -15,7 +15,7 @@ const MANAGER: &str = "scaleplan-steering";
 pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {
     const FIELD: &str = "/status/nominatedNodeName";
     // A test for null passes when the field is absent.
-    let current = Some(&pod.steered_to).filter(|node| !node.is_empty());
+    let current = pod.actuators_nomination();
     let operations = json!([
         {"op": "test", "path": "/metadata/uid", "value": pod.metadata.uid},
         {"op": "test", "path": "/spec/nodeName", "value": null},
@@ -54,7 +54,6 @@ pub fn mark_if_ours(pod: &mut Pod, json: &str) {
         manager: String,
     }
     let is_ours = |object: Object| object.metadata.managed_fields.iter().any(|entry| entry.manager == MANAGER);
-    if !pod.is_bound() && !pod.status.nominated_node.is_empty() && serde_json::from_str(json).is_ok_and(is_ours) {
-        pod.steered_to = pod.status.nominated_node.clone();
-    }
+    pod.is_nominated_by_actuator =
+        !pod.is_bound() && pod.nomination().is_some() && serde_json::from_str(json).is_ok_and(is_ours);
 }

@@ -2,7 +2,7 @@
 
 use crate::model::Quantity;
 use crate::model::api::DeclaredDevices;
-use crate::model::k8s::{Attribute, DeviceCapacity};
+use crate::model::k8s::{Attribute, DeviceAmount};
 
 struct Model {
     product: &'static str,
@@ -57,7 +57,7 @@ pub fn nvidia(machine_type: &str, count: i64) -> DeclaredDevices {
             ("cudaComputeCapability", Attribute::of_version(model.compute_capability)),
         ]
     });
-    let memory = |model: &Model| DeviceCapacity { value: Quantity::from_units(model.mebibytes << 20), policy: None };
+    let memory = |model: &Model| DeviceAmount { value: Quantity::from_units(model.mebibytes << 20), policy: None };
     DeclaredDevices {
         driver: "gpu.nvidia.com".into(),
         count: count.try_into().unwrap_or(0),

@@ -78,7 +78,10 @@ impl Serialize for Hours {
 
 impl PartialSchema for Hours {
     fn schema() -> RefOr<Schema> {
-        ObjectBuilder::new().schema_type(Type::String).description(Some(Self::EXPECTED)).into()
+        let (day, time) = (DAYS.join("|"), "([01]?[0-9]|2[0-3])(:[0-5][0-9])?");
+        let pattern = format!("^(({day})(-({day}))? )?{time}-({time}|24(:00)?)$");
+        let about = format!("{}. The two times must differ.", Self::EXPECTED);
+        ObjectBuilder::new().schema_type(Type::String).pattern(Some(pattern)).description(Some(about)).into()
     }
 }
 

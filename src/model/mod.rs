@@ -16,6 +16,12 @@ mod text;
 mod time;
 mod values;
 
+// These are public only so that tests and benchmarks can reach them. They may change in any release.
+#[doc(hidden)]
+pub mod migration;
+#[doc(hidden)]
+pub mod state;
+
 pub use hours::Hours;
 pub use list::List;
 pub use map::{Counts, DeclaredResources, Labels, Map, ResourceList, Times};

@@ -185,6 +185,8 @@ impl PartialSchema for Quantity {
         ObjectBuilder::new()
             .schema_type(SchemaType::from_iter([Type::String, Type::Number]))
             .description(Some("A Kubernetes quantity."))
+            .pattern(Some(r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]{1,9})?$"))
+            .minimum(Some(0))
             .examples(["500m", "4Gi"])
             .into()
     }

@@ -27,7 +27,7 @@ impl Time {
         Self(jiff::Timestamp::now().as_millisecond())
     }
 
-    pub fn from_unix_millis(millis: i64) -> Self {
+    pub const fn from_unix_millis(millis: i64) -> Self {
         Self(millis)
     }
 

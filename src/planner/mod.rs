@@ -1,5 +1,6 @@
 //! `plan(&Snapshot) -> Plan`: pure and deterministic, with no I/O and no clock.
 
+mod actions;
 mod inventory;
 mod placement;
 mod problem;
@@ -9,8 +10,12 @@ mod scale_up;
 mod solver;
 mod tuning;
 
+pub use actions::Checks;
+pub use inventory::is_planned_node;
+
 use crate::machines::instance_types;
 use crate::model::api::{InvalidSnapshot, Plan, Snapshot};
+use actions::Memory;
 use inventory::Inventory;
 use placement::Placement;
 use problem::{Problem, Supply};
@@ -20,13 +25,17 @@ use scale_up::Admission;
 ///
 /// # Errors
 ///
-/// If the snapshot has no time, repeats a name, or is past one of the [limits](crate::model::api::limits).
+/// If the snapshot has no time, repeats a name, has a `state` that cannot be read, or is past one of the
+/// [limits](crate::model::api::limits).
 pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
-    // What is there, and what the groups can add.
+    // What earlier plans began, and what became of it.
     snapshot.validate()?;
-    let snapshot = &*instance_types::resolved(snapshot);
+    let memory = Memory::recall(snapshot)?;
+    let snapshot = &*memory.with_expected_taints(instance_types::resolved(snapshot));
+
+    // What is there, and what the groups can add.
     let (placeholders, pod_sets) = inventory::placeholders::of(snapshot);
-    let inventory = Inventory::new(snapshot, &placeholders, pod_sets)?;
+    let inventory = Inventory::new(snapshot, (&memory.state, memory.now), &placeholders, pod_sets)?;
     let supply = Supply::new(&inventory)?;
     let mut admission = Admission::new(&inventory);
     loop {
@@ -51,9 +60,13 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
         }
 
         // What that leaves unneeded can go, and what is wasteful can be replaced.
-        let shrinkage = scale_down::remove_nodes(&mut placement);
+        let mut shrinkage = scale_down::remove_nodes(&mut placement);
         let terminations = scale_down::end_instances(&placement, &shrinkage.scale_down, outcomes.rejections());
 
-        return report::write(&mut placement, outcomes, shrinkage, terminations, &admission.in_vain);
+        // The report says what should be, and the actions take the steps towards it that are due.
+        let in_vain = problem::in_vain_records(&inventory, &admission.in_vain);
+        let consolidation = std::mem::take(&mut shrinkage.consolidation_state);
+        let report = report::write(&mut placement, outcomes, shrinkage, terminations, &in_vain)?;
+        return Ok(actions::decide(report, &inventory, &memory, (in_vain, consolidation)));
     }
 }

@@ -12,8 +12,8 @@ const EXAMPLE: &str = include_str!("../../examples/request.json");
 #[openapi(
     info(
         title = "scaleplan",
-        description = "Takes a snapshot of pods and node groups, and returns a scale-up plan with a reason for every \
-                       refusal. Clients must treat codes as open sets, and skip response fields that they do not know.",
+        description = "Takes a snapshot of pods and node groups, and returns the actions that scale them, with a \
+                       reason for every refusal. Clients must treat codes as open sets, and skip response fields that they do not know.",
         license(name = "Apache-2.0", identifier = "Apache-2.0"),
     ),
     tags((name = "planning", description = "Decisions."), (name = "operations", description = "Probes and metrics.")),

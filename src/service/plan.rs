@@ -16,10 +16,11 @@ use crate::http::telemetry;
 use crate::model::Time;
 use crate::model::api::{Plan, Snapshot};
 
-/// Plan a scale-up
+/// Plan a cluster
 ///
-/// Says which groups should grow for the pending pods, and gives a reason for every refusal. One build gives the same
-/// plan for the same snapshot, in whatever order its objects come. Bodies may be gzipped both ways.
+/// Store the answer's `state`, do its `actions` in order, and send the state and the `results` with the next snapshot.
+/// One build gives the same plan for the same snapshot, in whatever order its objects come. Bodies may be gzipped both
+/// ways.
 #[utoipa::path(
     post,
     path = "/v1/plan",
@@ -33,7 +34,7 @@ use crate::model::api::{Plan, Snapshot};
         (status = 408, description = "The body came too slowly.", body = Problem, content_type = "application/problem+json"),
         (status = 413, description = "The body is too large.", body = Problem, content_type = "application/problem+json"),
         (status = 415, description = "The encoding is not gzip.", body = Problem, content_type = "application/problem+json"),
-        (status = 422, description = "The content is wrong, or past a limit.", body = Problem, content_type = "application/problem+json"),
+        (status = 422, description = "The content is wrong, or past a limit. If `pointer` is `/state`, drop the state and ask again.", body = Problem, content_type = "application/problem+json"),
         (
             status = 503, description = "Too many plans are under way.", body = Problem, content_type = "application/problem+json",
             headers(("Retry-After" = u32, description = "Seconds to wait.")),

@@ -18,6 +18,7 @@ pub const WRITE_LIFETIME: i64 = 240;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Resize(i64),
+    Add(i64),
     Terminate(String, AfterTerminate),
 }
 
@@ -31,10 +32,9 @@ pub struct InFlight {
 }
 
 impl World {
-    fn send(&mut self, group: &str, change: Write, seconds: i64) {
-        let is_another = |other: &&InFlight| {
-            other.group == group && (other.change != change || matches!(change, Write::Terminate(..)))
-        };
+    pub fn send(&mut self, group: &str, change: Write, seconds: i64) {
+        let is_another =
+            |other: &&InFlight| other.group == group && (other.change != change || !matches!(change, Write::Resize(_)));
         if let Some(other) = self.in_flight.iter().find(is_another) {
             self.harms.push(format!("{change:?} was sent during {other:?}"));
         }
@@ -54,6 +54,10 @@ impl World {
                     self.group(&group).target = size;
                     self.group(&group).has_given_up = false;
                     self.end_surplus(&group, sent_at);
+                }
+                Write::Add(count) => {
+                    self.note(format!("add {count} to {group}"));
+                    self.group(&group).target += count;
                 }
                 Write::Terminate(instance, after) => self.terminate(&group, &instance, after),
             }
@@ -119,8 +123,9 @@ impl LiveGroup for Live<'_> {
         let link = self.link;
         let group = self.group.spec.name.as_str();
         let (change, latency) = match change.change() {
+            Change::Resize { from, to, .. } if self.group.spec.quirks.resizes_by_delta => (Write::Add(to - from), 0),
             Change::Resize { to, .. } => (Write::Resize(to), 0),
-            Change::Terminate { instance, after } => {
+            Change::Terminate { instance, after, .. } => {
                 (Write::Terminate(instance.into(), after), link.with(|world| world.faults.terminate_seconds.1))
             }
         };
@@ -144,7 +149,8 @@ impl LiveGroup for Live<'_> {
             Ok(is_answered)
         })?;
         link.step().await;
-        sleep(Duration::from_secs(if is_answered { latency } else { 10 })).await;
+        let delay = link.with(|world| world.faults.answer_seconds);
+        sleep(Duration::from_secs(if is_answered { latency + delay } else { 10 })).await;
         link.with(World::land_writes);
         if is_answered { Ok(Written::Done) } else { Err(WriteError::Unknown("timed out".into())) }
     }
@@ -181,10 +187,6 @@ impl Provider for Link {
         let group = self.groups(Duration::ZERO).await?.groups.into_iter().find(|group| group.spec.name == name);
         self.step().await;
         Ok(group.map(|group| Box::new(Live { link: self, group }) as _))
-    }
-
-    fn write_lifetime(&self) -> i64 {
-        WRITE_LIFETIME
     }
 
     async fn rights(&self) -> Rights {

@@ -6,7 +6,7 @@ use scaleplan::model::k8s::well_known::SAFE_TO_EVICT;
 
 use crate::Rig;
 use crate::scale_down::{QUICK, sparse};
-use crate::scale_up::dry_and_protected;
+use crate::scale_up::{config_map, dry_and_protected};
 use crate::world::{Group, World, group};
 
 pub const CONSOLIDATE: &str = "--scale-down-unneeded-time=30s --scale-down-delay-after-add=0s --consolidate";
@@ -128,4 +128,19 @@ async fn a_pod_that_is_protected_during_a_drain_stays() {
     rig.world().pod_mut(&small).metadata.annotations.0 = [(SAFE_TO_EVICT, "false".into())].into_iter().collect();
     rig.until(60, |world| world.wrote("give back") == 1).await;
     assert_eq!(rig.world().wrote("evict small"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_pause_at_any_moment_fails_no_replacement() {
+    for begins_after in (20..140).step_by(4) {
+        let mut rig = Rig::new(dear(1), CONSOLIDATE);
+        rig.pass(begins_after).await;
+        for (paused, seconds) in [("true", 14), ("false", 0)] {
+            rig.world().config_maps.insert("scaleplan".into(), config_map("paused", paused));
+            rig.pass(seconds).await;
+        }
+        rig.until(240, |world| world.targets() == [1, 0]).await;
+        let world = rig.world();
+        assert_eq!((world.told("ConsolidationFailed", ""), world.wrote("resize")), (0, 1), "after {begins_after} s");
+    }
 }

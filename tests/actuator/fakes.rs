@@ -8,12 +8,11 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use fastrand::Rng;
 use scaleplan::actuator::Planner;
-use scaleplan::kubernetes::{
-    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, OwnTaint, StatusUpdate,
-};
+use scaleplan::kubernetes::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult};
 use scaleplan::model::api::{Plan, Snapshot};
-use scaleplan::model::k8s::{Node, Object, Pod, Taint};
-use serde_json::json;
+use scaleplan::model::k8s::well_known::DRAINING;
+use scaleplan::model::k8s::{Node, Pod, Taint};
+use serde_json::{Value, json};
 use tokio::sync::watch::Receiver;
 use tokio::time::sleep;
 
@@ -34,7 +33,9 @@ pub struct Faults {
     pub next_write_lands_after: Option<i64>,
     /// How many seconds a terminate's read of its group takes, and then the write.
     pub terminate_seconds: (u64, u64),
-    /// The cloud accepts them, and nothing happens.
+    /// How long the answer to a write takes, after the write has landed.
+    pub answer_seconds: u64,
+    /// The cloud accepts terminates, and nothing happens.
     pub ignores_terminates: bool,
     /// How many of the next writes are throttled.
     pub throttled_writes: u32,
@@ -62,6 +63,7 @@ impl Default for Faults {
             lateness: 0,
             next_write_lands_after: None,
             terminate_seconds: (0, 0),
+            answer_seconds: 0,
             ignores_terminates: false,
             throttled_writes: 0,
             foreseen_refusal: None,
@@ -229,19 +231,15 @@ impl Kubernetes for Link {
         .await
     }
 
-    async fn set_taint(&self, node: &Node, taint: OwnTaint, is_wanted: bool) -> Result<()> {
+    async fn set_taint(&self, node: &Node, taint: &Taint, is_wanted: bool) -> Result<()> {
         self.api_write(|world| {
-            if taint == OwnTaint::Draining {
+            if taint.key == DRAINING {
                 world.note(format!("{} {}", if is_wanted { "taint" } else { "give back" }, node.name()));
             }
             if let Some(node) = world.machines.get_mut(node.name().as_str()).and_then(|machine| machine.node.as_mut()) {
                 let taints = &mut Arc::make_mut(node).spec.taints;
-                taints.retain(|other| other.key != taint.key());
-                taints.extend(is_wanted.then(|| Taint {
-                    key: taint.key().into(),
-                    effect: taint.effect(),
-                    ..Taint::default()
-                }));
+                taints.retain(|other| other.key != taint.key);
+                taints.extend(is_wanted.then(|| taint.clone()));
             }
             Ok(())
         })
@@ -256,11 +254,11 @@ impl Kubernetes for Link {
             }
             let name = pod.metadata.name.as_str();
             let live = world.pods.get(name).map(|pod| &pod.object);
-            if live.is_none_or(|live| live.is_bound() || live.status.nominated_node != pod.steered_to) {
+            if live.is_none_or(|live| live.is_bound() || live.nomination() != pod.actuators_nomination()) {
                 return Ok(NominationResult::PodChanged);
             }
             let (now, live, value) = (world.now(), world.pod_mut(name), node.unwrap_or_default());
-            (live.steered_to, live.status.nominated_node) = (value.into(), value.into());
+            (live.is_nominated_by_actuator, live.status.nominated_node) = (node.is_some(), value.into());
             world.nominations.extend(node.map(|node| (name.into(), node.into(), now)));
             world.activity.send_modify(|activity| activity.changes += 1);
             Ok(NominationResult::Written)
@@ -268,13 +266,9 @@ impl Kubernetes for Link {
         .await
     }
 
-    async fn set_status(&self, update: &StatusUpdate) -> Result<()> {
+    async fn set_status(&self, object: &Value) -> Result<()> {
         self.api(|world| {
-            let objects = &mut world.other_objects;
-            match update.clone() {
-                StatusUpdate::Request(it) => replace(&mut objects.provisioning_requests, it),
-                StatusUpdate::Buffer(it) => replace(&mut objects.capacity_buffers, it),
-            }
+            world.statuses.push(object.clone());
             Ok(())
         })
         .await
@@ -294,8 +288,4 @@ impl Kubernetes for Link {
         })
         .await
     }
-}
-
-fn replace<T: Object>(objects: &mut [Arc<T>], new: T) {
-    objects.iter_mut().filter(|it| it.id() == new.id()).for_each(|it| *it = Arc::new(new.clone()));
 }

@@ -50,9 +50,7 @@ async fn an_instance_that_comes_back_to_its_old_node_is_waited_for() {
 
 #[tokio::test(start_paused = true)]
 async fn a_removal_is_subtracted_once_where_the_target_falls_first() {
-    let mut world = sparse(2);
-    world.group("g").target_falls_first = true;
-    let (mut rig, node) = draining(world).await;
+    let (mut rig, node) = draining(sparse(2)).await;
     rig.world().listed.push(("g", Instance { provider_id: node.as_str().into(), ..Instance::default() }));
     rig.until(120, |world| world.targets() == [1]).await;
     rig.world().deploy("big", 1, 4);

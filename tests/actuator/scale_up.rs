@@ -1,7 +1,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use scaleplan::kubernetes::{ConfigMap, Lease};
-use scaleplan::model::api::Plan;
 
 use crate::Rig;
 use crate::fakes::Faults;
@@ -18,7 +17,7 @@ pub fn dry_and_protected(name: &'static str) -> Group {
     Group { is_dry: true, is_protected: true, ..group(name, 1.0) }
 }
 
-fn config_map(key: &str, value: &str) -> ConfigMap {
+pub fn config_map(key: &str, value: &str) -> ConfigMap {
     ConfigMap { version: Some("1".into()), data: [(key.into(), value.into())].into(), ..ConfigMap::default() }
 }
 
@@ -97,23 +96,6 @@ async fn an_outage_changes_nothing_and_passes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_plan_is_not_trusted() {
-    let tampers: [fn(&mut Plan); 4] = [
-        |plan| plan.scale_ups.iter_mut().for_each(|it| it.node_group = "other".into()),
-        |plan| plan.scale_ups.iter_mut().for_each(|it| it.to = 31),
-        |plan| plan.scale_ups.iter_mut().for_each(|it| it.from -= 1),
-        |plan| plan.scale_ups.iter_mut().for_each(|it| it.to = 0),
-    ];
-    for tamper in tampers {
-        let mut rig = running(vec![Group { target: 1, ..group("g", 1.0) }], "").await;
-        rig.world().faults.tamper = tamper;
-        rig.world().deploy("web", 3, 3);
-        rig.pass(30).await;
-        assert_eq!(rig.world().writes, []);
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_dry_run_writes_nothing_at_all() {
     let mut rig =
         running(vec![Group { target: 1, ..group("g", 1.0) }], "--dry-run --scale-down-unneeded-time=5s").await;
@@ -174,19 +156,6 @@ async fn another_autoscalers_lease_holds_it_back_unless_a_flag_says_otherwise() 
         rig.pass(60).await;
         assert_eq!(rig.world().targets(), [target]);
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_journal_that_cannot_be_read_is_left_alone() {
-    let mut world = World::new(vec![group("g", 1.0)]);
-    let journal = config_map("journal", r#"{"version": 99}"#);
-    world.config_maps.insert("scaleplan-journal".into(), journal.clone());
-    world.deploy("web", 1, 3);
-    let mut rig = Rig::new(world, "");
-    rig.pass(30).await;
-    let world = rig.world();
-    assert_eq!((world.wrote(""), &world.config_maps["scaleplan-journal"]), (0, &journal));
-    assert!(world.config_maps["cluster-autoscaler-status"].data["status"].contains("format 99"));
 }
 
 #[tokio::test(start_paused = true)]

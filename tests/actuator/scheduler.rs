@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use scaleplan::model::{Text, k8s};
+use scaleplan::model::k8s;
 use serde_json::json;
 
 use crate::world::{NODE_CPUS, World};
@@ -15,7 +15,8 @@ impl World {
     pub fn bind(&mut self, pod: &str, node: &str) {
         self.pods.get_mut(pod).unwrap().bound_at = Some(self.now());
         let object = self.pod_mut(pod);
-        (object.spec.node_name, object.status, object.steered_to) = (node.into(), Default::default(), Text::default());
+        (object.spec.node_name, object.status, object.is_nominated_by_actuator) =
+            (node.into(), Default::default(), false);
     }
 
     /// News of a node makes it try every pod again, and a failed attempt clears our nomination.
@@ -30,9 +31,9 @@ impl World {
                     self.pod_mut(&name).status.conditions = serde_json::from_value(refusal).unwrap();
                     self.activity.send_modify(|activity| activity.refusals += 1);
                 }
-                None if (has_node_news || is_held_back) && !pod.steered_to.is_empty() => {
+                None if (has_node_news || is_held_back) && pod.is_nominated_by_actuator => {
                     let pod = self.pod_mut(&name);
-                    (pod.steered_to, pod.status.nominated_node) = Default::default();
+                    (pod.is_nominated_by_actuator, pod.status.nominated_node) = Default::default();
                 }
                 None => {}
             }

@@ -20,7 +20,7 @@ fn tight_burst() -> World {
 }
 
 fn nominated(world: &World) -> usize {
-    world.pods.values().filter(|pod| !pod.object.steered_to.is_empty()).count()
+    world.pods.values().filter(|pod| pod.object.is_nominated_by_actuator).count()
 }
 
 fn has_nodes(world: &World) -> bool {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use scaleplan::cloud::CloudGroup;
 use scaleplan::kubernetes::{Activity, ConfigMap, Event, Lease};
-use scaleplan::model::api::{Failure, Snapshot};
+use scaleplan::model::api::{LaunchError, Quirks, Snapshot};
 use scaleplan::model::{Text, Time, api, k8s};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 
-use crate::cloud::InFlight;
+use crate::cloud::{InFlight, WRITE_LIFETIME};
 use crate::fakes::Faults;
 
 pub const NODE_CPUS: u32 = 4;
@@ -31,11 +31,11 @@ pub struct Group {
     /// Its Nodes turn Ready this long after they have registered.
     pub unready_seconds: i64,
     pub is_paused: bool,
-    /// As in Cluster API, a read shows an ended machine for a while after the target has fallen.
-    pub target_falls_first: bool,
     /// Its members have scale-in protection, from their launch on.
     pub is_protected: bool,
     pub has_another_autoscaler: bool,
+    /// A resize adds to its target, whatever that is when it lands.
+    pub resizes_by_delta: bool,
     /// The cloud does not tell what its nodes are like.
     pub is_unreadable: bool,
     pub cluster: &'static str,
@@ -94,6 +94,8 @@ pub struct World {
     pub lease: Option<Lease>,
     pub foreign_lease: Option<Lease>,
     pub events: Vec<Event>,
+    /// Those that were written to ProvisioningRequests and CapacityBuffers.
+    pub statuses: Vec<Value>,
     pub activity: Sender<Activity>,
     /// What reads of the cloud showed in the last seconds, newest first.
     pub past_reads: VecDeque<Vec<CloudGroup>>,
@@ -126,6 +128,7 @@ impl World {
             lease: None,
             foreign_lease: None,
             events: Vec::new(),
+            statuses: Vec::new(),
             activity: Sender::default(),
             past_reads: VecDeque::new(),
             faults: Faults::default(),
@@ -309,11 +312,18 @@ impl World {
                 instances: members
                     .map(|(name, _)| api::Instance { provider_id: name.as_str().into(), ..Default::default() })
                     .collect(),
-                failure: is_failing.then(|| Failure {
+                launch_error: is_failing.then(|| LaunchError {
                     code: "OutOfCapacity".into(),
                     at: Some(self.now()),
-                    ..Failure::default()
+                    ..LaunchError::default()
                 }),
+                paused: if group.is_paused { "a tag" } else { "" }.into(),
+                quirks: Quirks {
+                    write_seconds: Some(WRITE_LIFETIME as u32),
+                    resizes_by_delta: group.resizes_by_delta,
+                    keeps_failed_target: Some(!group.is_protected),
+                    may_have_another_autoscaler: group.has_another_autoscaler,
+                },
                 ..Default::default()
             };
             let listed = self.listed.iter().filter(|(name, _)| *name == group.name).map(|(_, instance)| instance);
@@ -329,15 +339,7 @@ impl World {
             }
             spec.zones = group.zones.iter().map(|zone| (*zone).into()).collect();
             spec.scale_down.rebalances_zones = !group.zones.is_empty();
-            CloudGroup {
-                spec,
-                paused: group.is_paused.then(|| "a tag".into()),
-                can_lower_target: group.is_protected,
-                may_have_another_autoscaler: group.has_another_autoscaler,
-                target_falls_first: group.target_falls_first,
-                cluster: group.cluster.into(),
-                ..CloudGroup::default()
-            }
+            CloudGroup { spec, cluster: group.cluster.into() }
         };
         self.groups.iter().map(read).collect()
     }

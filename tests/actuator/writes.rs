@@ -100,3 +100,26 @@ async fn a_failed_target_that_must_stay_is_asked_for_again_after_its_backoff() {
         assert_eq!(rig.world().wrote("resize"), 3);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resize_that_a_read_shows_before_its_answer_comes_is_sent_and_told_once() {
+    let mut rig = running(vec![group("g", 1.0)], "--scan-interval=1s").await;
+    rig.world().faults.answer_seconds = 8;
+    rig.world().deploy("web", 2, 3);
+    rig.until(120, World::all_run).await;
+    let world = rig.world();
+    assert_eq!((world.wrote("resize"), world.told("ScaledUpGroup", "")), (1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_delta_without_an_answer_is_never_sent_again() {
+    let mut rig = running(vec![Group { resizes_by_delta: true, ..group("g", 1.0) }], "").await;
+    rig.world().faults.next_write_lands_after = Some(WRITE_LIFETIME);
+    rig.world().deploy("web", 2, 3);
+    rig.pass(100).await;
+    rig.restart();
+    rig.until(400, World::all_run).await;
+    rig.pass(600).await;
+    let world = rig.world();
+    assert_eq!((world.wrote("add"), world.targets()), (1, vec![2]));
+}

@@ -9,6 +9,7 @@ import yaml
 from aws import emulated_aws
 from azure import Azure
 from clusterapi import ClusterApi
+from externalgrpc import ExternalGrpc
 from fleet import SECRET
 from gce import Gce
 from kubernetes import Kubelets, control_plane
@@ -48,7 +49,7 @@ class World:
     def __init__(self, stack, folder, provider):
         self.stack, self.folder, self.log = stack, folder, folder / "actuator.log"
         self.cluster = stack.enter_context(control_plane(folder))
-        clouds = {"aws": lambda _: emulated_aws(), "azure": Azure, "gce": Gce}
+        clouds = {"aws": lambda _: emulated_aws(), "azure": Azure, "gce": Gce, "externalgrpc": ExternalGrpc}
         is_cloud = provider in clouds
         self.cloud = stack.enter_context(clouds[provider](folder)) if is_cloud else ClusterApi(self.cluster, provider)
         self.kubelets = Kubelets(self.cluster, self.cloud)
@@ -84,7 +85,7 @@ class World:
         return subprocess.run(command, env=self.cloud.env, input=text, text=True, capture_output=True, timeout=120)
 
     def snapshot(self, *flags, env=None):
-        """The groups by the last part of their names, from a stand-in for Azure or Google Cloud."""
+        """The groups by the last part of their names, from a stand-in for a cloud."""
         command = [BINARIES / "scaleplan", "snapshot", f"--kubeconfig={self.cluster.admin}", *self.cloud.flags, *flags]
         done = subprocess.run(command, env=self.cloud.env | (env or {}), text=True, capture_output=True, timeout=120)
         assert SECRET not in done.stdout + done.stderr

@@ -1,3 +1,5 @@
+import base64
+import gzip
 import json
 import threading
 
@@ -40,11 +42,21 @@ def test_a_budget_that_runs_out_gives_the_node_back_as_it_was(sparse):
         assert [taint["key"] for taint in node["spec"]["taints"]] == ["mine"]
 
 
+def decoded(state):
+    return json.loads(gzip.decompress(base64.urlsafe_b64decode(state.removeprefix("1.") + "==")))
+
+
+def encoded(state):
+    return "1." + base64.urlsafe_b64encode(gzip.compress(json.dumps(state).encode())).decode().rstrip("=")
+
+
 def backdate_terminates(cluster):
     """As if their signatures had expired."""
     journal = json.loads(cluster.call("GET", JOURNAL)["data"]["journal"])
-    for ending in journal["groups"]["general"]["ending"].values():
-        ending["at"] = "2020-01-01T00:00:00Z"
+    state = decoded(journal["state"])
+    for write in journal["writes"]["general"] + state["groups"]["general"]["writes"]:
+        write["askedAt"] = write["since"] = "2020-01-01T00:00:00Z"
+    journal["state"] = encoded(state)
     cluster.call("PATCH", JOURNAL, {"data": {"journal": json.dumps(journal)}})
 
 

@@ -1,6 +1,6 @@
 //! What keeps the repository honest.
 
-use scaleplan::model::api::{IgnoredCode, KeptCode, ReasonCode, TerminationCode, WarningCode};
+use scaleplan::model::api::{ActionCode, EventCode, IgnoredCode, KeptCode, ReasonCode, TerminationCode, WarningCode};
 
 use crate::in_project;
 
@@ -29,14 +29,15 @@ fn every_code_is_documented() {
         IgnoredCode::ALL.iter().map(ToString::to_string).chain(WarningCode::ALL.iter().map(ToString::to_string));
     let removals =
         KeptCode::ALL.iter().map(ToString::to_string).chain(TerminationCode::ALL.iter().map(ToString::to_string));
-    for code in reasons.chain(others).chain(removals) {
+    let steps = ActionCode::ALL.iter().map(ToString::to_string).chain(EventCode::ALL.iter().map(ToString::to_string));
+    for code in reasons.chain(others).chain(removals).chain(steps) {
         assert!(docs.contains(&format!("`{code}`")), "{code} is not in the runbook");
     }
 }
 
 #[test]
 fn a_stored_snapshot_opens_whole() {
-    for (name, pending_pods) in [("snapshot-1", 2), ("snapshot-1-additions", 3)] {
+    for (name, pending_pods) in [("snapshot-1", 2), ("snapshot-1-additions", 3), ("snapshot-1-paused", 1)] {
         let text = std::fs::read_to_string(in_project(&format!("tests/fixtures/formats/{name}.json"))).unwrap();
         let snapshot = scaleplan::Snapshot::from_json(&text).unwrap();
         assert_eq!(serde_json::to_value(&snapshot).unwrap(), serde_json::from_str::<serde_json::Value>(&text).unwrap());

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::naive::bind;
 use crate::random::{Cluster, ZONE};
 use crate::scale_down::{cluster, pod, push, with};
-use crate::{NOW, plan, reversed};
+use crate::{NOW, plan, remembering, reversed, state_of};
 
 const LONG_AGO: &str = "2026-01-05T08:00:00Z";
 const SAFE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -52,7 +52,7 @@ fn without_the_option_a_saving_is_only_reported() {
     let found = plan(&with(dear(), &[("consolidation|since|a", json!(LONG_AGO))]));
     assert_eq!(found.consolidation.hourly_saving, 0.5);
     assert_eq!(found.consolidation.savings[0].message, "replace a by 1 node of group other: consolidation is off");
-    assert_eq!(found.consolidation.state, Default::default());
+    assert_eq!(state_of(&found).consolidation, Default::default());
     assert!(
         found.scale_ups.is_empty() && found.scale_down.removals.is_empty() && found.scale_down.discouraged.is_empty()
     );
@@ -230,8 +230,7 @@ fn a_round_takes_only_its_share_of_the_nodes() {
 /// The snapshot in which the round of `dear` has begun, and its resize was accepted.
 fn begun() -> Value {
     let first = plan(&due(dear()));
-    let state = serde_json::to_value(&first.consolidation.state).unwrap();
-    with(crate::applied(&due(dear()), &first), &[("consolidation", state)])
+    next(&crate::applied(&due(dear()), &first), &first)
 }
 
 fn with_new_node(mut snapshot: Value, is_ready: bool) -> Value {
@@ -242,8 +241,14 @@ fn with_new_node(mut snapshot: Value, is_ready: bool) -> Value {
     snapshot
 }
 
+/// The snapshot with the plan's state, and each of its actions done.
 fn next(snapshot: &Value, plan: &Plan) -> Value {
-    with(snapshot.clone(), &[("consolidation", serde_json::to_value(&plan.consolidation.state).unwrap())])
+    answered(snapshot, plan, "done")
+}
+
+fn answered(snapshot: &Value, plan: &Plan, outcome: &str) -> Value {
+    let results = plan.actions.iter().map(|action| json!({"id": action.id, "outcome": outcome}));
+    with(remembering(snapshot, plan), &[("results", results.collect())])
 }
 
 #[test]
@@ -251,7 +256,7 @@ fn the_old_node_is_drained_only_once_the_new_one_is_ready_and_nothing_is_bought_
     for waiting in [begun(), with_new_node(begun(), false)] {
         let found = plan(&waiting);
         assert!(found.scale_ups.is_empty() && found.scale_down.removals.is_empty());
-        assert_eq!(found.consolidation.state, plan(&due(dear())).consolidation.state);
+        assert_eq!(state_of(&found).consolidation, state_of(&plan(&due(dear()))).consolidation);
     }
     let found = plan(&with_new_node(begun(), true));
     let [removal] = &found.scale_down.removals[..] else { panic!("{found:?}") };
@@ -262,22 +267,24 @@ fn the_old_node_is_drained_only_once_the_new_one_is_ready_and_nothing_is_bought_
 #[test]
 fn a_replacement_that_fails_gives_its_node_back_and_backs_off() {
     let ready = with_new_node(begun(), true);
-    let mut given_back = ready.clone();
-    for _ in 0..3 {
-        given_back = next(&given_back, &plan(&given_back));
-    }
+    let mut cancelled_often = state_of(&plan(&begun()));
+    cancelled_often.consolidation.round.iter_mut().for_each(|round| (round.draining, round.tries) = ("a".into(), 3));
+    let given_back = with(ready.clone(), &[("state", json!(cancelled_often.encode()))]);
+    let mut long_settled = state_of(&plan(&begun()));
+    long_settled.groups.clear();
+    let taken_back = with(begun(), &[("state", json!(long_settled.encode())), ("nodeGroups|1|targetSize", json!(0))]);
     let mut taken = ready.clone();
     push(&mut taken, "pods", pod("stranger", "new", 2));
     let cases = [
-        (with(begun(), &[("nodeGroups|1|failure", json!({"code": "OutOfCapacity"}))]), "did not come", "10:05"),
-        (with(begun(), &[("nodeGroups|1|targetSize", json!(0))]), "not asked for", "10:30"),
+        (with(begun(), &[("nodeGroups|1|launchError", json!({"code": "OutOfCapacity"}))]), "did not come", "10:05"),
+        (taken_back, "not asked for", "10:30"),
         (given_back, "cancelled", "10:30"),
         (taken, "no other node can take", "10:30"),
         (with(ready, &[(&format!("pods|0|metadata|annotations|{SAFE}"), json!("false"))]), "safe-to-evict", "10:30"),
     ];
     for (snapshot, why, until) in cases {
         let found = plan(&snapshot);
-        let state = &found.consolidation.state;
+        let state = state_of(&found).consolidation;
         assert!(
             state.round.is_none() && found.scale_down.removals.is_empty() && found.scale_down.discouraged.is_empty()
         );
@@ -290,9 +297,20 @@ fn a_replacement_that_fails_gives_its_node_back_and_backs_off() {
 }
 
 #[test]
+fn a_replacement_whose_resize_was_skipped_has_not_failed_and_begins_again() {
+    let skipped = plan(&answered(&due(dear()), &plan(&due(dear())), "skipped"));
+    assert_eq!((state_of(&skipped).consolidation.backoffs, skipped.summary.added_nodes), (vec![], 1));
+}
+
+#[test]
+fn nothing_is_bought_in_a_group_that_has_an_unneeded_node() {
+    assert_eq!(plan(&with_new_node(due(dear()), true)).summary.added_nodes, 0);
+}
+
+#[test]
 fn switching_it_off_ends_a_round_with_no_eviction() {
     let found = plan(&with(with_new_node(begun(), true), &[("options|consolidation|enabled", json!(false))]));
-    assert!(found.consolidation.state.round.is_none() && found.scale_down.removals.is_empty());
+    assert!(state_of(&found).consolidation.round.is_none() && found.scale_down.removals.is_empty());
 }
 
 #[test]
@@ -347,7 +365,7 @@ fn the_pods_of_a_round_pass_the_naive_filters_and_no_node_is_named_twice() {
         let mut nodes = cluster.nodes.clone();
         let index = |name: &str| cluster.nodes.iter().position(|node| node.name == name).unwrap();
         let second = plan(&next(&snapshot, &first));
-        assert_eq!(second.consolidation.state.backoffs, [], "seed {seed}");
+        assert_eq!(state_of(&second).consolidation.backoffs, [], "seed {seed}");
         for removal in second.scale_down.removals.iter().filter(|removal| removal.in_order) {
             let pods = std::mem::take(&mut nodes[index(&removal.node)].pods);
             let home = |name: &str| &removal.moves.iter().find(|it| it.pod == format!("default/{name}")).unwrap().node;

@@ -266,7 +266,7 @@ fn a_node_without_its_slices_is_starting_and_one_that_never_gets_them_is_not_bou
         snapshot["nodes"] = joined("2026-01-05T09:30:00Z");
         snapshot["nodes"][0] = merged(snapshot["nodes"][0].take(), json!({"status": {"allocatable": allocatable}}));
         let in_vain = stable_plan(&snapshot);
-        let later = merged(snapshot.clone(), json!({"nodes": [], "boughtInVain": in_vain.bought_in_vain}));
+        let later = merged(snapshot.clone(), json!({"nodes": [], "state": in_vain.state}));
         assert_eq!((added(&in_vain), added(&plan(&later))), (vec![], vec![]));
     }
 }

@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 use crate::random::Cluster;
 use crate::seeds;
 
-const SAMPLES: [&str; 2] = [
+const SAMPLES: [&str; 3] = [
     include_str!("../fixtures/formats/snapshot-1.json"),
     include_str!("../fixtures/formats/snapshot-1-additions.json"),
+    include_str!("../fixtures/formats/snapshot-1-paused.json"),
 ];
 
-fn samples() -> [Value; 2] {
+fn samples() -> [Value; 3] {
     SAMPLES.map(|text| serde_json::from_str(text).unwrap())
 }
 
@@ -45,9 +46,9 @@ fn the_samples_have_every_field_of_the_format() {
     let spec: Value = serde_json::from_str(include_str!("../../openapi/scaleplan.json")).unwrap();
     let schemas = &spec["components"]["schemas"];
     let missing = |values: &[&Value]| missing_fields(schemas, &schemas["Snapshot"], values, "");
-    let [first, additions] = samples();
+    let [first, additions, paused] = samples();
     assert!(missing(&[&first]).contains(&"/nodeGroups/template/devices".into()));
-    assert_eq!(missing(&[&first, &additions]), [""; 0]);
+    assert_eq!(missing(&[&first, &additions, &paused]), [""; 0]);
 }
 
 fn jumble(rng: &mut Rng, pieces: &str) -> String {
@@ -68,7 +69,7 @@ fn a_quantity_prints_as_text_that_reads_the_same() {
 }
 
 /// Puts an extreme or misplaced value somewhere, mostly of the type that was there.
-fn damage(rng: &mut Rng, value: &mut Value) {
+pub fn damage(rng: &mut Rng, value: &mut Value) {
     let is_deeper = rng.u8(..) > 15;
     let numbers =
         [json!(0), json!(-1), json!(i32::MAX), json!(i32::MIN), json!(u32::MAX), json!(i64::MAX), json!(1e308)];

@@ -4,7 +4,7 @@ use scaleplan::Plan;
 use serde_json::{Value, json};
 
 use crate::scale_down::{fate, pod, push, with};
-use crate::{ago, applied, plan};
+use crate::{ago, applied, plan, remembering};
 
 const TYPE: &str = "node.kubernetes.io/instance-type";
 
@@ -172,7 +172,7 @@ fn a_node_that_came_in_vain_is_not_bought_again_until_something_changes() {
     for (snapshot, words) in causes {
         let found = plan(&snapshot);
         assert_eq!((found.summary.added_nodes, fate(&snapshot, "first").as_str()), (0, "Evidence"), "{words}");
-        let remembered = with(snapshot, &[("boughtInVain", json!(found.bought_in_vain))]);
+        let remembered = remembering(&snapshot, &found);
         assert_eq!(plan(&remembered).bought_in_vain, found.bought_in_vain);
         // A node that contradicts a declared taint is kept for an hour in any case, for pods that come and go.
         assert_eq!(fate(&remembered, "first"), if words == "taint x" { "Evidence" } else { "removed" });

@@ -4,6 +4,7 @@
 mod cases;
 mod caution;
 mod consolidation;
+mod contract;
 mod devices;
 mod drains;
 mod fuzz;
@@ -12,13 +13,16 @@ mod idle_machines;
 mod instance_types;
 mod lost_nodes;
 mod many;
+mod migration;
 mod naive;
 mod next_node;
+mod platform;
 mod properties;
 mod random;
 mod reading;
 mod reservations;
 mod scale_down;
+mod state;
 mod steering;
 mod successors;
 mod taints;
@@ -27,6 +31,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use scaleplan::model::Time;
+use scaleplan::model::state::State;
 use scaleplan::{Plan, Snapshot};
 use serde_json::{Value, json};
 
@@ -50,6 +55,15 @@ fn plan(snapshot: &Value) -> Plan {
     let mut snapshot = Snapshot::from_json(&snapshot.to_string()).unwrap();
     snapshot.now = Some(NOW.parse().unwrap());
     scaleplan::plan(&snapshot).unwrap()
+}
+
+fn state_of(plan: &Plan) -> State {
+    State::decode(&plan.state).unwrap()
+}
+
+/// The snapshot with the plan's state in place of any consolidation state of its own.
+fn remembering(snapshot: &Value, plan: &Plan) -> Value {
+    merged(snapshot.clone(), json!({"state": plan.state, "consolidation": null}))
 }
 
 /// Each pending pod's outcome. No pod may have two.

@@ -54,8 +54,8 @@ fn the_node_that_was_tried_settles_it_either_way() {
 #[test]
 fn a_node_that_came_in_vain_is_not_bought_again_when_its_own_record_turns_late() {
     let old = tainted("old", AGE, "kube-controller-manager", 300);
-    let records = plan(&cluster(vec![old.clone(), tainted("new", 30, "kubelet", 0)])).bought_in_vain;
-    let later = with(cluster(vec![old, tainted("new", 30, "scaleplan", 20)]), &[("boughtInVain", json!(records))]);
+    let first = plan(&cluster(vec![old.clone(), tainted("new", 30, "kubelet", 0)]));
+    let later = crate::remembering(&cluster(vec![old, tainted("new", 30, "scaleplan", 20)]), &first);
     assert_eq!(added(&stable_plan(&later)), []);
 }
 

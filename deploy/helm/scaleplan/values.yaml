@@ -14,7 +14,7 @@ image:
   pullSecrets: []
 
 # From here to `rbac`, the values are those of Cluster Autoscaler's chart.
-# aws, azure, gce or clusterapi.
+# aws, azure, gce, clusterapi or externalgrpc.
 cloudProvider: aws
 awsRegion: ""
 # Azure. On AKS the resource group is that of the nodes, MC_... They go into a Secret, unless one is named below.

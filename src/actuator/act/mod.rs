@@ -1,14 +1,11 @@
-//! Applies a plan: resizes, removals and nominations. Each has a lifecycle, which is an enum in its module.
+//! Delivers a plan's actions, and collects their results.
 
-mod ledger;
-mod permit;
-mod removal;
-mod reservations;
-mod resize;
-mod rounds;
-mod soft_taints;
+mod announcement;
+mod cloud_call;
+mod cluster_calls;
+mod last_look;
 pub mod steering;
 mod term;
+mod write_queue;
 
-pub use ledger::Decided;
 pub use term::{Done, Term};

@@ -1,172 +1,251 @@
-//! The state of one unbroken stretch of leadership. Dropping it ends its tasks; the journal has what must outlast it.
+//! One unbroken stretch of leadership. Dropping it ends its tasks; the journal has what must outlast it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
-use foldhash::{HashMap, HashSet};
-use tokio::time::Instant;
+use anyhow::{Result, ensure};
+use futures::FutureExt;
+use tokio::task::JoinSet;
+use tracing::{Instrument, info_span};
 
-use super::ledger::{Decided, Ledger};
-use super::removal::{self, Removals};
-use super::reservations::Reservations;
-use super::resize::{self, Resizes};
-use super::rounds;
-use super::soft_taints::SoftTaints;
+use super::cloud_call::CloudCall;
+use super::cluster_calls::{Chore, ClusterCalls};
+use super::write_queue::WriteQueue;
 use crate::actuator::context::Context;
-use crate::actuator::journal::{GroupRecord, Journal};
-use crate::actuator::objections::Review;
-use crate::actuator::observe::ReconciledGroup;
+use crate::actuator::journal::{Journal, Store};
+use crate::actuator::report::decisions::Once;
+use crate::actuator::report::history::Decision;
+use crate::actuator::report::plan_events::tell_of_cancelled_drain;
+use crate::cloud::WriteError;
 use crate::model::Text;
-use crate::model::api::{KeptCode, Plan, Snapshot};
+use crate::model::api::{Action, ActionCode, ActionResult, Call, Outcome, Removal, Snapshot};
+use crate::model::k8s::well_known::DRAINING;
+use crate::model::k8s::{CapacityBuffer, Object};
+use crate::model::state::Change;
+use crate::planner::Checks;
+
+/// A task does no more than this many chores, so that it does not go on by a plan that is long out of date.
+const MOST_CHORES: usize = 200;
 
 pub struct Term {
-    ledger: Ledger,
-    resizes: Resizes,
-    removals: Removals,
-    soft_taints: SoftTaints,
-    reservations: Reservations,
-    /// What the last plan was made for.
-    last_snapshot: Option<Arc<Snapshot>>,
+    calls: ClusterCalls,
+    store: Store,
+    /// Its writes are in the queue.
+    pub journal: Journal,
+    queue: WriteQueue,
+    tasks: JoinSet<Done>,
+    /// At most one task.
+    chores: JoinSet<()>,
+    refusals: Once,
 }
 
 /// A task has ended.
 pub enum Done {
-    Resize(resize::Answer),
-    Removal(removal::Step),
+    Cloud(Box<CloudCall>, Result<(), WriteError>),
+    Cluster(Vec<ActionResult>),
     Panicked,
 }
 
-/// What came of a plan.
-pub struct Applied {
-    /// By group: why its scale-up is not made now.
-    pub held: HashMap<Text, String>,
-    /// The groups that are about to grow, with their new targets.
-    pub raised: Vec<(Text, i64)>,
-    /// It starts a resize or a drain.
-    pub has_effect: bool,
+/// The actions that are done in batches.
+#[derive(Default)]
+struct Batches {
+    /// By node.
+    evictions: BTreeMap<Text, Vec<Action>>,
+    chores: Vec<Chore>,
 }
 
 impl Term {
     pub async fn begin(context: &Arc<Context>, number: u64) -> Result<Self> {
-        let ledger = Ledger::load(context, number).await?;
+        let (store, mut journal) = Store::load(&*context.cluster, context.now()).await?;
+        let queue = WriteQueue::new(context, std::mem::take(&mut journal.writes));
+        let calls = ClusterCalls { context: context.clone(), term: number };
         Ok(Self {
-            ledger,
-            resizes: Resizes::default(),
-            removals: Removals::default(),
-            soft_taints: SoftTaints::default(),
-            reservations: Reservations::default(),
-            last_snapshot: None,
+            calls,
+            store,
+            journal,
+            queue,
+            tasks: JoinSet::new(),
+            chores: JoinSet::new(),
+            refusals: Once::default(),
         })
     }
 
     pub fn number(&self) -> u64 {
-        self.ledger.term
+        self.calls.term
     }
 
-    pub fn journal(&self) -> &Journal {
-        self.ledger.journal()
+    pub fn observe(&mut self, snapshot: &Snapshot) {
+        self.queue.observe(snapshot);
     }
 
-    pub fn journal_mut(&mut self) -> &mut Journal {
-        self.ledger.journal_mut()
+    pub fn could_lose_an_instance(&self) -> bool {
+        self.queue.could_lose_an_instance()
     }
 
-    pub fn last_snapshot(&self) -> Option<Arc<Snapshot>> {
-        self.last_snapshot.clone()
-    }
-
-    pub fn removing(&self) -> HashSet<Text> {
-        self.removals.nodes()
-    }
-
-    /// Call after a read of the cloud has been entered in the journal.
-    pub fn note_read(&mut self) {
-        self.resizes.announce_those_seen(&self.ledger);
-    }
-
-    /// Starts the plan's drains, and journals its writes to the cloud. [`Self::commit`] sends those.
-    pub fn apply(
-        &mut self,
-        groups: &[ReconciledGroup],
-        snapshot: &Arc<Snapshot>,
-        plan: &Plan,
-        gathered_at: Instant,
-    ) -> Applied {
-        let decided = Decided { groups, snapshot, plan };
-        let ledger = &mut self.ledger;
-        ledger.begin_cycle();
-        self.last_snapshot = Some(snapshot.clone());
-
-        self.removals.correct_taints(ledger, decided);
-        self.soft_taints.correct(ledger, decided);
-        self.reservations.report(ledger, decided);
-        let review = Arc::new(Review::new(gathered_at, &self.removals.nodes(), snapshot, plan));
-        ledger.context.objections.publish(review.clone());
-        let held = self.resizes.choose(ledger, decided, &review.needless_growth);
-        remember(ledger.journal_mut(), plan);
-        rounds::remember(ledger, decided, &held);
-        let has_started_drains = self.removals.start_drains(ledger, decided);
-        self.removals.queue_unregistered(ledger, decided);
-        Applied { held, raised: self.resizes.raises(), has_effect: has_started_drains || self.resizes.has_first_try() }
-    }
-
-    /// Saves the journal, and only then sends what it announces. After an error the term must end.
-    pub async fn commit(&mut self) -> Result<()> {
-        if self.ledger.context.flags.dry_run {
+    /// Stores the plan's state, and only then starts its actions. After an error the term must end.
+    pub async fn deliver(&mut self, Decision { snapshot, plan }: &Decision) -> Result<()> {
+        self.journal.state = plan.state.clone();
+        self.journal.results.clear();
+        if self.calls.context.flags.dry_run {
             return Ok(());
         }
-        let groups = self.last_snapshot.as_ref().map_or(&[][..], |snapshot| &snapshot.node_groups);
-        self.removals.journal_due_terminations(&mut self.ledger, groups);
-        self.ledger.save().await?;
-        self.resizes.send_journalled(&self.ledger);
-        self.removals.send_journalled(&self.ledger);
+        let checks = Checks::new(snapshot, plan);
+        let mut for_cluster = Vec::new();
+        self.refusals.begin_cycle();
+        for action in &plan.actions {
+            match (
+                checks.check(action).and_then(|()| self.check_taint(action, &checks)),
+                CloudCall::of(action, snapshot),
+            ) {
+                (Ok(()), Some(call)) => self.queue.push(call, plan),
+                (Ok(()), None) => for_cluster.push(action),
+                (Err(why), _) => {
+                    if self.refusals.is_news(why.clone()) {
+                        tracing::warn!("not doing what the plan asks for ({}): {why}", action.message);
+                    }
+                    self.journal.results.push(ActionResult::new(&action.id, Outcome::Skipped));
+                }
+            }
+        }
+        self.commit().await?;
+        let mut batches = Batches::default();
+        for action in for_cluster {
+            self.start(action, &checks, &plan.scale_down.removals, &mut batches);
+        }
+        self.start_batches(batches, &checks, snapshot);
+        Ok(())
+    }
+
+    /// Only the actuator's own writes tell whether a node may be ended.
+    fn check_taint(&self, action: &Action, checks: &Checks) -> Result<(), String> {
+        match &action.call {
+            Call::Untaint { node, taint } if taint.key == DRAINING && self.could_end(node, checks) => {
+                Err("a write that is under way could end the node".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn could_end(&self, node: &Text, checks: &Checks) -> bool {
+        let member = checks.member(node).zip(checks.node(node));
+        member.is_some_and(|((group, instance), node)| self.queue.could_end(group, &instance.provider_id, node))
+    }
+
+    /// `None` for a nomination, which steering takes from the plan by itself.
+    fn start(&mut self, action: &Action, checks: &Checks, removals: &[Removal], batches: &mut Batches) -> Option<()> {
+        let calls = self.calls.clone();
+        let is_wanted = matches!(action.call, Call::Taint { .. });
+        match &action.call {
+            Call::Taint { node, taint } | Call::Untaint { node, taint } if taint.key != DRAINING => {
+                batches.chores.push(Chore::SoftTaint {
+                    node: checks.node(node)?.clone(),
+                    taint: taint.clone(),
+                    is_wanted,
+                });
+            }
+            Call::Taint { node, .. } if action.code != ActionCode::MayBeEnded => {
+                let (group, instance) = checks.member(node)?;
+                let plan = calls.context.history().next_number();
+                tracing::info!(%node, group = %group.name, plan, "removing {}", action.message);
+                let removal = removals.iter().find(|removal| removal.node == *node)?.clone();
+                let drain = calls.begin_drain(
+                    action.clone(),
+                    checks.node(node)?.clone(),
+                    instance.provider_id.clone(),
+                    removal,
+                );
+                self.tasks
+                    .spawn(drain.map(|result| Done::Cluster(vec![result])).instrument(info_span!("drain", %node)));
+            }
+            Call::Taint { node, .. } | Call::Untaint { node, .. } => {
+                let write = calls.set_drain_taint(action.id.clone(), checks.node(node)?.clone(), is_wanted);
+                self.tasks
+                    .spawn(write.map(|result| Done::Cluster(vec![result])).instrument(info_span!("set_taint", %node)));
+            }
+            Call::Evict { node, .. } => batches.evictions.entry(node.clone()).or_default().push(action.clone()),
+            Call::UpdateStatus { object } => {
+                let is_ours = object["kind"] != CapacityBuffer::KIND
+                    || calls.context.flags.demand.capacity_buffer_controller_enabled;
+                batches
+                    .chores
+                    .extend(is_ours.then(|| Chore::Status { object: object.clone(), message: action.message.clone() }));
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn start_batches(&mut self, Batches { evictions, mut chores }: Batches, checks: &Checks, snapshot: &Snapshot) {
+        for (node, actions) in evictions.into_iter().filter_map(|(node, actions)| Some((checks.node(&node)?, actions)))
+        {
+            let planned = snapshot.pods.iter().filter(|pod| pod.spec.node_name == *node.name()).cloned().collect();
+            let evicting = self.calls.clone().evict(actions, node.clone(), planned).map(Done::Cluster);
+            self.tasks.spawn(evicting.instrument(info_span!("evict", node = %node.name())));
+        }
+        while self.chores.try_join_next().is_some() {}
+        if self.chores.is_empty() && !chores.is_empty() {
+            chores.truncate(MOST_CHORES);
+            self.chores.spawn(self.calls.clone().do_chores(chores).instrument(info_span!("chores")));
+        }
+    }
+
+    /// Saves the journal, and only then sends the writes that it announces.
+    async fn commit(&mut self) -> Result<()> {
+        let ClusterCalls { context, term } = &self.calls;
+        let due = self.queue.take_due(&mut self.journal.results);
+        let mut journal = self.journal.clone();
+        self.queue.enter_into(&mut journal);
+        ensure!(context.leadership.term() == Ok(*term), "the Lease was lost");
+        self.store.save(&*context.cluster, journal).await?;
+        for (call, first_tried_at) in due {
+            let ClusterCalls { context, term } = self.calls.clone();
+            let span = match &call.change {
+                Change::Resize { from, to } => info_span!("resize", group = %call.group, from, to),
+                Change::Terminate { instance, .. } => info_span!("terminate", %instance),
+            };
+            let sending = async move {
+                let answer = call.send(&context, term, first_tried_at).await;
+                Done::Cloud(call.into(), answer)
+            };
+            self.tasks.spawn(sending.instrument(span));
+        }
         Ok(())
     }
 
     /// Waits for a task to end. Safe to cancel.
     pub async fn next_done(&mut self) -> Done {
-        tokio::select! {
-            biased;
-            Some(answer) = self.resizes.next_answer() => answer.map_or(Done::Panicked, Done::Resize),
-            Some(step) = self.removals.next_step() => step.map_or(Done::Panicked, Done::Removal),
-            else => std::future::pending().await,
+        match self.tasks.join_next().await {
+            Some(done) => done.unwrap_or(Done::Panicked),
+            None => std::future::pending().await,
         }
     }
 
-    /// Enters the task's result in the journal, and commits. After an error the term must end.
+    /// After an error the term must end.
     pub async fn finish(&mut self, done: Done) -> Result<()> {
         match done {
-            Done::Resize(answer) => self.resizes.finish(&mut self.ledger, answer),
-            Done::Removal(step) => self.removals.finish(&mut self.ledger, step),
+            Done::Cloud(call, answer) => {
+                self.queue.finish(&call, &answer, &mut self.journal.results);
+                return self.commit().await;
+            }
+            // A later snapshot shows what became of these, so they need not outlast a crash.
+            Done::Cluster(results) => self.journal.results.extend(results),
             Done::Panicked => anyhow::bail!("a task has panicked"),
         }
-        self.commit().await
+        Ok(())
     }
 
-    /// A write that may still land could end an instance that is booting.
-    pub fn could_lose_an_instance(&self) -> bool {
-        self.journal().groups.values().any(|record| record.unanswered.is_some() || !record.ending.is_empty())
-    }
-
-    pub fn is_idle(&self) -> bool {
-        let is_settled =
-            |record: &GroupRecord| record.write.is_none() && record.unanswered.is_none() && record.ending.is_empty();
-        self.journal().consolidation.round.is_none()
-            && self.resizes.is_idle()
-            && self.removals.is_idle()
-            && self.journal().groups.values().all(is_settled)
-    }
-}
-
-/// Journals what the planner needs to be told again.
-fn remember(journal: &mut Journal, plan: &Plan) {
-    // A node that is draining keeps its timer, so that an interrupted drain starts again without a new wait.
-    let leaving = plan.scale_down.kept.iter().filter(|kept| kept.code == KeptCode::Leaving);
-    let leaving = leaving.filter_map(|kept| Some((kept.node.as_str(), journal.unneeded_since.get(&kept.node)?)));
-    let unneeded = plan.scale_down.unneeded.iter().map(|it| (it.node.as_str(), it.since));
-    journal.unneeded_since = unneeded.chain(leaving).collect();
-    journal.bought_in_vain.clone_from(&plan.bought_in_vain);
-    for report in &plan.node_groups {
-        journal.groups.entry(report.name.clone()).and_modify(|record| record.join_failed_at = report.join_failed_at);
+    /// For when no plan can be had: the last one's drains must not keep their nodes from work. Returns whether all went.
+    pub async fn give_nodes_back(&self, Decision { snapshot, plan }: &Decision) -> bool {
+        let checks = Checks::new(snapshot, plan);
+        let drains = plan.scale_down.drains.iter().filter(|drain| !self.could_end(&drain.node, &checks));
+        let mut is_done = true;
+        for node in drains.filter_map(|drain| checks.node(&drain.node)) {
+            let result = self.calls.clone().set_drain_taint(Text::default(), node.clone(), false).await;
+            if result.outcome == Outcome::Done {
+                tell_of_cancelled_drain(&self.calls.context, node, "no plan could be made");
+            }
+            is_done &= result.outcome == Outcome::Done;
+        }
+        is_done
     }
 }

@@ -48,7 +48,7 @@ pub async fn check(flags: &Flags, connections: &Connections) -> Result<Findings>
             spec.max_size,
             room.join(" ")
         )?;
-        let notes = spec.warnings.iter().chain(&group.paused).chain([&spec.unusable, &spec.scale_down.blocked]);
+        let notes = spec.warnings.iter().chain([&spec.paused, &spec.unusable, &spec.scale_down.blocked]);
         notes.filter(|note| !note.is_empty()).try_for_each(|note| writeln!(report, "    warning: {note}"))?;
     }
     for flag in discovered.iter().flat_map(|found| &found.missing) {

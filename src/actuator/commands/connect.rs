@@ -51,6 +51,11 @@ async fn provider(flags: &Flags, management: &kube::Client) -> Result<Arc<dyn Pr
             let discovery = cloud::clusterapi::Discovery::parse(filters)?;
             Ok(Arc::new(cloud::clusterapi::ClusterApi::new(management.clone(), discovery)))
         }
+        #[cfg(feature = "externalgrpc")]
+        CloudProvider::Externalgrpc => {
+            let (config, options) = (flags.cloud_config.as_deref(), flags.planning.options(&flags.removal));
+            Ok(Arc::new(cloud::externalgrpc::ExternalGrpc::new(config, management.clone(), &options)?))
+        }
         other => anyhow::bail!("this program was built without the feature {}", format!("{other:?}").to_lowercase()),
     }
 }

@@ -79,7 +79,7 @@ pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Sna
     let (flags, _) = Flags::read(arguments)?;
     let Connections { client, provider, .. } = connect(&flags).await?;
     let cluster = ApiServer::new(client, &flags.namespace, flags.demand.wanted());
-    let mut store = journal::Store::load(&cluster).await?;
+    let (_, journal) = journal::Store::load(&cluster, Time::now()).await?;
     let controls = Controls::read(&cluster, &flags).await?;
     let read_at = Time::now();
     let mut discovered = provider.groups(BUSY_MAX_AGE).await?;
@@ -100,12 +100,11 @@ pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Sna
         provider: &*provider,
         controls: &controls,
         cloud: &discovered,
-        previous: None,
+        journal: &journal,
         read_at,
         now: Time::now(),
-        removing: &Default::default(),
     };
-    let mut snapshot = gather(view, &mut store.journal, &sources).0;
+    let mut snapshot = gather(view, &sources);
     snapshot.pods.sort_by(|a, b| a.id().cmp(&b.id()));
     snapshot.nodes.sort_by(|a, b| a.name().cmp(b.name()));
     Ok(snapshot)

@@ -4,53 +4,44 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::actuator::act::Decided;
-use crate::actuator::observe::ReconciledGroup;
-use crate::model::Text;
-use crate::model::api::{KeptCode, Snapshot};
+use crate::actuator::report::history::Decision;
+use crate::model::api::{Plan, Snapshot};
 
 /// The rest after a plan is this many times as long as the plan took, up to the limits below.
 const REST_PER_PLAN_TIME: u32 = 200;
 const LONGEST_REST_AFTER_CHANGE: Duration = Duration::from_secs(60);
-const LONGEST_REST: Duration = Duration::from_secs(300);
 
-/// What the last plan rested on.
 pub struct LastPlan {
-    at: Instant,
-    took: Duration,
+    pub decision: Decision,
+    pub at: Instant,
+    pub took: Duration,
     /// The count of changes that the watches had seen.
-    changes: u64,
-    groups: Vec<ReconciledGroup>,
-    missing_groups: Vec<Text>,
-    /// It had timers running, taints to change, or nodes on their way.
-    is_in_motion: bool,
+    pub changes: u64,
 }
 
 impl LastPlan {
-    pub fn new(Decided { groups, snapshot, plan }: Decided, at: Instant, took: Duration, changes: u64) -> Self {
-        let is_in_motion = !plan.scale_down.unneeded.is_empty()
-            || !plan.scale_down.discouraged.is_empty()
-            || plan.scale_down.kept.iter().any(|it| it.code == KeptCode::Leaving)
-            || !plan.consolidation.state.since.is_empty()
-            || snapshot.nodes.each().any(|node| node.is_discouraged())
-            || plan.summary.pending_pods > 0
-            || !snapshot.provisioning_requests.is_empty()
-            || plan.reservations.iter().any(|it| it.coming > 0)
-            || plan.node_groups.iter().any(|group| group.upcoming > 0 || group.backoff.is_some());
-        Self {
-            at,
-            took,
-            changes,
-            groups: groups.to_vec(),
-            missing_groups: snapshot.missing_groups.clone(),
-            is_in_motion,
-        }
+    pub fn still_holds(&self, changes: u64, next: &Snapshot) -> bool {
+        let Decision { snapshot, plan } = &self.decision;
+        let rest = match plan.ask_again_seconds {
+            ..=Plan::ROUTINE_SECONDS => Duration::ZERO,
+            Plan::AT_REST_SECONDS.. if changes == self.changes => Duration::from_secs_f64(Plan::AT_REST_SECONDS),
+            _ => (REST_PER_PLAN_TIME * self.took).min(LONGEST_REST_AFTER_CHANGE),
+        };
+        let is_alike = (&snapshot.node_groups, &snapshot.missing_groups, &snapshot.options)
+            == (&next.node_groups, &next.missing_groups, &next.options);
+        is_alike && self.at.elapsed() < rest && !next.pods.each().any(|pod| pod.is_pending())
     }
 
-    pub fn still_holds(&self, changes: u64, groups: &[ReconciledGroup], snapshot: &Snapshot) -> bool {
-        let could_differ = self.is_in_motion || changes != self.changes;
-        let rest =
-            if could_differ { (REST_PER_PLAN_TIME * self.took).min(LONGEST_REST_AFTER_CHANGE) } else { LONGEST_REST };
-        self.groups == groups && self.missing_groups == snapshot.missing_groups && self.at.elapsed() < rest
+    /// A node's timer runs, so the next plan could remove it.
+    pub fn could_remove(&self) -> bool {
+        let Decision { snapshot, plan } = &self.decision;
+        !plan.scale_down.unneeded.is_empty()
+            || (snapshot.options.consolidation.enabled && !plan.consolidation.savings.is_empty())
+    }
+
+    /// When the plan wants the next, if that is sooner than the routine. A large cluster is given time to breathe.
+    pub fn next_step_within(&self) -> Option<Duration> {
+        let seconds = Some(self.decision.plan.ask_again_seconds).filter(|it| *it < Plan::ROUTINE_SECONDS)?;
+        Some(Duration::try_from_secs_f64(seconds).unwrap_or_default().max(self.took))
     }
 }

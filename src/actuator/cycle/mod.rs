@@ -1,9 +1,11 @@
-//! The loop: gather, ask, apply.
+//! The loop: gather, ask, deliver.
 
 mod cloud_reads;
 mod last_plan;
 mod schedule;
+mod steerer;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,26 +15,23 @@ use tracing::{Instrument, info_span};
 
 pub use cloud_reads::BUSY_MAX_AGE;
 
-use super::act::steering::{Basis, Turn};
-use super::act::{Decided, Done, Term};
+use super::act::{Done, Term};
 use super::context::Context;
 use super::observe::controls::{Controls, SETTINGS};
-use super::observe::{self, ReconciledGroup, Sources};
-use super::report::decisions::Refusals;
 use super::report::history::Decision;
-use super::report::progress::Progress;
-use super::report::status::{self, Status};
-use super::report::{cluster_events, pod_events};
+use super::report::reporter::Reporter;
+use super::report::status::Status;
 use crate::kubernetes::watch::NotCurrent;
-use crate::model::api::Snapshot;
-use cloud_reads::CloudReads;
+use crate::model::api::{InvalidSnapshot, Snapshot};
+use cloud_reads::{CloudReads, Reads};
 use last_plan::LastPlan;
 use schedule::Schedule;
+use steerer::Steerer;
 
-/// The longest wait for the next cycle after a task ends, so that a failed launch shows soon, or after a cycle fails.
+/// The longest wait for the next cycle after a write to the cloud, so that a failed launch shows soon, or after a cycle fails.
 const RECHECK_DELAY: Duration = Duration::from_secs(2);
-/// A launch that fails mostly does so within this many seconds.
-const QUICK_FAILURE: i64 = 10;
+/// While the loop makes no plan, a drain stands still. After this long its node is given back.
+const LONGEST_STALL_OF_DRAINS: Duration = Duration::from_secs(60);
 const STANDBY_POLL: Duration = Duration::from_millis(500);
 
 /// Why a cycle changed nothing.
@@ -42,69 +41,58 @@ enum Stall {
     Planner(anyhow::Error),
 }
 
-struct Gathered<'c> {
-    controls: Controls,
-    snapshot: Snapshot,
-    groups: Vec<ReconciledGroup>,
-    turn: Turn<'c>,
-}
-
 pub struct Loop {
     context: Arc<Context>,
-    status: Sender<Status>,
+    reporter: Reporter,
     schedule: Schedule,
     /// `None` on a standby, and after a failure that only a fresh start from the journal can make good.
     term: Option<Term>,
     cloud: CloudReads,
     last_plan: Option<LastPlan>,
-    progress: Progress,
-    refusals: Refusals,
+    steerer: Steerer,
     /// A cycle has worked since the start.
     has_run: bool,
-    /// The last line logged about why nothing is done.
-    obstacle: Option<String>,
 }
 
 impl Loop {
     pub fn new(context: Arc<Context>, status: Sender<Status>) -> Self {
         Self {
             schedule: Schedule::new(context.cluster.activity()),
+            reporter: Reporter::new(context.clone(), status),
             context,
-            status,
             term: None,
             cloud: CloudReads::default(),
             last_plan: None,
-            progress: Progress::default(),
-            refusals: Refusals::default(),
+            steerer: Steerer::new(),
             has_run: false,
-            obstacle: None,
         }
     }
 
     pub async fn run(&mut self) {
         loop {
-            let next_done = async {
-                match &mut self.term {
-                    Some(term) => term.next_done().await,
-                    None => std::future::pending().await,
-                }
+            let Some(term) = &mut self.term else {
+                self.schedule.wait().await;
+                self.tick().await;
+                continue;
             };
             tokio::select! {
                 biased;
-                done = next_done => self.finish_task(done).await,
-                () = self.context.objections.wanted() => self.schedule.run_within(Duration::ZERO),
+                done = term.next_done() => self.finish_task(done).await,
                 () = self.schedule.wait() => self.tick().await,
+                () = self.steerer.wait(&self.context) => self.steerer.steer(&self.context, term).await,
             }
         }
     }
 
     async fn finish_task(&mut self, done: Done) {
-        self.cloud.forget();
-        self.schedule.run_within(RECHECK_DELAY);
+        if !matches!(done, Done::Cluster(_)) {
+            self.cloud.forget();
+            self.schedule.run_within(RECHECK_DELAY);
+        }
         let Some(mut term) = self.term.take() else { return };
         match term.finish(done).await {
             Ok(()) => self.term = Some(term),
-            Err(error) => self.report(Some(format!("{error:#}"))),
+            Err(error) => self.reporter.obstacle(Some(format!("{error:#}"))),
         }
     }
 
@@ -120,20 +108,12 @@ impl Loop {
         };
         context.metrics.record_activity("main", context.now());
         match self.cycle(number, changes).instrument(info_span!("cycle")).await {
-            Ok(controls) => {
+            Ok(obstacle) => {
                 self.has_run = true;
                 context.loop_state().failing_since = None;
-                for activity in ["autoscaling", "scaleUp", "scaleDown"] {
-                    context.metrics.record_activity(activity, context.now());
-                }
-                self.status.send_if_modified(|status| {
-                    status.probed_at = Some(context.now());
-                    // The next heartbeat writes it.
-                    false
-                });
-                self.report(controls.paused.then(|| format!("paused by ConfigMap {SETTINGS}")).or(controls.problem));
+                self.reporter.cycle(obstacle);
             }
-            Err(stall) => self.note_stall(stall, began),
+            Err(stall) => self.note_stall(stall, began).await,
         }
         context.metrics.record_duration("main", began.elapsed());
     }
@@ -145,12 +125,21 @@ impl Loop {
         self.context.metrics.record_standing_by();
         self.schedule.run_within(STANDBY_POLL);
         let line = format!("standing by: {why}");
-        if self.context.leadership.is_waiting_its_turn() { self.report_wait(line) } else { self.report(Some(line)) }
+        match self.context.leadership.is_waiting_its_turn() {
+            true => self.reporter.wait(line),
+            false => self.reporter.obstacle(Some(line)),
+        }
     }
 
-    fn note_stall(&mut self, stall: Stall, began: Instant) {
-        self.context.loop_state().failing_since.get_or_insert(began);
+    async fn note_stall(&mut self, stall: Stall, began: Instant) {
+        let since = *self.context.loop_state().failing_since.get_or_insert(began);
         self.context.loop_state().is_stalled = true;
+        if let Some((term, last)) = self.term.as_ref().zip(self.last_plan.as_ref())
+            && since.elapsed() >= LONGEST_STALL_OF_DRAINS
+            && term.give_nodes_back(&last.decision).await
+        {
+            self.last_plan = None;
+        }
         // A cloud that fails is often throttling, and is not asked again early.
         if !matches!(stall, Stall::Cloud(_)) {
             self.schedule.run_within(RECHECK_DELAY);
@@ -161,132 +150,94 @@ impl Loop {
             Stall::Planner(error) => ("internalError", error),
         };
         if !self.has_run && matches!(error.downcast_ref(), Some(NotCurrent::Listing(_))) {
-            return self.report_wait(format!("starting: {error}"));
+            return self.reporter.wait(format!("starting: {error}"));
         }
         self.context.metrics.count_error(kind);
-        self.report(Some(format!("changing nothing: {error:#}")));
+        self.reporter.obstacle(Some(format!("changing nothing: {error:#}")));
     }
 
-    fn report(&mut self, obstacle: Option<String>) {
-        if self.obstacle != obstacle {
-            match &obstacle {
-                Some(why) => tracing::warn!("{why}"),
-                None => tracing::info!(dry_run = self.context.flags.dry_run, "running"),
-            }
-            self.set_obstacle(obstacle);
-        }
-    }
-
-    /// For a wait that every start or every standby has, and that calls for no warning.
-    fn report_wait(&mut self, why: String) {
-        if self.obstacle.as_ref() != Some(&why) {
-            tracing::info!("{why}");
-            self.set_obstacle(Some(why));
-        }
-    }
-
-    fn set_obstacle(&mut self, obstacle: Option<String>) {
-        self.status.send_modify(|status| status.message = obstacle.clone().unwrap_or_default());
-        self.context.history().obstacle.clone_from(&obstacle);
-        self.obstacle = obstacle;
-    }
-
-    async fn cycle(&mut self, number: u64, changes: u64) -> Result<Controls, Stall> {
+    /// Returns what keeps the actuator from working in full, if anything does.
+    async fn cycle(&mut self, number: u64, changes: u64) -> Result<Option<String>, Stall> {
         let mut term = match self.term.take().filter(|term| term.number() == number) {
             Some(term) => term,
-            None => Term::begin(&self.context, number).await.map_err(Stall::Kubernetes)?,
+            None => {
+                self.last_plan = None;
+                self.steerer.reads = None;
+                Term::begin(&self.context, number).await.map_err(Stall::Kubernetes)?
+            }
         };
-        let decided = self.decide(&mut term, changes).await;
-        if decided.is_ok() {
-            term.commit().instrument(info_span!("apply")).await.map_err(Stall::Kubernetes)?;
-            self.schedule.guards_new_nodes = term.could_lose_an_instance();
+        let planned = match self.gather(&mut term).instrument(info_span!("gather")).await {
+            Ok(snapshot) => self.ask(&mut term, snapshot, changes).await,
+            Err(stall) => Err(stall),
+        };
+        if let Ok(Some(last)) = &planned {
+            let Decision { snapshot, plan } = &last.decision;
+            self.context.steering.adopt(snapshot, plan, number);
+            term.deliver(&last.decision).instrument(info_span!("apply")).await.map_err(Stall::Kubernetes)?;
+            self.reporter.plan(&last.decision);
+            last.next_step_within()
+                .filter(|_| !self.context.flags.dry_run)
+                .into_iter()
+                .for_each(|it| self.schedule.hurry(it));
         }
+        self.schedule.guards_new_nodes = term.could_lose_an_instance();
         self.term = Some(term);
-        decided
+        self.last_plan = planned?.or(self.last_plan.take());
+        let controls = self.steerer.reads.as_ref().map(|reads| &reads.controls);
+        Ok(controls.and_then(|it| it.paused.then(|| format!("paused by ConfigMap {SETTINGS}")).or(it.problem.clone())))
     }
 
-    /// Gathers a snapshot, asks for its plan, and has the term journal what follows.
-    async fn decide(&mut self, term: &mut Term, changes: u64) -> Result<Controls, Stall> {
-        let context = self.context.clone();
-        let gathered_at = Instant::now();
-        let Gathered { controls, snapshot, groups, mut turn } =
-            self.gather(&context, term).instrument(info_span!("gather")).await?;
-        self.schedule.pods_wait = snapshot.pods.each().any(|pod| pod.is_pending());
-        let is_quiet = !self.schedule.pods_wait && term.is_idle() && !context.loop_state().is_stalled;
-        if is_quiet && self.last_plan.as_ref().is_some_and(|last| last.still_holds(changes, &groups, &snapshot)) {
-            return Ok(controls);
-        }
-
-        let snapshot = Arc::new(snapshot);
-        let asked_at = Instant::now();
-        let plan =
-            context.planner.plan(snapshot.clone()).instrument(info_span!("plan")).await.map_err(Stall::Planner)?;
-        let took = asked_at.elapsed();
-        context.metrics.record_duration("plan", took);
-        context.loop_state().is_stalled = false;
-
-        let applied = term.apply(&groups, &snapshot, &plan, gathered_at);
-        // Two nodes are paid for in place of one until the round is over.
-        if term.journal().consolidation.round.is_some() {
-            self.schedule.run_within(RECHECK_DELAY);
-        }
-        turn.adopt(&snapshot, &plan, context.flags.steer && !controls.paused);
-        turn.set_basis(Basis { snapshot: snapshot.clone(), raised: applied.raised, raised_at: context.now() });
-
-        let (sections, counts) = status::sections(&snapshot, &plan);
-        self.status.send_if_modified(|status| {
-            status.probed_at = Some(context.now());
-            status.sections.replace(sections) != status.sections
-        });
-        context.metrics.record_plan(&snapshot, &plan, counts);
-        cluster_events::tell(&context, &snapshot, &plan);
-        pod_events::tell(&context, &snapshot, &plan, &applied.held, &mut self.refusals);
-        self.last_plan =
-            Some(LastPlan::new(Decided { groups: &groups, snapshot: &snapshot, plan: &plan }, asked_at, took, changes));
-        context.history().record(Decision { snapshot, plan: Arc::new(plan) }, applied.has_effect);
-        Ok(controls)
-    }
-
-    async fn gather<'c>(&mut self, context: &'c Context, term: &mut Term) -> Result<Gathered<'c>, Stall> {
+    async fn gather(&mut self, term: &mut Term) -> Result<Snapshot, Stall> {
+        let context = &*self.context;
         let began = Instant::now();
         let has_demand = context.cluster.view().map(|view| has_waiting_demand(&view)).map_err(Stall::Kubernetes)?;
-        let journal = term.journal();
-        let could_act = has_demand || !journal.unneeded_since.is_empty() || !journal.consolidation.since.is_empty();
-        let read = self.cloud.read(context, could_act).await.map_err(Stall::Cloud)?;
-        let controls = Controls::read(&*context.cluster, &context.flags).await.map_err(Stall::Kubernetes)?;
-        let turn = context.steering.turn(term.number()).await;
-        // Taken after the cloud's read, so that an instance which has a Node is never seen without it.
-        let view = context.cluster.view().map_err(Stall::Kubernetes)?;
-
-        let journal_before = term.journal().clone();
-        let previous = term.last_snapshot();
-        let sources = Sources {
-            flags: &context.flags,
-            provider: &*context.provider,
-            controls: &controls,
-            cloud: &read.discovered,
-            previous: previous.as_deref(),
-            read_at: read.began_at,
-            now: context.now(),
-            removing: &term.removing(),
+        let could_act = has_demand || self.last_plan.as_ref().is_some_and(LastPlan::could_remove);
+        let mut reading = pin!(async {
+            let cloud = self.cloud.read(context, could_act).await.map_err(Stall::Cloud)?;
+            let controls = Controls::read(&*context.cluster, &context.flags).await.map_err(Stall::Kubernetes)?;
+            Ok(Reads { cloud, controls })
+        });
+        // A slow cloud must not keep a new Node from its pods.
+        let reads = loop {
+            tokio::select! {
+                biased;
+                reads = &mut reading => break reads?,
+                () = self.steerer.wait(context) => self.steerer.steer(context, term).await,
+            }
         };
-        let (mut snapshot, groups) = observe::gather(view, term.journal_mut(), &sources);
-        turn.recall(&mut snapshot);
-        term.note_read();
-        self.progress.report(context, &journal_before, term.journal(), &snapshot);
-
-        let mut writes = term.journal().groups.values().filter_map(|record| record.write.as_ref());
-        if writes.any(|write| read.began_at < write.at.plus(QUICK_FAILURE)) {
-            self.schedule.run_within(cloud_reads::REUSE);
-        }
-        context.loop_state().paused_groups =
-            groups.iter().filter(|it| it.paused.is_some()).map(|it| it.spec.name.clone()).collect();
-        if let Some(problem) = &controls.problem {
+        let reads = self.steerer.reads.insert(reads);
+        let snapshot = reads.snapshot(context, &term.journal).map_err(Stall::Kubernetes)?;
+        term.observe(&snapshot);
+        self.schedule.pods_wait = snapshot.pods.each().any(|pod| pod.is_pending());
+        context.loop_state().is_paused = reads.controls.paused;
+        if let Some(problem) = &reads.controls.problem {
             context.events.warn(context.status_subject(), "PriorityConfigMapInvalid", problem.clone());
         }
-        context.metrics.record_leading(controls.paused);
+        context.metrics.record_leading(reads.controls.paused);
         context.metrics.record_duration("updateClusterState", began.elapsed());
-        Ok(Gathered { controls, snapshot, groups, turn })
+        Ok(snapshot)
+    }
+
+    /// `None` if the last plan still holds.
+    async fn ask(&self, term: &mut Term, snapshot: Snapshot, changes: u64) -> Result<Option<LastPlan>, Stall> {
+        let context = &self.context;
+        let is_stalled = context.loop_state().is_stalled;
+        if !is_stalled && self.last_plan.as_ref().is_some_and(|last| last.still_holds(changes, &snapshot)) {
+            return Ok(None);
+        }
+        let snapshot = Arc::new(snapshot);
+        let at = Instant::now();
+        let plan = context.planner.plan(snapshot.clone()).instrument(info_span!("plan")).await.map_err(|error| {
+            // The next cycle goes on without it. The journal's own writes keep that safe.
+            if error.downcast_ref::<InvalidSnapshot>().is_some_and(|refusal| refusal.pointer == "/state") {
+                term.journal.state = Default::default();
+            }
+            Stall::Planner(error)
+        })?;
+        let took = at.elapsed();
+        context.metrics.record_duration("plan", took);
+        context.loop_state().is_stalled = false;
+        Ok(Some(LastPlan { decision: Decision { snapshot, plan: Arc::new(plan) }, at, took, changes }))
     }
 }
 

@@ -59,6 +59,12 @@ impl Schedule {
         self.scheduled = self.scheduled.min(Instant::now() + delay);
     }
 
+    /// The same for a step that the plan waits for, and that need not keep the usual gap.
+    pub fn hurry(&mut self, delay: Duration) {
+        self.run_within(delay);
+        self.earliest = self.earliest.min(self.scheduled);
+    }
+
     /// Completes when the next cycle is due. Safe to cancel.
     pub async fn wait(&mut self) {
         loop {

@@ -70,7 +70,7 @@ pub struct Flags {
     /// Google Cloud: discover groups in all zones of the region, not only in this machine's
     #[arg(long, value_parser = parse_go_bool, help_heading = "Groups")]
     pub regional: bool,
-    /// Azure's JSON, Google Cloud's INI, or the kubeconfig of Cluster API's management cluster
+    /// Azure's JSON, Google Cloud's INI, externalgrpc's YAML, or the kubeconfig of Cluster API's management cluster
     #[arg(long, help_heading = "Groups")]
     pub cloud_config: Option<PathBuf>,
     /// Cluster API: without --cloud-config, the management cluster is the one that this pod runs in
@@ -110,6 +110,7 @@ pub enum CloudProvider {
     Azure,
     Gce,
     Clusterapi,
+    Externalgrpc,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -170,6 +171,12 @@ impl Flags {
         if flags.cloud_provider == CloudProvider::Clusterapi && !flags.nodes.is_empty() {
             bail!("--nodes is not read with Cluster API: a group's bounds are its annotations");
         }
+        let names_groups = !flags.nodes.is_empty() || !flags.node_group_auto_discovery.is_empty();
+        if flags.cloud_provider == CloudProvider::Externalgrpc && names_groups {
+            bail!(
+                "--nodes and --node-group-auto-discovery are not read with externalgrpc: its server names the groups"
+            );
+        }
         let election = &flags.election;
         if !["", &flags.namespace].contains(&election.leader_elect_resource_namespace.as_str()) {
             bail!("--leader-elect-resource-namespace must be the same as --namespace, which holds the Lease");
@@ -228,7 +235,8 @@ mod tests {
         let all = std::fs::read_to_string(path).unwrap();
         assert!(all.lines().count() > 140);
         let (flags, _) = read(&all).unwrap();
-        let (plain, _) = read("").unwrap();
+        // By default a pod gets its whole grace period here.
+        let (plain, _) = read("--max-graceful-termination-sec=600").unwrap();
         assert_eq!(flags.planning.options(&flags.removal), plain.planning.options(&plain.removal));
     }
 

@@ -1,6 +1,4 @@
-//! The flags that become the planner's options, and those that steer a drain.
-
-use std::time::Duration;
+//! The flags that become the planner's options.
 
 use crate::model::api::{Options, ScaleDownOptions};
 use crate::model::go::{parse_go_bool, parse_go_duration};
@@ -41,7 +39,7 @@ pub struct Planning {
     max_node_group_backoff_duration: u32,
     /// After this long without a failure, a group's backoff is the initial one again
     #[arg(long, default_value = "3h", value_parser = seconds)]
-    pub node_group_backoff_reset_timeout: u32,
+    node_group_backoff_reset_timeout: u32,
     #[arg(long, alias = "ignore-taint")]
     startup_taint: Vec<String>,
     #[arg(long)]
@@ -71,9 +69,9 @@ pub struct Removal {
     #[arg(long, default_value = "10m", value_parser = seconds)]
     scale_down_delay_after_add: u32,
     #[arg(long, default_value = "0s", value_parser = seconds)]
-    pub scale_down_delay_after_delete: u32,
+    scale_down_delay_after_delete: u32,
     #[arg(long, default_value = "3m", value_parser = seconds)]
-    pub scale_down_delay_after_failure: u32,
+    scale_down_delay_after_failure: u32,
     /// The delay after a scale-up holds only for the group that grew
     #[arg(long, value_parser = parse_go_bool)]
     scale_down_delay_type_local: bool,
@@ -94,7 +92,7 @@ pub struct Removal {
     force_delete_unregistered_nodes: bool,
     /// In a group at its minimum, replace an instance that the cloud calls failed without waiting for the provision time
     #[arg(long, value_parser = parse_go_bool)]
-    pub force_delete_failed_nodes: bool,
+    force_delete_failed_nodes: bool,
     #[arg(long, alias = "max-empty-bulk-delete", default_value_t = 10)]
     max_scale_down_parallelism: u32,
     #[arg(long, default_value_t = 1)]
@@ -104,19 +102,19 @@ pub struct Removal {
     pub max_bulk_soft_taint_count: u32,
     /// The longest grace period that an evicted pod gets. 0 is no limit
     #[arg(long, default_value_t = 0)]
-    pub max_graceful_termination_sec: u32,
+    max_graceful_termination_sec: u32,
     /// How long an eviction may be refused
-    #[arg(long, default_value = "2m", value_parser = parse_go_duration)]
-    pub max_pod_eviction_time: Duration,
-    #[arg(long, default_value = "5s", value_parser = parse_go_duration)]
-    pub node_delete_delay_after_taint: Duration,
+    #[arg(long, default_value = "2m", value_parser = seconds)]
+    max_pod_eviction_time: u32,
+    #[arg(long, default_value = "5s", value_parser = seconds)]
+    node_delete_delay_after_taint: u32,
     /// How long a delay-deletion annotation is waited for
-    #[arg(long, default_value = "2m", value_parser = parse_go_duration)]
-    pub node_deletion_delay_timeout: Duration,
+    #[arg(long, default_value = "2m", value_parser = seconds)]
+    node_deletion_delay_timeout: u32,
     #[arg(long, default_value = "true", value_parser = parse_go_bool)]
-    pub daemonset_eviction_for_occupied_nodes: bool,
+    daemonset_eviction_for_occupied_nodes: bool,
     #[arg(long, value_parser = parse_go_bool)]
-    pub daemonset_eviction_for_empty_nodes: bool,
+    daemonset_eviction_for_empty_nodes: bool,
 }
 
 fn seconds(text: &str) -> Result<u32, String> {
@@ -154,19 +152,15 @@ impl Planning {
             max_nodes_total: Some(self.max_nodes_total).filter(|most| *most > 0),
             max_cores_total: Some(self.cores_total.1),
             max_memory_total: Some(gibibytes(self.memory_total.1)),
-            max_gpus_total: None,
             max_gpus_by_type: gpus(|bounds| bounds.1),
             max_nodes_per_scale_up: Some(self.max_nodes_per_scaleup).filter(|most| *most > 0),
-            steers: false,
-            keeps_headroom: None,
-            stage_scale_ups: false,
             new_pod_delay_seconds: self.new_pod_scale_up_delay,
             expendable_priority_cutoff: Some(self.expendable_pods_priority_cutoff),
             provision_seconds: self.max_node_startup_time.max(Some(self.max_node_provision_time)),
             grace_seconds: Some(self.node_grace_time),
             backoff_seconds: Some(self.initial_node_group_backoff_duration),
             max_backoff_seconds: Some(self.max_node_group_backoff_duration),
-            consolidation: Default::default(),
+            backoff_reset_seconds: Some(self.node_group_backoff_reset_timeout),
             scale_down: ScaleDownOptions {
                 enabled: Some(removal.scale_down_enabled),
                 utilization_threshold: Some(removal.scale_down_utilization_threshold),
@@ -178,6 +172,8 @@ impl Planning {
                 unready_enabled: Some(removal.scale_down_unready_enabled),
                 delay_after_add_seconds: Some(removal.scale_down_delay_after_add),
                 delay_per_group: removal.scale_down_delay_type_local,
+                delay_after_delete_seconds: removal.scale_down_delay_after_delete,
+                delay_after_failure_seconds: Some(removal.scale_down_delay_after_failure),
                 paused_until: None,
                 skip_system_pods: Some(removal.skip_nodes_with_system_pods),
                 system_pod_seconds: Some(removal.blocking_system_pod_disruption_timeout),
@@ -188,10 +184,19 @@ impl Planning {
                 ok_unready_count: Some(removal.ok_total_unready_count),
                 max_unready_percent: Some(removal.max_total_unready_percentage),
                 replace_stuck: removal.force_delete_unregistered_nodes,
+                replace_failed: removal.force_delete_failed_nodes,
+                soft_taints: Some(removal.max_bulk_soft_taint_count > 0),
+                taint_seconds: Some(removal.node_delete_delay_after_taint),
+                eviction_seconds: Some(removal.max_pod_eviction_time),
+                max_grace_seconds: Some(removal.max_graceful_termination_sec).filter(|most| *most > 0),
+                deletion_delay_seconds: Some(removal.node_deletion_delay_timeout),
+                evict_daemons: Some(removal.daemonset_eviction_for_occupied_nodes),
+                evict_daemons_if_empty: removal.daemonset_eviction_for_empty_nodes,
                 min_cores_total: self.cores_total.0,
                 min_memory_total: gibibytes(self.memory_total.0),
                 min_gpus_by_type: gpus(|bounds| bounds.0),
             },
+            ..Options::default()
         }
     }
 }

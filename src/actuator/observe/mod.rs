@@ -2,12 +2,7 @@
 
 mod clusters;
 pub mod controls;
-mod nodes;
-mod reconcile;
 mod reservations;
-mod sightings;
 mod snapshot;
 
-pub use nodes::NodesByInstance;
-pub use reconcile::ReconciledGroup;
-pub use snapshot::{Sources, drop_untried_pods, gather};
+pub use snapshot::{Sources, gather};

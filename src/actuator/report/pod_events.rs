@@ -1,26 +1,16 @@
 //! Tells each pending pod's owner, and the cluster's, what a plan means for them.
 
-use foldhash::HashMap;
-
 use super::decisions::Refusals;
 use super::summary::warnings;
 use crate::actuator::context::Context;
 use crate::kubernetes::{Event, Subject};
-use crate::model::Text;
 use crate::model::api::{Plan, Snapshot};
 use crate::model::k8s::Pod;
 
 /// A pod in any outcome but a refusal is told what it waits for after this many seconds.
 const EXPLAIN_WAIT_AFTER: i64 = 120;
 
-/// `held` tells why a group's scale-up was not applied.
-pub fn tell(
-    context: &Context,
-    snapshot: &Snapshot,
-    plan: &Plan,
-    held: &HashMap<Text, String>,
-    refusals: &mut Refusals,
-) {
+pub fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan, refusals: &mut Refusals) {
     let pods = snapshot.pending_pods();
     let now = context.now();
     let event = |pod: &Pod, reason: &str, message: String| Event {
@@ -69,7 +59,7 @@ pub fn tell(
         waits(&it.pod, "ignored", &|| format!("no node is added for the pod: {}", it.code.meaning()));
     }
     for scale_up in &plan.scale_ups {
-        let Some(why) = held.get(&scale_up.node_group) else { continue };
+        let Some(why) = &scale_up.waits_for else { continue };
         for key in scale_up.nodes.iter().flat_map(|node| &node.pods) {
             waits(key, "held", &|| format!("waiting for group {} to be resized: {why}", scale_up.node_group));
         }

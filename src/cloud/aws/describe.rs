@@ -18,7 +18,7 @@ use crate::groups::settings::Spelling;
 use crate::groups::tags::apply as apply_tags;
 use crate::machines::expected_node::{add_labels, add_region};
 use crate::model::Text;
-use crate::model::api::{Failure, NodeGroup};
+use crate::model::api::{LaunchError, NodeGroup};
 
 pub const ACTIVITIES: &str = "autoscaling:DescribeScalingActivities";
 pub const CONFIGURATIONS: &str = "autoscaling:DescribeLaunchConfigurations";
@@ -44,7 +44,7 @@ struct Details {
     aliases: Cache<String>,
     images: Cache<Image>,
     managed: Cache<Nodegroup>,
-    failures: Cache<Option<Failure>>,
+    failures: Cache<Option<LaunchError>>,
 }
 
 impl Describer {
@@ -69,7 +69,8 @@ impl Describer {
         spec.template.incomplete = trouble.leaves_a_gap;
 
         if spec.unfilled() > 0 {
-            spec.failure = trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
+            spec.launch_error =
+                trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
         }
         trouble.report(spec);
         found
@@ -124,7 +125,10 @@ impl Describer {
         self.details.managed.get(NODEGROUPS, &format!("{cluster}/{name}"), max_age, fetch).await.map(Some)
     }
 
-    pub async fn launch_failure(&self, group: &str) -> Result<Arc<Option<Failure>>, CacheMiss<Option<Failure>>> {
+    pub async fn launch_failure(
+        &self,
+        group: &str,
+    ) -> Result<Arc<Option<LaunchError>>, CacheMiss<Option<LaunchError>>> {
         let fetch = async {
             let answer = self
                 .clients

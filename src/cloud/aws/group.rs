@@ -8,7 +8,7 @@ use crate::cloud::CloudGroup;
 use crate::cloud::error::failure_code;
 use crate::groups::settings::{self, PAUSED, Spelling};
 use crate::machines::aws;
-use crate::model::api::{Failure, GroupScaleDown, Instance, InstanceState, NodeGroup, ZoneChoice};
+use crate::model::api::{GroupScaleDown, Instance, InstanceState, LaunchError, NodeGroup, Quirks, ZoneChoice};
 use crate::model::k8s::{Effect, Taint};
 use crate::model::{Text, Time};
 
@@ -32,6 +32,8 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         zone_labels: vec![aws::DISK_ZONE.into()],
         zone_choice: ZoneChoice::Emptiest,
         suspended: is_suspended("Launch"),
+        paused: settings::pause(&format!("tag {PAUSED}"), tags::get(asg, PAUSED)),
+        quirks: quirks(asg),
         unusable: unusable(asg).unwrap_or_default().into(),
         declare_with: crate::groups::tags::hints(Spelling::Slashes),
         scale_down: GroupScaleDown {
@@ -41,21 +43,25 @@ pub fn outline(asg: &AutoScalingGroup, bounds: Option<(i64, i64)>) -> CloudGroup
         },
         ..NodeGroup::default()
     };
+    let owner = tags::all(asg).find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"));
+    CloudGroup { spec, cluster: tags::get(asg, "eks:cluster-name").or(owner).unwrap_or_default().into() }
+}
+
+fn quirks(asg: &AutoScalingGroup) -> Quirks {
     // Scale-in protection holds only once an instance is in service.
     let is_protected = |it: &aws_sdk_autoscaling::types::Instance| match instance(it).map(|member| member.state) {
         Some(InstanceState::Running) => it.protected_from_scale_in == Some(true),
         Some(InstanceState::Pending) => false,
-        Some(InstanceState::Stopped | InstanceState::Terminating) | None => true,
+        _ => true,
     };
-    let owner = tags::all(asg).find_map(|(key, _)| key.strip_prefix("kubernetes.io/cluster/"));
-    CloudGroup {
-        spec,
-        // A signed request can land 15 minutes late, when the machines that it cancels have come after all.
-        can_lower_target: asg.new_instances_protected_from_scale_in == Some(true)
-            && asg.instances().iter().all(is_protected),
-        cluster: tags::get(asg, "eks:cluster-name").or(owner).unwrap_or_default().into(),
-        paused: settings::pause(&format!("tag {PAUSED}"), tags::get(asg, PAUSED)),
-        ..CloudGroup::default()
+    let protects_all =
+        asg.new_instances_protected_from_scale_in == Some(true) && asg.instances().iter().all(is_protected);
+    Quirks {
+        // Auto Scaling refuses a request whose signature is older, as `RequestExpired`.
+        write_seconds: Some(15 * 60),
+        // So a lower size can land when the machines that it cancels have come after all.
+        keeps_failed_target: Some(!protects_all),
+        ..Quirks::default()
     }
 }
 
@@ -130,7 +136,7 @@ pub fn block_while_updating(managed: &Nodegroup, spec: &mut NodeGroup) {
 }
 
 /// The latest launch, if it failed. AWS lists unfinished activities first, so the order given is not by time.
-pub fn launch_failure(activities: &[Activity]) -> Option<Failure> {
+pub fn launch_failure(activities: &[Activity]) -> Option<LaunchError> {
     let status = |activity: &Activity| activity.status_code().map_or("", |status| status.as_str()).to_owned();
     let has_failed = |activity: &Activity| ["Failed", "Cancelled"].contains(&status(activity).as_str());
     let launches = activities.iter().filter(|it| it.description().is_some_and(|text| text.starts_with("Launching")));
@@ -144,11 +150,10 @@ pub fn launch_failure(activities: &[Activity]) -> Option<Failure> {
         .max_by_key(|it| started(it))?;
     let message = failed.status_message().unwrap_or_default();
     let at = failed.end_time().and_then(|time| time.to_millis().ok()).or(started(failed));
-    Some(Failure {
+    Some(LaunchError {
         code: failure_code(message).into(),
         message: message.into(),
         at: at.map(Time::from_unix_millis),
-        count: 1,
     })
 }
 
@@ -189,7 +194,8 @@ mod tests {
             };
             let asg = AutoScalingGroup::builder().max_size(9).desired_capacity(5);
             let asg = asg.new_instances_protected_from_scale_in(protects_new);
-            outline(&asg.set_instances(Some(members.iter().map(member).collect())).build(), None).lowest_safe_target()
+            let spec = outline(&asg.set_instances(Some(members.iter().map(member).collect())).build(), None).spec;
+            spec.lowest_safe_target(spec.target_size.unwrap(), spec.alive().count() as i64)
         };
         assert_eq!([lowest_with(false, &[]), lowest_with(false, &[("InService", true)])], [5, 5]);
         let lowest = |members| lowest_with(true, members);

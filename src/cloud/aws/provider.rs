@@ -15,12 +15,9 @@ use super::{Discovery, error, group};
 use crate::cloud::{
     AfterTerminate, Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written,
 };
-use crate::model::MINUTE;
 
 /// Groups whose details are read at once.
 const CONCURRENCY: usize = 16;
-/// Auto Scaling refuses a request whose signature is older, as `RequestExpired`.
-const SIGNATURE_LIFETIME: i64 = 15 * MINUTE;
 
 pub struct Aws {
     describer: Describer,
@@ -55,10 +52,6 @@ impl Provider for Aws {
             group::block_while_updating(&managed, &mut group.spec);
         }
         Ok(Some(Box::new(LiveAsg { aws: self, asg, group })))
-    }
-
-    fn write_lifetime(&self) -> i64 {
-        SIGNATURE_LIFETIME
     }
 
     /// Kubelets differ in how they write the zone, but not the instance ID.
@@ -108,7 +101,7 @@ impl LiveGroup for LiveAsg<'_> {
                 answer.map_err(|it| error::of_sdk(RESIZE, &it))?;
                 Ok(Written::Done)
             }
-            Change::Terminate { instance, after } => {
+            Change::Terminate { instance, after, .. } => {
                 let request =
                     writer.terminate_instance_in_auto_scaling_group().instance_id(self.aws.instance_id(instance));
                 let answer = request.should_decrement_desired_capacity(after == AfterTerminate::Shrink).send().await;

@@ -19,7 +19,7 @@ use crate::cloud::operations::Operations;
 use crate::cloud::prices::DAILY;
 use crate::machines::azure::{self, Size};
 use crate::model::Text;
-use crate::model::api::Failure;
+use crate::model::api::LaunchError;
 
 /// For the first list of sizes, which is large. After that the built-in table stands in.
 const LONGEST_WAIT_FOR_SIZES: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub struct Describer {
     pools: Cache<Vec<Pool>>,
     /// The IDs of the resources that Azure's autoscale drives, in lower case.
     autoscaled: Cache<HashSet<String>>,
-    failures: Cache<Option<Failure>>,
+    failures: Cache<Option<LaunchError>>,
     sizes: BackgroundCache<Arc<Sizes>>,
 }
 
@@ -86,11 +86,11 @@ impl Describer {
 
         self.operations.poll(&mut found, |operation| self.api.progress(operation)).await;
         // The operation is unknown after a restart.
-        if found.failure().is_none() && set.properties.provisioning_state == "Failed" {
+        if found.spec.launch_error.is_none() && set.properties.provisioning_state == "Failed" {
             let fetch = async { Ok(group::failure(&self.api.status(&set.name).await?)) };
             let key = format!("{} {}", set.name, group::fingerprint(&set));
             let failure = trouble.settle(self.failures.get(api::STATUS, &key, STATUS_AGE, fetch).await);
-            found.spec.failure = failure.and_then(|failure| (*failure).clone());
+            found.spec.launch_error = failure.and_then(|failure| (*failure).clone());
         }
         trouble.report(&mut found.spec);
         Ok(found)
@@ -133,7 +133,7 @@ impl Describer {
         }
         let pools = trouble.settle(pools);
         let pool = pools.and_then(|pools| pools.iter().find(|pool| pool.name == name).cloned());
-        found.may_have_another_autoscaler |= pool.is_none();
+        found.spec.quirks.may_have_another_autoscaler |= pool.is_none();
         pool.inspect(|pool| group::apply_pool_state(pool, found))
     }
 

@@ -5,16 +5,18 @@ use super::api::{InstanceView, Pool, ScaleSet, Vm};
 use crate::cloud::CloudGroup;
 use crate::cloud::error::launch_failure;
 use crate::cloud::members::{Condition, Listing, Member};
+use crate::cloud::rest::WRITE_SECONDS;
 use crate::groups::settings::{self, PAUSED, Spelling};
 use crate::machines::azure::DISK_ZONE;
 use crate::model::Text;
-use crate::model::api::{Failure, Instance, NodeGroup};
+use crate::model::api::{Instance, LaunchError, NodeGroup, Quirks};
 
 /// All but the members and the template.
 pub fn outline(set: &ScaleSet, discovery: &Discovery) -> CloudGroup {
     let bounds = discovery.bounds(set);
     let (min_size, max_size) = bounds.unwrap_or_default();
     let no_bounds = "it needs the tags min and max, as whole numbers with min at most max";
+    let paused = Spelling::Underscores.write(PAUSED);
     let spec = NodeGroup {
         name: set.name.as_str().into(),
         min_size,
@@ -23,15 +25,11 @@ pub fn outline(set: &ScaleSet, discovery: &Discovery) -> CloudGroup {
         zones: set.zones.iter().map(|zone| zone_name(set, zone)).collect(),
         zone_labels: set.zones.iter().take(1).map(|_| DISK_ZONE.into()).collect(),
         unusable: unusable(set).or(bounds.is_none().then_some(no_bounds)).unwrap_or_default().into(),
+        paused: settings::pause(&format!("tag {paused}"), set.tag(&paused)),
+        quirks: Quirks { write_seconds: Some(WRITE_SECONDS), keeps_failed_target: Some(true), ..Quirks::default() },
         ..NodeGroup::default()
     };
-    let paused = Spelling::Underscores.write(PAUSED);
-    CloudGroup {
-        spec,
-        paused: settings::pause(&format!("tag {paused}"), set.tag(&paused)),
-        cluster: discovery.unnamed_cluster(set),
-        ..CloudGroup::default()
-    }
+    CloudGroup { spec, cluster: discovery.unnamed_cluster(set) }
 }
 
 fn zone_name(set: &ScaleSet, zone: &str) -> Text {
@@ -77,11 +75,10 @@ fn condition(set: &ScaleSet, vm: &Vm) -> Condition {
         // `Failed` tells only of its last operation, such as an extension's. A VM that runs may be a healthy Node.
         (_, Some("running")) => Condition::Running,
         (_, Some("starting")) => Condition::Starting,
-        (_, Some("deallocating" | "deallocated")) if set.is_spot() => Condition::Failed(Failure {
+        (_, Some("deallocating" | "deallocated")) if set.is_spot() => Condition::Failed(LaunchError {
             code: "SpotEvicted".into(),
             message: format!("spot VM {} was evicted", vm.instance_id).into(),
             at: view.statuses.iter().find_map(|status| status.time),
-            count: 1,
         }),
         (_, Some("deallocating" | "deallocated")) => Condition::SwitchedOff,
         ("Failed", None | Some("unknown" | "stopped")) => failure(view).map_or(Condition::Running, Condition::Failed),
@@ -90,7 +87,7 @@ fn condition(set: &ScaleSet, vm: &Vm) -> Condition {
 }
 
 /// From a status such as `ProvisioningState/failed/AllocationFailed`.
-pub fn failure(view: &InstanceView) -> Option<Failure> {
+pub fn failure(view: &InstanceView) -> Option<LaunchError> {
     view.statuses.iter().find_map(|status| {
         let code = status.code.strip_prefix("ProvisioningState/failed")?.trim_start_matches('/');
         (code != "OperationPreempted").then(|| launch_failure(code, &status.message, status.time))
@@ -100,7 +97,8 @@ pub fn failure(view: &InstanceView) -> Option<Failure> {
 pub fn apply_members(set: &ScaleSet, listing: &Listing, group: &mut CloudGroup) {
     // Azure picks the victims of a lower capacity, so that is written only to take back a launch that has left no VM.
     // Azure does not try such a launch again, so none can come before the write lands.
-    group.can_lower_target = set.properties.provisioning_state == "Failed" && listing.members.is_empty();
+    let has_left_no_vm = set.properties.provisioning_state == "Failed" && listing.members.is_empty();
+    group.spec.quirks.keeps_failed_target = Some(!has_left_no_vm);
     let deallocated = listing.count(&Condition::SwitchedOff);
     if deallocated > 0 {
         let warning =
@@ -116,9 +114,9 @@ pub fn apply_pool_state(pool: &Pool, group: &mut CloudGroup) {
             "AKS's own autoscaler drives its pool; run az aks nodepool update --disable-cluster-autoscaler",
         );
     } else if pool.properties.power_state.code == "Stopped" {
-        group.paused = Some("its AKS pool is stopped".into());
+        group.spec.paused = "its AKS pool is stopped".into();
     } else if !["", "Succeeded", "Failed", "Canceled"].contains(&state) {
-        group.paused = Some(format!("AKS is changing its pool ({state})").into());
+        group.spec.paused = format!("AKS is changing its pool ({state})").into();
     }
     if pool.properties.mode == "System" {
         // A system pool must keep a node.

@@ -17,7 +17,7 @@ use super::prices::Prices;
 use super::{Discovery, rights};
 use crate::cloud::members::{Condition, Listing};
 use crate::cloud::outages::Outages;
-use crate::cloud::rest::{WRITE_LIFETIME, retry_after};
+use crate::cloud::rest::retry_after;
 use crate::cloud::{
     Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WorkLeft, WriteError, Written,
 };
@@ -64,10 +64,6 @@ impl Provider for Azure {
         let Some(set) = set.filter(|set| self.describer.discovery.includes(set)) else { return Ok(None) };
         let (group, listing) = self.describer.describe_live(&set).await?;
         Ok(Some(Box::new(LiveSet { azure: self, set, group, listing })))
-    }
-
-    fn write_lifetime(&self) -> i64 {
-        WRITE_LIFETIME
     }
 
     /// Resource IDs ignore case, and the last segment is unique only in its set.

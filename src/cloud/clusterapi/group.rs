@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::objects::Object;
 use crate::cloud::CloudGroup;
 use crate::groups::settings::{self, PAUSED};
-use crate::model::api::{Failure, Instance, InstanceState, NodeGroup};
+use crate::model::api::{Instance, InstanceState, LaunchError, NodeGroup, Quirks};
 use crate::model::{Text, Time};
 
 const MIN_SIZE: &str = "cluster-api-autoscaler-node-group-min-size";
@@ -101,14 +101,13 @@ impl ClusterObjects {
             Err(problem) => spec.unusable = problem.into(),
         }
         let machines = self.machines(object);
-        let mut failed = Vec::new();
         for &(machine, outdated) in &machines {
             let id = Text::from(machine.instance_id());
             let is_going = machine.metadata.deletion_timestamp.is_some();
             let failure = failure(machine, Time::now()).filter(|_| !is_going);
             let state = match machine.status.node_ref {
-                // A failed Machine keeps its slot, but will not fill it.
-                _ if is_going || failure.is_some() => InstanceState::Terminating,
+                _ if is_going => InstanceState::Terminating,
+                _ if failure.is_some() => InstanceState::Failed,
                 Some(_) => InstanceState::Running,
                 None => InstanceState::Pending,
             };
@@ -116,12 +115,11 @@ impl ClusterObjects {
                 state,
                 node_name: machine.status.node_ref.as_ref().map_or("", |node| &node.name).into(),
                 launched_at: machine.metadata.creation_timestamp,
-                provider_id: id.clone(),
+                provider_id: id,
                 outdated,
                 ..Instance::default()
             });
-            failed.extend(failure.is_some().then_some(id));
-            spec.failure = failure.or(spec.failure);
+            spec.launch_error = failure.or(spec.launch_error);
         }
         if machines.is_empty() && !object.spec.provider_ids.is_empty() {
             spec.instances = object
@@ -137,15 +135,15 @@ impl ClusterObjects {
         // write names the version that was read, so it fails once the object shows a new Machine.
         let can_lower_target = spec.alive().next().is_none()
             || (object.kind != "MachinePool" && machines.iter().all(|(machine, _)| self.is_deleted_last(machine)));
-        CloudGroup {
-            spec,
-            paused: self.paused(object),
-            failed,
-            can_lower_target,
+        spec.quirks = Quirks {
+            // An API server gives up on a request after this long.
+            write_seconds: Some(60),
+            keeps_failed_target: Some(!can_lower_target),
             may_have_another_autoscaler: is_scaled_elsewhere,
-            target_falls_first: true,
-            ..CloudGroup::default()
-        }
+            ..Quirks::default()
+        };
+        spec.paused = self.paused(object);
+        CloudGroup { spec, ..CloudGroup::default() }
     }
 
     /// Why a lower size might end another Machine than the marked one.
@@ -183,7 +181,7 @@ impl ClusterObjects {
         is_healthy && !is_singled_out && machine.metadata.deletion_timestamp.is_none()
     }
 
-    fn paused(&self, object: &Object) -> Option<Text> {
+    fn paused(&self, object: &Object) -> Text {
         let is_its_cluster = |it: &&Object| {
             it.metadata.namespace == object.metadata.namespace && it.metadata.name == object.spec.cluster_name
         };
@@ -194,12 +192,12 @@ impl ClusterObjects {
             &format!("annotation {PAUSED}"),
             object.metadata.annotations.get(PAUSED).map(String::as_str),
         );
-        holder.map(|it| format!("{} {} is paused", it.kind, it.metadata.name).into()).or(by_annotation)
+        holder.map_or(by_annotation, |it| format!("{} {} is paused", it.kind, it.metadata.name).into())
     }
 }
 
 /// Only of a Machine that never got a Node, and so holds no pods.
-fn failure(machine: &Object, now: Time) -> Option<Failure> {
+fn failure(machine: &Object, now: Time) -> Option<LaunchError> {
     let status = Some(&machine.status).filter(|status| status.node_ref.is_none())?;
     let both = || [status].into_iter().chain(status.deprecated.v1beta1.as_deref());
     let fatal = both().find(|it| !it.failure_reason.is_empty() || !it.failure_message.is_empty());
@@ -215,10 +213,9 @@ fn failure(machine: &Object, now: Time) -> Option<Failure> {
     let (code, message) =
         fatal.map(|it| (&it.failure_reason, &it.failure_message)).or(stuck.map(|it| (&it.reason, &it.message)))?;
     let code = if code.is_empty() { "MachineFailed" } else { code };
-    Some(Failure {
+    Some(LaunchError {
         code: code.into(),
         message: format!("Machine {}: {message}", machine.metadata.name).into(),
         at: None,
-        count: 1,
     })
 }

@@ -19,9 +19,6 @@ use crate::cloud::{Change, Discovered, LiveGroup, Provider, Rights};
 use crate::kubernetes::rights::Right;
 use crate::words::listed;
 
-/// An API server gives up on a request after this many seconds.
-const REQUEST_LIFETIME: i64 = 60;
-
 pub struct ClusterApi {
     /// `cluster.x-k8s.io`, unless a distribution has renamed it. Annotations carry it as their prefix.
     api_group: String,
@@ -102,10 +99,6 @@ impl Provider for ClusterApi {
             Ok(is_ours.then(|| Box::new(live) as Box<dyn LiveGroup>))
         };
         timeout(TIMEOUT, read).await?
-    }
-
-    fn write_lifetime(&self) -> i64 {
-        REQUEST_LIFETIME
     }
 
     /// Providers and kubelets differ in what they put before the machine's own ID. In an Azure scale set that is a

@@ -55,7 +55,9 @@ impl LiveObjects {
 
     /// `None` if the change needs no marks, or if there is nothing left to write.
     fn marking(&self, change: Checked) -> Result<Option<Marking<'_>>, WriteError> {
-        let Change::Terminate { instance, after: AfterTerminate::Shrink } = change.change() else { return Ok(None) };
+        let Change::Terminate { instance, after: AfterTerminate::Shrink, .. } = change.change() else {
+            return Ok(None);
+        };
         let Some(victim) = self.machine(instance) else { return Ok(None) };
         let mark_of = |machine: &Object| machine.annotation(&self.api_group, "delete-machine").map(str::to_owned);
         let others: Vec<_> = self.machines.iter().filter(|machine| machine.instance_id() != instance).collect();
@@ -155,7 +157,7 @@ impl LiveGroup for LiveObjects {
             Change::Terminate { after: AfterTerminate::Shrink, .. } => {
                 self.scale(self.group.target() - 1, &PatchParams::default()).await
             }
-            Change::Terminate { instance, after: AfterTerminate::Replace } => match self.machine(instance) {
+            Change::Terminate { instance, after: AfterTerminate::Replace, .. } => match self.machine(instance) {
                 Some(machine) => self.delete(machine).await,
                 None => Ok(Written::Done),
             },

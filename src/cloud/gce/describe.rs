@@ -75,7 +75,7 @@ impl Describer {
         group::apply_members(&listing, &mut group);
         match zone_error {
             Some(error) => {
-                group.paused = Some(format!("its zone's groups cannot be listed: {}", error.warning()).into())
+                group.spec.paused = format!("its zone's groups cannot be listed: {}", error.warning()).into()
             }
             None => self.operations.poll(&mut group, |operation| self.api.progress(operation)).await,
         }
@@ -92,7 +92,7 @@ impl Describer {
             }
         } else {
             group.spec.scale_down.blocked = "its template cannot be read, so it may be another cluster's".into();
-            group.may_have_another_autoscaler = true;
+            group.spec.quirks.may_have_another_autoscaler = true;
         }
         group.spec.template.incomplete = trouble.leaves_a_gap;
         trouble.report(&mut group.spec);
@@ -141,7 +141,7 @@ impl Describer {
             if answer.is_err() {
                 group.spec.scale_down.blocked = "GKE cannot be asked whether it is changing the pool".into();
             }
-            group.may_have_another_autoscaler |= !answer.as_ref().is_ok_and(|pool| pool.is_ok());
+            group.spec.quirks.may_have_another_autoscaler |= !answer.as_ref().is_ok_and(|pool| pool.is_ok());
             match own_trouble.settle(answer).as_deref() {
                 Some(Ok(pool)) => group::apply_pool_state(pool, group),
                 Some(Err(refusal)) => own_trouble.errors.push(refusal.clone()),

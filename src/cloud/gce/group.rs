@@ -7,13 +7,15 @@ use crate::cloud::CloudGroup;
 use crate::cloud::bounds::Bounds;
 use crate::cloud::error::launch_failure;
 use crate::cloud::members::{Condition, Listing, Member};
+use crate::cloud::rest::WRITE_SECONDS;
 use crate::groups::settings::{self, PAUSED};
-use crate::model::api::{Instance, NodeGroup};
+use crate::model::api::{Instance, NodeGroup, Quirks};
 
 const STATEFUL: &str = "it is stateful, so deleting an instance could lose its disks or addresses";
 
 /// All but the members and the template.
 pub fn outline(place: &Place, mig: &Mig, (min_size, max_size): Bounds) -> CloudGroup {
+    let paused = described_settings(mig).find(|(key, _)| *key == PAUSED).map(|(_, value)| value);
     let spec = NodeGroup {
         name: place.group_name(&mig.name),
         min_size,
@@ -21,11 +23,12 @@ pub fn outline(place: &Place, mig: &Mig, (min_size, max_size): Bounds) -> CloudG
         zones: (!place.is_region()).then(|| place.location.as_str().into()).into_iter().collect(),
         zone_labels: vec![crate::machines::gce::DISK_ZONE.into()],
         unusable: unusable(place, mig).unwrap_or_default().into(),
+        paused: settings::pause(&format!("setting {PAUSED} in its description"), paused),
+        // A resize creates instances, but each try has the same request IDs, so it can be sent again.
+        quirks: Quirks { write_seconds: Some(WRITE_SECONDS), keeps_failed_target: Some(true), ..Quirks::default() },
         ..NodeGroup::default()
     };
-    let paused = described_settings(mig).find(|(key, _)| *key == PAUSED).map(|(_, value)| value);
-    let paused = settings::pause(&format!("setting {PAUSED} in its description"), paused);
-    let mut group = CloudGroup { spec, paused, ..CloudGroup::default() };
+    let mut group = CloudGroup { spec, ..CloudGroup::default() };
     if !mig.status.autoscaler.is_empty() {
         group.leave_to_another_autoscaler("Compute Engine's own autoscaler drives it; delete that autoscaler");
     }
@@ -103,9 +106,10 @@ pub fn apply_members(listing: &Listing, group: &mut CloudGroup) {
 
 /// A GKE pool's description is GKE's, so a node label can pause it too.
 pub fn apply_launch(launch: &Launch, group: &mut CloudGroup) {
-    let by_label =
-        settings::pause(&format!("node label {PAUSED}"), launch.kube_env.labels.get(PAUSED).map(String::as_str));
-    group.paused = group.paused.take().or(by_label);
+    if group.spec.paused.is_empty() {
+        let value = launch.kube_env.labels.get(PAUSED).map(String::as_str);
+        group.spec.paused = settings::pause(&format!("node label {PAUSED}"), value);
+    }
 }
 
 pub fn apply_pool_state(pool: &NodePool, group: &mut CloudGroup) {
@@ -114,6 +118,6 @@ pub fn apply_pool_state(pool: &NodePool, group: &mut CloudGroup) {
             "GKE's own autoscaler drives its pool; run gcloud container node-pools update --no-enable-autoscaling",
         );
     } else if ["PROVISIONING", "RECONCILING", "STOPPING"].contains(&pool.status.as_str()) {
-        group.paused = Some(format!("GKE is changing its pool ({})", pool.status).into());
+        group.spec.paused = format!("GKE is changing its pool ({})", pool.status).into();
     }
 }

@@ -19,7 +19,7 @@ use super::prices::Prices;
 use crate::cloud::cache::Cache;
 use crate::cloud::error::CallError;
 use crate::cloud::outages::{Outages, Unread};
-use crate::cloud::rest::{Credentials, WRITE_LIFETIME};
+use crate::cloud::rest::Credentials;
 use crate::cloud::{
     Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WorkLeft, WriteError, Written,
 };
@@ -124,10 +124,6 @@ impl Provider for Gce {
         let Some(found) = self.found(place, &mig) else { return Ok(None) };
         let group = self.describer.describe_live(found).await?;
         Ok(Some(Box::new(LiveMig { describer: &self.describer, place, mig, group })))
-    }
-
-    fn write_lifetime(&self) -> i64 {
-        WRITE_LIFETIME
     }
 
     async fn await_prices(&self) -> bool {

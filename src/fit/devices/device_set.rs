@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::pools::Pool;
 use super::selectors::{SelectionId, Selectors, Verdict};
-use crate::model::k8s::{AllocatedDevice, Attribute, Device, DeviceCapacity};
+use crate::model::k8s::{AllocatedDevice, Attribute, Device, DeviceAmount};
 use crate::model::{Map, Text};
 
 /// Something that allocations use up: a pool's counter, or one capacity of a shareable device.
@@ -134,7 +134,7 @@ impl DeviceSet {
 
 impl<'s> Published<'s> {
     /// None unless it is shareable.
-    pub fn capacities(self) -> impl Iterator<Item = (StockId, &'s Text, &'s DeviceCapacity)> {
+    pub fn capacities(self) -> impl Iterator<Item = (StockId, &'s Text, &'s DeviceAmount)> {
         let capacities = self.device.capacity.iter().filter(move |_| self.device.is_shareable);
         (self.first_capacity..).zip(capacities).map(|(stock, (name, capacity))| (stock, name, capacity))
     }

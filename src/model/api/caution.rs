@@ -1,6 +1,6 @@
-//! What a caller knows beyond the cluster's objects, and that holds a purchase or a removal back.
+//! What a caller knows beyond the cluster's objects, and that holds a removal back.
 
-use crate::model::{Text, Time};
+use crate::model::Text;
 
 strict! {
     /// An object that the caller could not read in full. As much of it as could be read should still be sent.
@@ -12,19 +12,6 @@ strict! {
         namespace "namespace": Text,
         /// The JSON pointer of the field that could not be read.
         field "field": Text,
-    }
-
-    /// A node that came for pending pods and could not take them. Its group is not grown for those pods again.
-    struct BoughtInVain required {
-        node_group "nodeGroup": Text,
-        node "node": Text,
-    } {
-        /// When the group's newest node had joined. A later one is new evidence, and ends the record.
-        last_joined_at "lastJoinedAt": Time,
-        /// What was wrong with the node.
-        problem "problem": Text,
-        /// Opaque. Each stands for a pod, the group's declaration and the daemon sets, and ends when one of them changes.
-        fingerprints "fingerprints": Vec<Text>,
     }
 }
 

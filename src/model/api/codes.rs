@@ -8,9 +8,10 @@ macro_rules! codes {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident),* $(,)? })*) => {$(
         $(#[$doc])*
         #[non_exhaustive]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         pub enum $name {
             $($variant,)*
+            #[default]
             #[serde(other)]
             Unknown,
         }
@@ -40,6 +41,16 @@ macro_rules! codes {
 }
 
 codes! {
+    /// Why an action is to be done.
+    ActionCode {
+        ScaleUp, Repeat, FailedTarget, Empty, Underused, Unready, Consolidation, NeverJoined, LateArrival, NodeLost,
+        DrainCancelled, MayBeEnded, Unneeded, Needed, Steering, Reservation,
+    }
+    /// What has happened.
+    EventCode {
+        NodeJoined, ScaleUpFailed, ScaleUpTimedOut, DrainCancelled, EvictionRefused, ReplacementStarted,
+        ReplacementFailed,
+    }
     /// Why a group does not take a pod.
     ReasonCode {
         UntoleratedTaint, NodeAffinityMismatch, InsufficientResource, HostPortConflict, PodAffinity, PodAntiAffinity,
@@ -93,6 +104,17 @@ impl TerminationCode {
             Self::LateArrival => "it came after its launch was cancelled, and no pod needs it",
             Self::NodeLost => "its Node was deleted, and has not come back",
             Self::Unknown => "the plan asks for it",
+        }
+    }
+}
+
+impl From<TerminationCode> for ActionCode {
+    fn from(code: TerminationCode) -> Self {
+        match code {
+            TerminationCode::NeverJoined => Self::NeverJoined,
+            TerminationCode::LateArrival => Self::LateArrival,
+            TerminationCode::NodeLost => Self::NodeLost,
+            TerminationCode::Unknown => Self::Unknown,
         }
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Kept;
-use crate::model::{Hours, Text, Time, Times};
+use crate::model::{Hours, Text};
 
 strict! {
     /// Every plan reports what consolidation could save. These settings decide whether and when it acts.
@@ -20,26 +20,6 @@ strict! {
         quiet_hours "quietHours": Vec<Hours>,
     }
 
-    /// What one plan's consolidation hands to the next.
-    struct ConsolidationState {
-        /// By node: since when there has been a saving for it.
-        since "since": Times,
-        round "round": Option<Round>,
-        backoffs "backoffs": Vec<NodeBackoff>,
-    }
-
-    /// Replacements whose new nodes were asked for together. Their old nodes are drained one after another.
-    struct Round {
-        started_at "startedAt": Time,
-        /// When it last got on. It ends if it stands still for the provision time.
-        moved_at "movedAt": Time,
-        /// One that is over has no `nodes` left.
-        replacements "replacements": Vec<Replacement>,
-        /// The node whose removal a plan has asked for last, and how many plans have.
-        draining "draining": Text,
-        tries "tries": u32,
-    }
-
     /// Some nodes go, and perhaps fewer or cheaper ones come.
     struct Replacement {
         nodes "nodes": Vec<Text>,
@@ -48,16 +28,6 @@ strict! {
         new_nodes "newNodes": u32,
         hourly_saving "hourlySaving": f64,
         evictions "evictions": u32,
-    }
-
-    /// A node whose replacement has failed.
-    struct NodeBackoff required {
-        node "node": Text,
-    } {
-        until "until": Time,
-        /// How often it has failed. Each time doubles the wait.
-        count "count": u32,
-        why "why": Text,
     }
 }
 
@@ -76,8 +46,6 @@ pub struct Consolidation {
     pub blocked: Vec<Kept>,
     /// How many nodes the search did not get to. It begins with those that waste the largest share of their price.
     pub not_judged: usize,
-    /// Send it back unchanged, as the next snapshot's `consolidation`.
-    pub state: ConsolidationState,
 }
 
 /// A replacement, and how far it has got.
@@ -87,10 +55,4 @@ pub struct Saving {
     pub replacement: Replacement,
     /// What it does, and what it waits for.
     pub message: String,
-}
-
-impl Round {
-    pub(crate) fn old_nodes(&self) -> impl Iterator<Item = &Text> {
-        self.replacements.iter().flat_map(|replacement| &replacement.nodes)
-    }
 }

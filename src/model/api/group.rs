@@ -1,18 +1,19 @@
 //! Node groups, as a provider or a person declares them.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{GroupScaleDown, Options};
-use crate::model::k8s::{Attribute, DeviceCapacity, Taint};
+use crate::model::k8s::{Attribute, DeviceAmount, Taint};
+use crate::model::migration::{FormerGroup, FormerInstance};
 use crate::model::read::{Scalar, Token};
-use crate::model::{Counts, DeclaredResources, Labels, Map, Quantity, Text, Time};
+use crate::model::{Counts, DeclaredResources, Labels, MINUTE, Map, Quantity, Text, Time};
 
 strict! {
     /// A set of like nodes whose size can be set.
     struct NodeGroup required {
+        /// No other group may have it.
+        #[schema(min_length = 1)]
         name "name": Text,
         max_size "maxSize": i64,
     } {
@@ -54,13 +55,11 @@ strict! {
         priority "priority": i64,
         /// Launches are switched off.
         suspended "suspended": bool,
-        /// When `targetSize` was last raised. Absent means just now, unless there is a `failure`.
-        resized_at "resizedAt": Option<Time>,
-        /// When the group last grew, for the pause before a scale-down. Default: `resizedAt`.
-        scaled_up_at "scaledUpAt": Option<Time>,
-        failure "failure": Option<Failure>,
-        /// The `joinFailedAt` of the group in the last plan.
-        join_failed_at "joinFailedAt": Option<Time>,
+        /// Why nothing may be written to the group or its Nodes now. Its pods go to other groups.
+        paused "paused": Text,
+        /// The cloud's latest failure to launch a member.
+        launch_error "launchError": Option<LaunchError>,
+        quirks "quirks": Quirks,
         /// Overrides the option of the same name.
         provision_seconds "provisionSeconds": Option<u32>,
         /// Overrides the option of the same name.
@@ -71,6 +70,19 @@ strict! {
         warnings "warnings": Vec<Text>,
         declare_with "declareWith": DeclareWith,
         scale_down "scaleDown": GroupScaleDown,
+    } former FormerGroup;
+
+    /// What must be known of a group's cloud to write to it safely.
+    struct Quirks {
+        /// How long after it was sent a write that got no answer can still be applied. Default 300.
+        write_seconds "writeSeconds": Option<u32>,
+        /// A resize adds to the size rather than setting it, so one without a result is never asked for again.
+        resizes_by_delta "resizesByDelta": bool,
+        /// A lower size could end a machine with pods, as by landing late, so a target that failed is not taken back.
+        /// Default: it is, but in a group without `instances` only down to the Nodes that could be its members.
+        keeps_failed_target "keepsFailedTarget": Option<bool>,
+        /// Another autoscaler may be draining its Nodes, so a drain taint is lifted only if `scaleplan` wrote last.
+        may_have_another_autoscaler "mayHaveAnotherAutoscaler": bool,
     }
 
     /// What the provider declares about the group's next node.
@@ -96,7 +108,7 @@ strict! {
         mixed "mixed": bool,
         /// A part could not be read just now. Unless a node shows the rest, the group gets one node at a time.
         incomplete "incomplete": bool,
-        /// Any text that changes when the launch specification does. A change ends the group's `boughtInVain`.
+        /// Any text that changes when the launch specification does. After a change, a group that was bought in vain is tried again.
         revision "revision": Text,
     }
 
@@ -105,10 +117,10 @@ strict! {
         driver "driver": Text,
         count "count": u32,
     } {
-        #[schema(value_type = BTreeMap<String, Attribute>)]
+        #[schema(value_type = std::collections::BTreeMap<String, Attribute>)]
         attributes "attributes": Map<Attribute>,
-        #[schema(value_type = BTreeMap<String, DeviceCapacity>)]
-        capacity "capacity": Map<DeviceCapacity>,
+        #[schema(value_type = std::collections::BTreeMap<String, DeviceAmount>)]
+        capacity "capacity": Map<DeviceAmount>,
         /// The resource in `allocatable` that stands for the same devices. A node may offer them either way.
         resource "resource": Text,
     }
@@ -120,26 +132,18 @@ strict! {
         state "state": InstanceState,
         /// It counts until the instance has a Node. Default: the zone of the group that is a segment of `providerID`.
         zone "zone": Text,
-        /// When it was launched, or when the caller saw it appear. Default: `firstSeenAt`, or else just now.
+        /// When the cloud launched it, if the cloud tells.
         launched_at "launchedAt": Option<Time>,
-        /// In place of `launchedAt`, for an instance that was there already when the caller began to look.
-        first_seen_at "firstSeenAt": Option<Time>,
-        /// When it was first seen without the Node that it had. It may still run pods, so its time counts from then.
-        node_lost_at "nodeLostAt": Option<Time>,
         /// It comes from an older launch specification, so it says little about the next node.
         outdated "outdated": bool,
-        /// It came for a target that had been given up. While it is empty, it is removed without waiting.
-        late "late": bool,
-    }
+    } former FormerInstance;
 
-    /// The group's latest failure to launch.
-    struct Failure {
+    /// The cloud's own words.
+    struct LaunchError {
         code "code": Text,
         message "message": Text,
-        /// Absent means just now.
+        /// Without it, the error counts only while the group's target is unfilled.
         at "at": Option<Time>,
-        /// How many resizes in a row have failed. Each doubles the backoff.
-        count "count": u32,
     }
 
     /// How this group's owner declares things, for hints. `{key}`, `{value}` and `{effect}` are filled in.
@@ -178,6 +182,51 @@ impl NodeGroup {
         self.grace_seconds.map_or(options.grace(), i64::from)
     }
 
+    /// How many seconds after it was sent a write can still land.
+    pub(crate) fn write_seconds(&self) -> i64 {
+        self.quirks.write_seconds.map_or(5 * MINUTE, i64::from)
+    }
+
+    /// The lowest target at which the cloud has no reason to end a member of its own choice.
+    pub(crate) fn lowest_safe_target(&self, target: i64, members: i64) -> i64 {
+        // Failed members still fill their part of the target, and are ended by ID.
+        let has_failed_member = self.instances.iter().any(|it| it.state == InstanceState::Failed);
+        let can_lower =
+            self.quirks.keeps_failed_target != Some(true) && !has_failed_member && self.scale_down.blocked.is_empty();
+        if can_lower { members.max(self.min_size) } else { target }
+    }
+
+    /// For a group that lists its instances and its target. An error says why the resize must not be made.
+    pub(crate) fn check_resize(&self, from: i64, to: i64) -> Result<(), String> {
+        let target = self.target_size.unwrap_or_default();
+        if target != from {
+            Err(format!("the target is {target}, not {from}"))
+        } else if to > self.max_size.max(from) {
+            Err(format!("{to} is above the maximum of {}", self.max_size))
+        } else if to < from && to < self.lowest_safe_target(target, self.alive().count() as i64) {
+            Err(format!("a target of {to} is below the minimum, or might terminate one of the group's instances"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The same for a terminate. One of an instance that is ending already passes.
+    pub(crate) fn check_terminate(&self, provider_id: &str, keeps_target: bool) -> Result<&Instance, String> {
+        // It may be gone, or so new that this read lags behind it.
+        let mut instances = self.instances.iter();
+        let instance =
+            instances.find(|it| it.provider_id == provider_id).ok_or("the group does not list the instance")?;
+        if instance.state == InstanceState::Terminating {
+            Ok(instance)
+        } else if !keeps_target && self.target_size.unwrap_or_default() <= self.min_size {
+            Err(format!("the group is at its minimum of {}", self.min_size))
+        } else if !self.scale_down.blocked.is_empty() {
+            Err(self.scale_down.blocked.to_string())
+        } else {
+            Ok(instance)
+        }
+    }
+
     /// Whether the label is one that the group's members have as such, and so does not single out one of them.
     pub(crate) fn gives_label(&self, key: &str) -> bool {
         self.template.labels.contains(key) || self.selector.contains(key) || self.zone_labels.iter().any(|it| it == key)
@@ -185,19 +234,7 @@ impl NodeGroup {
 
     /// The members that count towards the target.
     pub(crate) fn alive(&self) -> impl Iterator<Item = &Instance> {
-        self.instances.iter().filter(|instance| instance.state != InstanceState::Terminating)
-    }
-
-    /// `is_staying` leaves out the members that are about to go.
-    pub(crate) fn zone_balance(&self, is_staying: impl Fn(&Instance) -> bool) -> ZoneBalance<'_> {
-        if !self.scale_down.rebalances_zones {
-            return ZoneBalance { group: self, sizes: BTreeMap::new() };
-        }
-        let mut sizes: BTreeMap<_, _> = self.zones.iter().map(|zone| (zone, 0)).collect();
-        for zone in self.alive().filter(|it| is_staying(it)).filter_map(|it| it.zone_among(self.zones.iter())) {
-            *sizes.entry(zone).or_default() += 1;
-        }
-        ZoneBalance { group: self, sizes }
+        self.instances.iter().filter(|it| !matches!(it.state, InstanceState::Terminating | InstanceState::Failed))
     }
 
     /// The part of the target that no instance fills.
@@ -206,31 +243,10 @@ impl NodeGroup {
     }
 }
 
-/// How many of a group's instances are in each of its zones.
-pub(crate) struct ZoneBalance<'g> {
-    group: &'g NodeGroup,
-    /// Empty if the cloud does not even out the zones.
-    sizes: BTreeMap<&'g Text, usize>,
-}
-
-impl ZoneBalance<'_> {
-    /// Whether the cloud might answer the instance's loss by ending another one, to even out the zones.
-    pub fn is_upset_without(&self, instance: &Instance) -> bool {
-        let own = instance.zone_among(self.group.zones.iter()).and_then(|zone| self.sizes.get(zone));
-        own.is_some() && own < self.sizes.values().max()
-    }
-
-    pub fn remove(&mut self, instance: &Instance) {
-        if let Some(size) = instance.zone_among(self.group.zones.iter()).and_then(|zone| self.sizes.get_mut(zone)) {
-            *size = size.saturating_sub(1);
-        }
-    }
-}
-
 impl Instance {
-    /// It has been there since then at the latest.
-    pub(crate) fn known_since(&self) -> Option<Time> {
-        self.launched_at.or(self.first_seen_at)
+    /// What it is known by: its provider ID, or else its Node's name.
+    pub(crate) fn key(&self) -> &Text {
+        if self.provider_id.is_empty() { &self.node_name } else { &self.provider_id }
     }
 
     /// The last part of its provider ID, after which clouds name its host.
@@ -282,17 +298,20 @@ pub enum InstanceState {
     Running,
     /// The cloud has stopped it for good, as it does an evicted spot machine.
     Stopped,
+    /// Its launch has failed. It keeps its place in the group's size until it is ended.
+    Failed,
     Terminating,
 }
 
 impl Scalar for InstanceState {
-    const EXPECTED: &str = "pending, running, stopped or terminating";
+    const EXPECTED: &str = "pending, running, stopped, failed or terminating";
 
     fn from_token(token: Token) -> Result<Self, String> {
         match &*token.text() {
             "pending" => Ok(Self::Pending),
             "running" => Ok(Self::Running),
             "stopped" => Ok(Self::Stopped),
+            "failed" => Ok(Self::Failed),
             "terminating" => Ok(Self::Terminating),
             other => Err(format!("unknown state {other:?}; expected {}", Self::EXPECTED)),
         }

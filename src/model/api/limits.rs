@@ -27,6 +27,10 @@ pub const DECLARED_DEVICES: u64 = 512;
 /// Bytes of the different device selectors of classes, claim templates and claims that are not allocated. Past it, the
 /// longest of the namespaces that have the most are `Unsupported`.
 pub const SELECTOR_BYTES: usize = 512 << 10;
+/// Bytes of `state` once it is unpacked.
+pub const STATE_BYTES: usize = 32 << 20;
+/// Pending pods whose places `state` keeps. Any more are packed afresh by each plan, and are not nominated.
+pub const REMEMBERED_PODS: usize = 50_000;
 /// Pods in `explain`.
 pub const EXPLAINED_PODS: usize = 20;
 /// Bytes of names in a plan: for each pod, with `replicas` expanded, its own and twice the longest of a node or group.

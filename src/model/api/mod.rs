@@ -2,6 +2,7 @@
 //!
 //! Later releases may add fields. So build a request's objects with `..Default::default()`, or read them from JSON.
 
+mod action;
 mod caution;
 mod codes;
 mod consolidation;
@@ -15,23 +16,24 @@ mod scale_down;
 mod scale_down_options;
 mod snapshot;
 
-pub use caution::{BoughtInVain, UnreadableObject};
-pub use codes::{IgnoredCode, KeptCode, ReasonCode, ReservationCode, TerminationCode, VerdictCode, WarningCode};
-pub use consolidation::{
-    Consolidation, ConsolidationOptions, ConsolidationState, NodeBackoff, Replacement, Round, Saving,
+pub use action::{Action, ActionResult, Call, Event, Outcome};
+pub use caution::UnreadableObject;
+pub use codes::{
+    ActionCode, EventCode, IgnoredCode, KeptCode, ReasonCode, ReservationCode, TerminationCode, VerdictCode,
+    WarningCode,
 };
+pub use consolidation::{Consolidation, ConsolidationOptions, Replacement, Saving};
 pub use group::{
-    DeclareWith, DeclaredDevices, DeclaredTemplate, Failure, Instance, InstanceState, NodeGroup, ZoneChoice,
+    DeclareWith, DeclaredDevices, DeclaredTemplate, Instance, InstanceState, LaunchError, NodeGroup, Quirks, ZoneChoice,
 };
 pub use options::Options;
 pub use plan::{
-    BackoffReport, Explanation, FitsExisting, FitsUpcoming, GroupReport, GroupVerdict, Ignored, InstanceTermination,
-    MemberCounts, NewNode, Plan, PriceReport, ScaleUp, Summary, TemplateDevices, TemplateReport, Warning,
+    BackoffReport, BoughtInVain, Explanation, FitsExisting, FitsUpcoming, GroupReport, GroupVerdict, Ignored,
+    InstanceTermination, MemberCounts, NewNode, Plan, PriceReport, ScaleUp, Summary, TemplateDevices, TemplateReport,
+    Warning,
 };
 pub use refusal::{GroupRefusal, Reason, Rejection};
 pub use reservation::Reservation;
-pub use scale_down::{DisplacedPod, Kept, Move, Removal, ScaleDown, Unneeded};
+pub use scale_down::{DisplacedPod, DrainReport, Kept, Move, Removal, ScaleDown, Unneeded};
 pub use scale_down_options::{GroupScaleDown, ScaleDownOptions};
 pub use snapshot::{InvalidSnapshot, Snapshot};
-
-pub(crate) use group::ZoneBalance;

@@ -1,7 +1,8 @@
 //! Settings that hold for the whole snapshot.
 
 use super::{ConsolidationOptions, ScaleDownOptions};
-use crate::model::{Counts, MINUTE, Quantity, Text};
+use crate::model::migration::FormerOptions;
+use crate::model::{Counts, HOUR, MINUTE, Quantity, Text};
 
 strict! {
     /// Settings that hold for the whole snapshot.
@@ -19,13 +20,16 @@ strict! {
         max_gpus_by_type "maxGpusByType": Counts,
         /// A limit on the nodes that are on their way at once: new and upcoming ones.
         max_nodes_per_scale_up "maxNodesPerScaleUp": Option<u32>,
-        /// The caller steers pods to the plan's nodes. Pods with a spread over zones are hard to steer, so for their sake
-        /// a large scale-up may then cost a few percent more.
+        /// The caller does `nominate` actions. Pods with a spread over zones are hard to steer, so for their sake a large
+        /// scale-up may then cost a few percent more.
         steers "steers": bool,
+        /// For a quick plan while nodes join: its only actions are `nominate`, and it does not look at scale-down. It
+        /// leaves `results` unread, so send them again.
+        only_steers "onlySteers": bool,
+        /// Why nothing is to be changed now. The plan is reported as usual, but only takes back drains and nominations.
+        paused "paused": Text,
         /// Whether CapacityBuffers get room. If not, only their sizes are reported. Default true.
         keeps_headroom "keepsHeadroom": Option<bool>,
-        /// It has no effect. Snapshots that were stored with it still open.
-        stage_scale_ups "stageScaleUps": bool,
         /// Younger pods cause no scale-up. Default 0.
         new_pod_delay_seconds "newPodDelaySeconds": u32,
         /// Pods of a lower priority are not worth a node. Default -10.
@@ -38,9 +42,11 @@ strict! {
         backoff_seconds "backoffSeconds": Option<u32>,
         /// The longest backoff. Default 1800.
         max_backoff_seconds "maxBackoffSeconds": Option<u32>,
+        /// After this long without a failure, a group's backoff is the first one again. Default 10800.
+        backoff_reset_seconds "backoffResetSeconds": Option<u32>,
         scale_down "scaleDown": ScaleDownOptions,
         consolidation "consolidation": ConsolidationOptions,
-    }
+    } former FormerOptions;
 }
 
 impl Options {
@@ -50,6 +56,10 @@ impl Options {
 
     pub(crate) fn grace(&self) -> i64 {
         self.grace_seconds.map_or(5 * MINUTE, i64::from)
+    }
+
+    pub(crate) fn backoff_reset(&self) -> i64 {
+        self.backoff_reset_seconds.map_or(3 * HOUR, i64::from)
     }
 
     pub(crate) fn is_expendable(&self, priority: i32) -> bool {

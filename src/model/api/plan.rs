@@ -1,4 +1,4 @@
-//! The response: what to add, and why the rest is refused.
+//! The response: what to do, what that adds and removes, and why the rest is refused.
 
 use std::collections::BTreeMap;
 
@@ -6,17 +6,27 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    BoughtInVain, Consolidation, IgnoredCode, Reason, Rejection, Reservation, ScaleDown, TerminationCode, VerdictCode,
+    Action, Consolidation, Event, IgnoredCode, Reason, Rejection, Reservation, ScaleDown, TerminationCode, VerdictCode,
     WarningCode,
 };
 use crate::model::k8s::Taint;
 use crate::model::{Counts, Labels, ResourceList, Text, Time};
 
-/// Every pending pod is in exactly one of the first five lists. Pods are named `namespace/name`.
+/// Store `state`, and then do the `actions`. The rest reports on them.
+///
+/// Every pending pod is in exactly one of `scaleUps`, `fitsExisting`, `fitsUpcoming`, `rejections` and `ignored`. Pods are
+/// named `namespace/name`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Plan {
+    /// Send it back, untouched, in the next request.
+    pub state: Text,
+    /// To be done in this order.
+    pub actions: Vec<Action>,
+    /// Ask again within this time, even if nothing changes. It is under 10 only while a step is about to be due.
+    pub ask_again_seconds: f64,
+    pub events: Vec<Event>,
     /// One entry for each group that should grow.
     pub scale_ups: Vec<ScaleUp>,
     /// Pods that have room on a node now.
@@ -32,12 +42,11 @@ pub struct Plan {
     pub node_groups: Vec<GroupReport>,
     /// Which nodes can go, and why the others stay.
     pub scale_down: ScaleDown,
-    #[serde(default)]
     pub consolidation: Consolidation,
     /// The ProvisioningRequests and CapacityBuffers that are planned for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reservations: Vec<Reservation>,
-    /// Nodes that came for pods and could not take them. Send it back unchanged in the next snapshot.
+    /// Nodes that came for pods and could not take them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bought_in_vain: Vec<BoughtInVain>,
     pub summary: Summary,
@@ -47,6 +56,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// `askAgainSeconds` while pods or nodes are on their way.
+    pub(crate) const ROUTINE_SECONDS: f64 = 10.0;
+    /// The same when no timer runs.
+    pub(crate) const AT_REST_SECONDS: f64 = 300.0;
+
     pub(crate) fn group(&self, name: &Text) -> Option<&GroupReport> {
         self.node_groups.iter().find(|group| group.name == *name)
     }
@@ -69,11 +83,36 @@ impl Plan {
 #[non_exhaustive]
 pub struct ScaleUp {
     pub node_group: Text,
-    /// The group's `targetSize` in the snapshot.
+    /// The group's `targetSize` in the snapshot, with any write that the snapshot does not show yet.
     pub from: i64,
     pub to: i64,
     /// Exactly `to - from` entries.
     pub nodes: Vec<NewNode>,
+    /// What the nodes are for, and what they cost.
+    pub message: String,
+    /// Why `actions` has no resize for it yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_for: Option<String>,
+}
+
+impl ScaleUp {
+    pub(crate) fn new(node_group: &Text, from: i64, nodes: Vec<NewNode>) -> Self {
+        let to = from + nodes.len() as i64;
+        Self { node_group: node_group.clone(), from, to, nodes, message: String::new(), waits_for: None }
+    }
+}
+
+/// A node that came for pending pods and could not take them. Its group is not grown for those pods again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct BoughtInVain {
+    pub node_group: Text,
+    pub node: Text,
+    /// When the group's newest node had joined. A later one is new evidence.
+    pub last_joined_at: Time,
+    /// What was wrong with the node.
+    pub problem: Text,
 }
 
 /// The scheduler decides where pods go, unless they are steered, and the cloud decides the zone.
@@ -81,8 +120,7 @@ pub struct ScaleUp {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct NewNode {
-    /// An opaque name for the node until it has a Node. Send it back as its pods' `steeredTo`.
-    #[serde(default)]
+    /// An opaque name for the node until it has a Node.
     pub planned_node: Text,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub zone: Option<Text>,
@@ -91,7 +129,6 @@ pub struct NewNode {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reserved_for: Vec<String>,
     /// What all those and the node's daemons ask for together.
-    #[serde(default)]
     pub requested: ResourceList,
 }
 
@@ -171,14 +208,14 @@ pub struct GroupReport {
     /// Instances that are past their time to join and have no Node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unregistered: Vec<Text>,
-    /// Instances without a Node that may hold a volume's data. Do not end them, even if the cloud calls them failed.
+    /// Instances without a Node that may hold a volume's data. They are never ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub instances_with_data: Vec<Text>,
-    /// Instances without a Node that should be ended now.
+    /// Instances without a Node that are to be ended. `actions` has each when its turn comes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub terminations: Vec<InstanceTermination>,
     /// When a member was launched that never became usable, if no later one has joined. Until one does, the group
-    /// gets one node at a time. Send it back in the group.
+    /// gets one node at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub join_failed_at: Option<Time>,
     /// The next node. Absent when nothing tells its CPU and memory.
@@ -186,7 +223,7 @@ pub struct GroupReport {
     pub template: Option<TemplateReport>,
 }
 
-/// Look for the instance's Node once more just before ending it.
+/// An instance without a Node that is to be ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct InstanceTermination {
@@ -232,7 +269,6 @@ pub struct TemplateReport {
     pub daemons: Vec<Text>,
     pub daemon_requests: ResourceList,
     pub hourly_cost: f64,
-    #[serde(default)]
     pub price: PriceReport,
     /// Where each value came from, by `labels.KEY`, `taints`, `allocatable.NAME`, `volumeLimits.DRIVER` and `hourlyCost`.
     pub sources: BTreeMap<String, String>,

@@ -10,20 +10,31 @@ use crate::model::{Text, Time};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[non_exhaustive]
 pub struct ScaleDown {
-    /// Nodes to drain and end now, costliest first.
+    /// Nodes whose drain is due now, costliest first.
     pub removals: Vec<Removal>,
-    /// Nodes that the cluster can do without, all at once. Send their times back in `unneededSince`.
+    /// Nodes that the cluster can do without, all at once.
     pub unneeded: Vec<Unneeded>,
     /// What those cost together.
-    #[serde(default, rename = "hourlySaving")]
+    #[serde(rename = "hourlySaving")]
     pub hourly_saving: f64,
     pub kept: Vec<Kept>,
     /// The members that new pods should keep off, by the taint `DeletionCandidateOfClusterAutoscaler:PreferNoSchedule`.
-    /// Lift it from all others.
-    #[serde(default)]
     pub discouraged: Vec<Text>,
     /// Pods on nodes that are draining already. They are planned for as if pending.
     pub displaced: Vec<DisplacedPod>,
+    /// The drains that are under way, with those that this plan begins.
+    pub drains: Vec<DrainReport>,
+}
+
+/// A drain that is under way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct DrainReport {
+    pub node: Text,
+    pub node_group: Text,
+    /// What it waits for.
+    pub message: String,
 }
 
 /// A node to drain and end.
@@ -35,7 +46,6 @@ pub struct Removal {
     pub node_group: Text,
     pub hourly_cost: f64,
     /// Why it goes: how much of it is in use, and for how long it has been unneeded.
-    #[serde(default)]
     pub message: String,
     /// The node is dead, and its group's minimum or zones need it. End its instance but keep the target, so that another comes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -64,10 +74,8 @@ pub struct Unneeded {
     pub node_group: Text,
     pub since: Time,
     /// When its timer and any pause after a scale-up end. Limits on drains, and disruption budgets, can delay it further.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removable_at: Option<Time>,
     /// What its going saves: nothing, if it is dead and is replaced.
-    #[serde(default)]
     pub hourly_saving: f64,
 }
 

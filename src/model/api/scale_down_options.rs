@@ -1,6 +1,6 @@
 //! The settings of scale-down.
 
-use crate::model::{Counts, Quantity, Text, Time};
+use crate::model::{Counts, MINUTE, Quantity, Text, Time};
 
 strict! {
     /// The defaults are Cluster Autoscaler's.
@@ -23,6 +23,10 @@ strict! {
         delay_after_add_seconds "delayAfterAddSeconds": Option<u32>,
         /// That pause holds only for the group that grew.
         delay_per_group "delayPerGroup": bool,
+        /// The pause after a node was removed. Default 0.
+        delay_after_delete_seconds "delayAfterDeleteSeconds": u32,
+        /// The pause after a drain has failed. Default 180.
+        delay_after_failure_seconds "delayAfterFailureSeconds": Option<u32>,
         /// Nothing is removed before then. The timers go on.
         paused_until "pausedUntil": Option<Time>,
         /// Whether a kube-system pod without a disruption budget holds its node. Default true.
@@ -43,6 +47,22 @@ strict! {
         max_unready_percent "maxUnreadyPercent": Option<f64>,
         /// In a group at its minimum, instances that never joined are replaced even while no pod needs the group.
         replace_stuck "replaceStuckInstances": bool,
+        /// There, an instance whose launch has failed is replaced at once, and not only after the provision time.
+        replace_failed "replaceFailedInstances": bool,
+        /// Whether unneeded nodes get the taint `DeletionCandidateOfClusterAutoscaler`. Default true.
+        soft_taints "softTaints": Option<bool>,
+        /// From a drain's taint to its first eviction. Default 5.
+        taint_seconds "taintSeconds": Option<u32>,
+        /// How long an eviction may be refused. Default 120.
+        eviction_seconds "evictionSeconds": Option<u32>,
+        /// The longest grace period that an evicted pod gets. Default: its own.
+        max_grace_seconds "maxGraceSeconds": Option<u32>,
+        /// How long a node's `delay-deletion` annotation is waited for. Default 120.
+        deletion_delay_seconds "deletionDelaySeconds": Option<u32>,
+        /// Whether a drain ends with evicting the daemon pods, if the node had other pods. Default true.
+        evict_daemons "evictDaemons": Option<bool>,
+        /// The same if it had none. Default false.
+        evict_daemons_if_empty "evictDaemonsIfEmpty": bool,
         min_cores_total "minCoresTotal": u32,
         min_memory_total "minMemoryTotal": Quantity,
         /// By the value of the node's accelerator label, or by resource name.
@@ -68,6 +88,14 @@ strict! {
 }
 
 impl ScaleDownOptions {
+    pub(crate) fn max_removals(&self) -> usize {
+        self.max_removals.unwrap_or(10) as usize
+    }
+
+    pub(crate) fn delay_after_failure(&self) -> i64 {
+        self.delay_after_failure_seconds.map_or(3 * MINUTE, i64::from)
+    }
+
     pub(crate) fn is_above_ok_count(&self, unready: usize) -> bool {
         unready > self.ok_unready_count.unwrap_or(3) as usize
     }

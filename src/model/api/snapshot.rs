@@ -5,22 +5,32 @@ use std::hash::BuildHasher;
 use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet, HashSetExt};
 
-use super::{BoughtInVain, ConsolidationState, NodeGroup, Options, UnreadableObject, limits};
+use super::{ActionResult, NodeGroup, Options, UnreadableObject, limits};
 use crate::model::k8s::{
     Budgets, CapacityBuffers, Checked, Claims, CsiDrivers, CsiNodes, CsiStorageCapacities, DaemonSets, DeviceClasses,
-    DeviceTaintRules, LimitRanges, Namespaces, Nodes, Object, Objects, PersistentVolumes, Pod, PodGroups, PodTemplates,
-    Pods, ProvisioningRequests, ResourceClaimTemplates, ResourceClaims, ResourceSlices, RuntimeClasses, StorageClasses,
+    DeviceTaintRules, LimitRanges, Namespaces, Node, Nodes, Object, Objects, PersistentVolumes, Pod, PodGroups,
+    PodTemplates, Pods, ProvisioningRequests, ResourceClaimTemplates, ResourceClaims, ResourceSlices, RuntimeClasses,
+    StorageClasses,
 };
+use crate::model::migration::FormerSnapshot;
 use crate::model::read::{Allowance, Array, NearMiss, ReadResult, Reader, from_json, read_in_halves};
-use crate::model::{ReadError, Text, Time, Times};
+use crate::model::{ReadError, Text, Time};
 
 strict! {
-    /// A cluster at one instant. Kubernetes objects come in their own JSON; fields not listed here are skipped.
+    /// A cluster at one instant. Kubernetes objects come in their own JSON; fields not listed here are skipped. No two
+    /// of a kind may have the same name, and there are limits on the totals of pods and nodes.
     struct Snapshot {
         /// The service fills in its clock when this is absent.
         now "now": Option<Time>,
+        /// The last plan's, untouched. Absent at first, or if it was lost or refused.
+        state "state": Text,
+        /// One for each action that has ended since that plan.
+        results "results": Vec<ActionResult>,
         options "options": Options,
+        #[schema(max_items = 1000)]
         node_groups "nodeGroups": Vec<NodeGroup>,
+        /// When the read of the cloud began that gave `nodeGroups`. Default: `now`.
+        groups_read_at "nodeGroupsReadAt": Option<Time>,
         /// Pending and bound pods.
         pods "pods": Pods,
         nodes "nodes": Nodes,
@@ -46,24 +56,17 @@ strict! {
         runtime_classes "runtimeClasses": RuntimeClasses,
         provisioning_requests "provisioningRequests": ProvisioningRequests,
         capacity_buffers "capacityBuffers": CapacityBuffers,
-        /// By node: the `since` of each entry in the last plan's `scaleDown.unneeded`.
-        unneeded_since "unneededSince": Times,
-        /// The last plan's `boughtInVain`.
-        bought_in_vain "boughtInVain": Vec<BoughtInVain>,
-        /// The last plan's `consolidation.state`.
-        consolidation "consolidation": ConsolidationState,
-        /// Pods, as `namespace/name`, that came back to their node when it was drained. Each holds its node.
-        returned_pods "returnedPods": Vec<Text>,
         /// The nodes that these objects might protect stay.
         unreadable "unreadableObjects": Vec<UnreadableObject>,
         /// Names or filters under which the caller looked for groups and found none. They come back as warnings.
         missing_groups "missingNodeGroups": Vec<Text>,
         /// Pending pods, as `namespace/name`, for which to say why each group was or was not chosen.
+        #[schema(max_items = 20)]
         explain "explain": Vec<Text>,
     } local {
         /// Found while reading; the plan warns of them.
         near_misses: Vec<NearMiss>,
-    }
+    } former FormerSnapshot;
 }
 
 /// Content that no plan can be made for.
@@ -139,6 +142,15 @@ impl Snapshot {
         }
         *allowance = reader.allowance;
         Some(Ok((Some(snapshot), reader.near_misses)))
+    }
+
+    pub(crate) fn group(&self, name: &Text) -> Option<&NodeGroup> {
+        self.node_groups.iter().find(|group| group.name == *name)
+    }
+
+    /// The Nodes that count towards the limits on the cluster.
+    pub(crate) fn machines(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.each().filter(|node| !node.is_virtual())
     }
 
     /// By `namespace/name`.

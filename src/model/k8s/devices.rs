@@ -52,8 +52,8 @@ kubernetes! {
         name "name": Text,
         #[schema(value_type = BTreeMap<String, Attribute>)]
         attributes "attributes": Map<Attribute>,
-        #[schema(value_type = BTreeMap<String, DeviceCapacity>)]
-        capacity "capacity": Map<DeviceCapacity>,
+        #[schema(value_type = BTreeMap<String, DeviceAmount>)]
+        capacity "capacity": Map<DeviceAmount>,
         #[schema(value_type = Vec<CounterConsumption>)]
         consumes "consumesCounters": List<CounterConsumption>,
         #[schema(value_type = Vec<Taint>)]
@@ -72,7 +72,7 @@ kubernetes! {
         version "version": Option<Text>,
     }
 
-    struct DeviceCapacity {
+    struct DeviceAmount {
         value "value": Quantity,
         policy "requestPolicy": Option<Arc<CapacityPolicy>>,
     }
@@ -146,7 +146,7 @@ impl Attribute {
     }
 }
 
-impl DeviceCapacity {
+impl DeviceAmount {
     /// What a request for `asked` takes of a shareable device, in thousandths. `None` if the policy forbids it.
     pub(crate) fn taken_by(&self, asked: Option<Quantity>) -> Option<i64> {
         let (Some(asked), Some(policy)) = (asked, &self.policy) else {

@@ -26,7 +26,7 @@ pub use admission::{
 };
 pub use annotations::Annotations;
 pub use devices::{
-    Attribute, CapacityPolicy, CapacityRange, CelSelector, CounterConsumption, CounterSet, Device, DeviceCapacity,
+    Attribute, CapacityPolicy, CapacityRange, CelSelector, CounterConsumption, CounterSet, Device, DeviceAmount,
     DeviceClass, DeviceClassSpec, DeviceClasses, DeviceCounter, DeviceSelector, DeviceTaint, DeviceTaintRule,
     DeviceTaintRuleSpec, DeviceTaintRules, DeviceTaintSelector, ResourceSlice, ResourceSlices, SlicePool, SliceSpec,
 };
@@ -70,3 +70,4 @@ pub use workload::{
 
 pub(crate) use node::zone_of;
 pub(crate) use objects::Checked;
+pub(crate) use pod::pods_and_workloads;

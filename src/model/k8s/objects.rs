@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use utoipa::openapi::RefOr;
-use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Ref, Schema};
+use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Ref, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::model::api::limits;
@@ -197,7 +197,21 @@ impl<T: Object + ToSchema> ToSchema for Objects<T> {
     }
 
     fn schemas(schemas: &mut Vec<(String, RefOr<Schema>)>) {
-        schemas.push((T::name().into(), T::schema()));
         T::schemas(schemas);
+        let RefOr::T(Schema::Object(mut object)) = T::schema() else { return };
+        // As `Checked` has it. The metadata of a template, which has the same type, needs no name.
+        let text = || ObjectBuilder::new().schema_type(Type::String);
+        object.properties.insert("kind".into(), text().enum_values(Some([T::KIND])).into());
+        object.required.push("metadata".into());
+        if let Some(RefOr::Ref(metadata)) = object.properties.get_mut("metadata")
+            && let Some((name, RefOr::T(Schema::Object(mut named)))) =
+                schemas.iter().find(|(name, _)| metadata.ref_location.ends_with(&format!("/{name}"))).cloned()
+        {
+            named.properties.insert("name".into(), text().min_length(Some(1)).into());
+            named.required.push("name".into());
+            *metadata = Ref::from_schema_name(format!("Named{name}"));
+            schemas.push((format!("Named{name}"), named.into()));
+        }
+        schemas.push((T::name().into(), object.into()));
     }
 }

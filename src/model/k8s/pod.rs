@@ -1,5 +1,6 @@
 //! Pods.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::well_known::{CONSUMED_REQUEST, DAEMON_SET_POD, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT};
@@ -8,7 +9,9 @@ use super::{
     Toleration, Volume,
 };
 use crate::model::go::parse_go_duration;
+use crate::model::migration::FormerPod;
 use crate::model::{Labels, List, ResourceList, Text, Time};
+use crate::words::{counted, listed_as};
 
 keywords! {
     enum Phase { Pending, Running, Succeeded, Failed, Unknown }
@@ -26,10 +29,10 @@ kubernetes! {
         status "status": PodStatus,
         /// Not a Kubernetes field: stands for this many copies, named `NAME-0`, `NAME-1` and so on.
         replicas "replicas": Option<u32>,
-        /// Not a Kubernetes field: the `node` or `plannedNode` that the last plan gave this pending pod. It is kept if it
-        /// still holds. A `status.nominatedNodeName` with the same value is the caller's, and any other the scheduler's.
-        steered_to "steeredTo": Text,
-    }
+    } local {
+        /// Its `managedFields` show that the actuator wrote its nomination.
+        is_nominated_by_actuator: bool,
+    } former FormerPod;
 
     struct PodSpec misplaced ["requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "replicas"] {
         node_name "nodeName": Text,
@@ -178,9 +181,12 @@ impl Pod {
         matches!(self.spec.scheduler_name.as_str(), "" | "default-scheduler")
     }
 
-    /// The node on which the scheduler is making room for it.
-    pub fn schedulers_nomination(&self) -> Option<&Text> {
-        Some(&self.status.nominated_node).filter(|node| !node.is_empty() && **node != self.steered_to)
+    pub fn nomination(&self) -> Option<&Text> {
+        Some(&self.status.nominated_node).filter(|node| !node.is_empty())
+    }
+
+    pub fn actuators_nomination(&self) -> Option<&Text> {
+        self.nomination().filter(|_| self.is_nominated_by_actuator)
     }
 
     pub fn copies(&self) -> usize {
@@ -248,6 +254,15 @@ impl Pod {
         })
     }
 
+    /// The kind, namespace and name of its Deployment or other controller, or its own if it has none.
+    pub(crate) fn workload(&self) -> (&str, &str, &str) {
+        // Other controllers make ReplicaSets too, without this label.
+        let is_of_deployment = self.metadata.labels.contains("pod-template-hash");
+        let owner = self.workloads().find(|(kind, _)| is_of_deployment || *kind != "Deployment");
+        let (kind, name) = owner.unwrap_or(("Pod", &self.metadata.name));
+        (kind, self.metadata.namespace(), name)
+    }
+
     /// The annotation by which its owner has asked that it is not evicted: ever, before it completes, or yet.
     pub(crate) fn holding_annotation(&self, now: Time) -> Option<(&'static str, &Text)> {
         let annotations = &self.metadata.annotations;
@@ -311,6 +326,13 @@ impl Pod {
     pub fn unschedulable(&self) -> Option<&Condition> {
         self.condition("PodScheduled").filter(|condition| !condition.holds() && condition.reason == "Unschedulable")
     }
+}
+
+/// `3 pods (Deployment shop/web, Job ci/build)`.
+pub(crate) fn pods_and_workloads<'a>(count: usize, pods: impl Iterator<Item = &'a Pod>) -> String {
+    let workloads: BTreeSet<_> = pods.map(Pod::workload).collect();
+    let names = listed_as(workloads, |(kind, namespace, name)| format!("{kind} {namespace}/{name}"));
+    if names.is_empty() { counted(count, "pod") } else { format!("{} ({names})", counted(count, "pod")) }
 }
 
 impl PodSpec {

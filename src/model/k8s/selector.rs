@@ -113,9 +113,14 @@ impl fmt::Display for LabelSelector {
 }
 
 impl Taint {
-    /// The real taint's value is the time, which no toleration can foresee.
+    /// It has a value, so that only a toleration of any value matches it. The actuator writes the time there.
     pub(crate) fn of_drain() -> Self {
-        Self { key: super::well_known::DRAINING.into(), value: "(time)".into(), effect: Effect::NoSchedule }
+        Self { key: super::well_known::DRAINING.into(), value: "scaleplan".into(), effect: Effect::NoSchedule }
+    }
+
+    /// Keeps new pods off a node that is unneeded.
+    pub(crate) fn of_unneeded() -> Self {
+        Self { key: super::well_known::DISCOURAGED.into(), effect: Effect::PreferNoSchedule, ..Self::of_drain() }
     }
 
     pub fn repels(&self) -> bool {

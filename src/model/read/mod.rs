@@ -17,7 +17,7 @@ mod skipped;
 pub use allowance::Allowance;
 pub use containers::{Items, read_items};
 pub use halves::{Array, read_in_halves};
-pub use object::{Unknown, is_default};
+pub use object::{Former, Unknown, is_default};
 pub use reader::{Key, NearMiss, Read, ReadError, ReadResult, Reader, Seed, deserialize, from_json, from_json_lossy};
 pub use repeated::Repeated;
 pub use scalar::{Scalar, Token};

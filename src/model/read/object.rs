@@ -45,6 +45,12 @@ impl Unknown {
     }
 }
 
+/// The fields that an object had in earlier releases. They are still read, but are no part of the API description.
+pub trait Former {
+    /// Returns false, and reads nothing, if the key is none of them.
+    fn read<'de, A: MapAccess<'de>>(&mut self, key: &str, map: &mut A, reader: &mut Reader) -> Result<bool, A::Error>;
+}
+
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -56,6 +62,7 @@ macro_rules! object {
         { $($(#[$needed_meta:meta])* $needed:ident $needed_key:tt: $needed_type:ty,)* }
         { $($(#[$field_meta:meta])* $field:ident $key:tt: $type:ty,)* }
         { $($(#[$local_meta:meta])* $local:ident: $local_type:ty,)* }
+        { $($former:ident: $former_type:ty)? }
     ) => {
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, utoipa::ToSchema)]
         $(#[$meta])*
@@ -67,6 +74,7 @@ macro_rules! object {
                 pub $field: $type,
             )*
             $($(#[$local_meta])* #[serde(skip)] #[doc(hidden)] pub $local: $local_type,)*
+            $(#[serde(flatten)] #[schema(ignore)] #[doc(hidden)] pub $former: $former_type,)?
         }
 
         const _: () = {
@@ -105,6 +113,7 @@ macro_rules! object {
                         match &*key {
                             $($needed_key => $needed = self.0.value(&mut map, $needed_key)?,)*
                             $($key => object.$field = self.0.value(&mut map, $key)?,)*
+                            $(other if $crate::model::read::Former::read(&mut object.$former, other, &mut map, self.0)? => {})?
                             other => $unknown.handle(other, &[$($needed_key,)* $($key,)*], &mut map, self.0)?,
                         }
                     }
@@ -120,10 +129,13 @@ macro_rules! object {
 
 /// Parts of Kubernetes objects. Every field may be absent or null.
 macro_rules! kubernetes {
-    ($($(#[$meta:meta])* struct $name:ident $(misplaced $misplaced:tt)? { $($fields:tt)* })*) => {$(
+    ($(
+        $(#[$meta:meta])* struct $name:ident $(misplaced $misplaced:tt)? { $($fields:tt)* }
+        $(local { $($local:tt)* })? $(former $former:ident;)?
+    )*) => {$(
         object!(
             Unknown::Skip(kubernetes!(@list $($misplaced)?)),
-            $(#[$meta])* #[derive(Eq, Hash)] $name {} { $($fields)* } {}
+            $(#[$meta])* #[derive(Eq, Hash)] $name {} { $($fields)* } { $($($local)*)? } { $(former: $former)? }
         );
     )*};
     (@list) => { &[] };
@@ -134,12 +146,41 @@ macro_rules! kubernetes {
 macro_rules! strict {
     ($(
         $(#[$meta:meta])* struct $name:ident
-        $(required { $($needed:tt)* })? { $($fields:tt)* } $(local { $($local:tt)* })?
+        $(required { $($needed:tt)* })? { $($fields:tt)* } $(local { $($local:tt)* })? $(former $former:ident;)?
     )*) => {$(
         object!(
             Unknown::Refuse,
             $(#[$meta])* #[serde(deny_unknown_fields)] $name { $($($needed)*)? } { $($fields)* } { $($($local)*)? }
+            { $(former: $former)? }
         );
+    )*};
+}
+
+/// Implementations of [`Former`].
+macro_rules! former {
+    ($($(#[$meta:meta])* struct $name:ident { $($(#[$field_meta:meta])* $field:ident $key:tt: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+        pub struct $name {$(
+            $(#[$field_meta])*
+            #[serde(rename = $key, skip_serializing_if = "crate::model::read::is_default")]
+            pub(super) $field: $type,
+        )*}
+
+        impl $crate::model::read::Former for $name {
+            fn read<'de, A: serde::de::MapAccess<'de>>(
+                &mut self,
+                key: &str,
+                map: &mut A,
+                reader: &mut $crate::model::read::Reader,
+            ) -> Result<bool, A::Error> {
+                match key {
+                    $($key => self.$field = reader.value(map, $key)?,)*
+                    _ => return Ok(false),
+                }
+                Ok(true)
+            }
+        }
     )*};
 }
 

@@ -12,16 +12,20 @@ use super::placeholders::Placeholders;
 use super::platforms::Platforms;
 use super::pod_set::{PodSet, Verdict};
 use super::shared_disks::SharedDisks;
-use super::steering;
+use super::steering::{self, Steering};
 use crate::fit::{self, Catalog, NodeId, PodTraits, Pools, Rules, ShapeId, Sieve, StorageCapacity, TooManyMatches};
 use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
 use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
 use crate::model::k8s::{Node, Object, Pod, Taint};
+use crate::model::state::State;
 use crate::model::{Text, Time};
 
 pub struct Inventory<'a> {
     pub snapshot: &'a Snapshot,
+    /// As the results leave it. Each group has its own part, with what the snapshot adds.
+    pub state: &'a State,
     pub now: Time,
+    pub steering: Steering<'a>,
     pub rules: Rc<Rules>,
     pub groups: Vec<ResolvedGroup<'a>>,
     pub offerings: Offerings,
@@ -48,11 +52,10 @@ impl<'a> Inventory<'a> {
     /// `pod_sets` are those of the placeholders.
     pub fn new(
         snapshot: &'a Snapshot,
+        (state, now): (&'a State, Time),
         placeholders: &'a Placeholders,
         mut pod_sets: Vec<PodSet>,
     ) -> Result<Self, InvalidSnapshot> {
-        let now = snapshot.now.ok_or_else(|| InvalidSnapshot::new("/now", "the snapshot has no time"))?;
-
         // The pending pods go first, so that for now the catalog holds only their shapes.
         let pools = Rc::new(Pools::new(snapshot));
         let storage = Rc::new(StorageCapacity::new(snapshot));
@@ -71,7 +74,7 @@ impl<'a> Inventory<'a> {
             oldest: pending.iter().find(|it| !it.is_displaced()).map(|it| it.pod.metadata.created()),
         };
         let mut warnings = Vec::new();
-        let groups = groups::resolve(snapshot, now, &pools, &needs, &mut warnings);
+        let groups = groups::resolve(snapshot, state, now, &pools, &needs, &mut warnings);
 
         let bound_pods = bound_pods(snapshot, &mut catalog);
         let differs = |pod: &Pod| pod.has_ephemeral_volume() || pod.has_resource_claims() || pod.may_be_resized();
@@ -108,12 +111,15 @@ impl<'a> Inventory<'a> {
             names_matter,
         };
         let (nodes, unknown_nodes) = existing::gather(&sources, &mut rules);
-        steering::set_targets(&mut pending, &groups, &offerings, &nodes);
+        let steering = Steering::new(snapshot, &state.packing, now);
+        steering::set_targets(&mut pending, &steering, &groups, &offerings, &nodes);
         let is_ready = |node: &ExistingNode| node.availability == Availability::Ready;
         Ok(Self {
             sieve: Sieve::new(&rules, nodes.iter().map(|node| (node.shape.clone(), is_ready(node)))),
             snapshot,
+            state,
             now,
+            steering,
             rules: Rc::new(rules),
             groups,
             offerings,
@@ -135,6 +141,11 @@ impl<'a> Inventory<'a> {
     /// The pending pods but for those of the sets that have a verdict.
     pub fn pods_without(&self, verdicts: &[Option<Verdict>]) -> impl Iterator<Item = PodId> {
         (0..self.pending.len()).filter(|pod| self.pending[*pod].set.is_none_or(|set| verdicts[set].is_none()))
+    }
+
+    /// By the options, or after a removal.
+    pub fn removals_paused_until(&self) -> Time {
+        self.snapshot.options.scale_down.paused_until.max(self.state.removals_paused_until).unwrap_or(Time::LONG_AGO)
     }
 
     pub fn node_named(&self, name: &str) -> Option<NodeId> {

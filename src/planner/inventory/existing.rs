@@ -106,7 +106,7 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
                     let is_foreseen = |name: Text| offering.daemons.iter().any(|daemon| daemon.name == name);
                     pods.retain(|(pod, _)| !(pod.is_node_bound() && is_foreseen(Daemons::name_of(pod))));
                     // A late arrival is judged for removal while it still starts.
-                    if pods.is_empty() && !sources.names_matter && !member.is_late() {
+                    if pods.is_empty() && !sources.names_matter && !member.is_late {
                         continue;
                     }
                     traits = once_started(template.node_traits(&template.zones[offering.zone]), node, traits.pools);

@@ -17,4 +17,4 @@ pub use gangs::named_by_metadata;
 pub use offerings::{GroupId, Offering, OfferingId};
 pub use pending::{PendingPod, PodId, SteeringTarget};
 pub use pod_set::{PodSet, PodSetId, Purpose, Verdict};
-pub use steering::planned_node_name;
+pub use steering::{is_planned_node, planned_node_name};

@@ -21,7 +21,7 @@ pub struct PendingPod<'a> {
     pub key: String,
     pub pod: &'a Pod,
     pub shape: ShapeId,
-    /// Where the caller steers it, if that place still exists.
+    /// Where the last plan put it, if that place still exists.
     pub target: Option<SteeringTarget>,
     pub set: Option<PodSetId>,
     /// It is imaginary, and keeps room for its set.

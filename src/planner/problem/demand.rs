@@ -6,6 +6,7 @@ use super::eligibility::{Eligibility, EligibilityCache};
 use super::{Rank, Size, Supply};
 use crate::cancel;
 use crate::fit::{Amounts, PodShape, ShapeId};
+use crate::model::state::Digest;
 use crate::model::{Text, Time};
 use crate::planner::inventory::{GroupId, OfferingId, PodId};
 
@@ -51,10 +52,13 @@ pub struct InVain {
     pub node: Text,
     /// The rest of a sentence that begins with the node.
     pub problem: Text,
-    /// The caller has sent it back, so the node need not be kept as evidence.
+    /// The state holds it, so the node need not be kept as evidence.
     pub is_remembered: bool,
     pub last_joined_at: Time,
-    pub fingerprint: Text,
+    /// Of the group's declaration and the daemon sets.
+    pub setup: Digest,
+    /// Of the oldest pod that it could not take.
+    pub pod: Digest,
 }
 
 impl<'a> Demand<'a> {

@@ -1,22 +1,20 @@
 //! Finds the nodes that came for a pod and cannot take it, whatever the cause, so that no more of them are bought.
 //!
-//! Such a node is empty, and its removal takes the evidence away. So the plan hands the finding to the caller, who sends
-//! it back. It holds until the pod, the group's declaration or a daemon set changes, or the group gets a newer node.
+//! Such a node is empty, and its removal takes the evidence away. So the finding goes into the state. It holds
+//! until the pod, the group's declaration or a daemon set changes, or the group gets a newer node.
 
 use std::cell::LazyCell;
-use std::hash::{BuildHasher, Hash};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use foldhash::fast::FixedState;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
-use super::{Demand, Eligibility, ExistingRoom, InVain, Supply};
+use super::{Demand, Eligibility, ExistingRoom, InVain, Supply, fingerprints};
 use crate::cancel;
 use crate::fit::{self, Amounts, Cluster, Miss, NodeId, Shortage};
 use crate::groups::{Member, MemberState, transient};
-use crate::model::api::BoughtInVain;
-use crate::model::k8s::Object;
-use crate::model::{Text, Time};
+use crate::model::Time;
+use crate::model::state::{Digest, InVainRecord};
 use crate::planner::inventory::{GroupId, Inventory};
 use crate::words::listed;
 
@@ -32,24 +30,18 @@ pub fn bar_groups_tried_in_vain(
     }
     let inventory = supply.inventory;
     let receivers = existing_room.nodes();
-    let daemon_sets = LazyCell::new(|| {
-        let mut sets: Vec<_> = inventory.snapshot.daemon_sets.each().map(|set| (set.id(), &set.spec)).collect();
-        sets.sort_unstable_by_key(|(id, _)| *id);
-        hash(sets)
-    });
+    let daemon_sets = LazyCell::new(|| fingerprints::of_daemon_sets(inventory.snapshot));
     let oldest_pods: Vec<_> = demands.iter().map(|demand| inventory.pending[demand.pods()[0]].pod).collect();
-    let pod_hashes = LazyCell::new(|| {
-        oldest_pods.iter().map(|pod| hash((pod.id(), pod.metadata.created, &pod.spec))).collect::<Vec<_>>()
-    });
+    let pods = LazyCell::new(|| oldest_pods.iter().map(|pod| fingerprints::of_pod(pod)).collect::<Vec<_>>());
     for (id, group) in inventory.groups.iter().enumerate() {
         cancel::check();
         let history = History::of(inventory, id, &receivers);
         if history.idle.is_empty() && history.records.is_empty() {
             continue;
         }
-        let setup = hash((serde_json::to_string(&group.spec.template).ok(), &group.spec.zones, *daemon_sets));
-        for (demand, pod_hash) in demands.iter_mut().zip(&*pod_hashes) {
-            if let Some(found) = history.find(inventory, cluster, demand, hash((setup, pod_hash))) {
+        let setup = fingerprints::of_setup(group.spec, *daemon_sets);
+        for (demand, pod) in demands.iter_mut().zip(&*pods) {
+            if let Some(found) = history.find(inventory, cluster, demand, setup, *pod) {
                 demand.in_vain.push(found);
                 let offerings = &mut Rc::make_mut(&mut demand.eligibility)[inventory.offerings.of(id)];
                 offerings.iter_mut().filter(|it| it.is_usable()).for_each(|it| *it = Eligibility::InVain);
@@ -61,18 +53,14 @@ pub fn bar_groups_tried_in_vain(
     }
 }
 
-fn hash(value: impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
-}
-
-/// What one group's nodes show, and what the caller remembers of earlier ones.
+/// What one group's nodes show, and what the state remembers of earlier ones.
 struct History<'a> {
     group: GroupId,
     /// Its two newest nodes that are up and run only daemons.
     idle: Vec<NodeId>,
     last_joined_at: Time,
-    /// The caller's records that still hold, by fingerprint.
-    records: HashMap<u64, &'a BoughtInVain>,
+    /// Those that no later node has ended.
+    records: Vec<&'a InVainRecord>,
 }
 
 impl<'a> History<'a> {
@@ -93,24 +81,37 @@ impl<'a> History<'a> {
         let nodes = started.clone().filter_map(|member| member.node.filter(|node| !node.is_tainted_by_hand()));
         let idle = nodes.filter_map(|node| inventory.node_named(node.name())).filter(is_idle).take(2).collect();
         let last_joined_at = started.map(|member| member.created).max().unwrap_or(Time::LONG_AGO);
-        let records = inventory.snapshot.bought_in_vain.iter().filter(|record| {
+        let records = inventory.state.bought_in_vain.iter().filter(|record| {
             let is_in_use = inventory.node_named(&record.node).is_some_and(|node| !is_idle(&node));
             record.node_group == *group.name() && last_joined_at <= record.last_joined_at && !is_in_use
         });
-        let records = records
-            .flat_map(|record| {
-                record.fingerprints.iter().filter_map(move |it| Some((u64::from_str_radix(it, 16).ok()?, record)))
-            })
-            .collect();
-        Self { group: id, idle, last_joined_at, records }
+        Self { group: id, idle, last_joined_at, records: records.collect() }
     }
 
-    fn find(&self, inventory: &Inventory, cluster: &mut Cluster, demand: &Demand, hash: u64) -> Option<InVain> {
-        let fingerprint = || Text::from(format!("{hash:016x}"));
-        if let Some(record) = self.records.get(&hash) {
-            let fingerprint = fingerprint();
-            let BoughtInVain { node, problem, last_joined_at, .. } = (*record).clone();
-            return Some(InVain { group: self.group, node, problem, is_remembered: true, last_joined_at, fingerprint });
+    /// `setup` and `pod` are the fingerprints of the group and of the demand's oldest pod.
+    fn find(
+        &self,
+        inventory: &Inventory,
+        cluster: &mut Cluster,
+        demand: &Demand,
+        setup: Digest,
+        pod: Digest,
+    ) -> Option<InVain> {
+        let created = inventory.pending[demand.pods()[0]].pod.metadata.created;
+        let is_about_it = |record: &&&InVainRecord| match record.setup {
+            Some(known) => known == setup && record.pods.contains(pod),
+            None => created.is_some_and(|created| created < record.last_joined_at),
+        };
+        if let Some(InVainRecord { node, problem, last_joined_at, .. }) = self.records.iter().find(is_about_it) {
+            return Some(InVain {
+                group: self.group,
+                node: node.clone(),
+                problem: problem.clone(),
+                is_remembered: true,
+                last_joined_at: *last_joined_at,
+                setup,
+                pod,
+            });
         }
         let mut faults = self.idle.iter().map(|node| (*node, self.fault(inventory, cluster, demand, *node)));
         let (node, fault) = faults.next()?;
@@ -125,7 +126,8 @@ impl<'a> History<'a> {
             problem: fault.words.into(),
             is_remembered: false,
             last_joined_at: self.last_joined_at,
-            fingerprint: fingerprint(),
+            setup,
+            pod,
         })
     }
 
@@ -217,4 +219,21 @@ fn describe(miss: &Miss) -> String {
             "could not attach the pod's volumes".into()
         }
     }
+}
+
+/// One record for each node and what was wrong with it.
+pub fn in_vain_records(inventory: &Inventory, found: &[InVain]) -> Vec<InVainRecord> {
+    let mut pods = BTreeMap::<_, Vec<_>>::new();
+    for InVain { group, node, problem, last_joined_at, setup, pod, .. } in found {
+        pods.entry((*group, node, problem, *last_joined_at, *setup)).or_default().push(*pod);
+    }
+    let records = pods.into_iter().map(|((group, node, problem, last_joined_at, setup), pods)| InVainRecord {
+        node_group: inventory.groups[group].name().clone(),
+        node: node.clone(),
+        last_joined_at,
+        problem: problem.clone(),
+        setup: Some(setup),
+        pods: pods.into_iter().collect(),
+    });
+    records.collect()
 }

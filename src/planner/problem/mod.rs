@@ -3,6 +3,7 @@
 mod definition;
 mod demand;
 mod eligibility;
+mod fingerprints;
 mod in_vain;
 mod limits;
 mod rank;
@@ -12,7 +13,7 @@ mod supply;
 pub use definition::{ExistingRoom, Problem};
 pub use demand::{Demand, DemandId, InVain, least_request};
 pub use eligibility::Eligibility;
-pub use in_vain::bar_groups_tried_in_vain;
+pub use in_vain::{bar_groups_tried_in_vain, in_vain_records};
 pub use limits::{cores, gpus_of_kind};
 pub use rank::{Level, Rank};
 pub use size::{Resource, Size};

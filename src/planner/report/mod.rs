@@ -9,24 +9,22 @@ mod pod_sets;
 mod refusal;
 mod warnings;
 
-use std::collections::BTreeMap;
-
 pub use outcomes::{Outcomes, outcomes};
 pub use pod_sets::refusal_of_set;
 
 use super::placement::Placement;
-use super::problem::{InVain, Problem};
 use super::scale_down::Shrinkage;
 use crate::groups::{ResolvedGroup, rounded};
 use crate::model::api::{BoughtInVain, InstanceTermination, InvalidSnapshot, NewNode, Plan, ScaleDown, ScaleUp};
+use crate::model::state::InVainRecord;
 
 /// `terminations` are by group.
 pub fn write(
     placement: &mut Placement,
     outcomes: Outcomes,
-    Shrinkage { scale_down, consolidation, new_nodes }: Shrinkage,
+    Shrinkage { scale_down, consolidation, new_nodes, .. }: Shrinkage,
     terminations: Vec<Vec<InstanceTermination>>,
-    in_vain: &[InVain],
+    in_vain: &[InVainRecord],
 ) -> Result<Plan, InvalidSnapshot> {
     let problem = placement.problem();
     let explanations = explain::explain(placement, &outcomes)?;
@@ -40,7 +38,7 @@ pub fn write(
         node_groups: groups.collect(),
         scale_down: ScaleDown { displaced: plan.scale_down.displaced, ..scale_down },
         consolidation,
-        bought_in_vain: bought_in_vain(problem, in_vain),
+        bought_in_vain: in_vain.iter().map(report_in_vain).collect(),
         explanations,
         ..plan
     })
@@ -48,30 +46,13 @@ pub fn write(
 
 /// The new nodes of a replacement. The group grows for no pending pod in this plan.
 fn add_empty_nodes(plan: &mut Plan, group: &ResolvedGroup, count: usize) {
-    let nodes = vec![NewNode::default(); count];
-    let scale_up =
-        ScaleUp { node_group: group.name().clone(), from: group.target, to: group.target + count as i64, nodes };
+    let scale_up = ScaleUp::new(group.name(), group.target, vec![NewNode::default(); count]);
     plan.scale_ups.insert(plan.scale_ups.partition_point(|other| other.node_group < *group.name()), scale_up);
     plan.summary.added_nodes += count;
     plan.summary.added_hourly_cost = rounded(plan.summary.added_hourly_cost + group.hourly_cost() * count as f64);
 }
 
-/// One record for each node and what was wrong with it, as the caller is to send them back.
-fn bought_in_vain(problem: &Problem, found: &[InVain]) -> Vec<BoughtInVain> {
-    let mut records = BTreeMap::new();
-    for InVain { group, node, problem: fault, last_joined_at, fingerprint, .. } in found {
-        let record = records.entry((group, node, fault, last_joined_at)).or_insert_with(|| BoughtInVain {
-            node_group: problem.inventory.groups[*group].name().clone(),
-            node: node.clone(),
-            last_joined_at: *last_joined_at,
-            problem: fault.clone(),
-            fingerprints: Vec::new(),
-        });
-        record.fingerprints.push(fingerprint.clone());
-    }
-    for fingerprints in records.values_mut().map(|record| &mut record.fingerprints) {
-        fingerprints.sort_unstable();
-        fingerprints.dedup();
-    }
-    records.into_values().collect()
+fn report_in_vain(record: &InVainRecord) -> BoughtInVain {
+    let InVainRecord { node_group, node, last_joined_at, problem, .. } = record.clone();
+    BoughtInVain { node_group, node, last_joined_at, problem }
 }

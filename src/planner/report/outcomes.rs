@@ -173,8 +173,7 @@ impl Writer<'_> {
             let summary = &mut self.plan.summary;
             summary.added_nodes += nodes.len();
             summary.added_hourly_cost += group.hourly_cost() * nodes.len() as f64;
-            let to = group.target + nodes.len() as i64;
-            self.plan.scale_ups.push(ScaleUp { node_group: group.name().clone(), from: group.target, to, nodes });
+            self.plan.scale_ups.push(ScaleUp::new(group.name(), group.target, nodes));
         }
     }
 }

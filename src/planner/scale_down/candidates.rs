@@ -6,7 +6,7 @@ use super::bindings::bindings_under_way;
 use super::budgets::{BudgetId, Budgets};
 use super::evidence::member_kept_as_evidence;
 use super::local_volumes::LocalVolumes;
-use super::pods::{Fate, PodFacts, Utilization, fate, may_end_soon, short_name, utilization};
+use super::pods::{Fate, Utilization, fate, may_end_soon, short_name, utilization};
 use super::stay::Stay;
 use super::unreadable::Unreadable;
 use crate::cancel;
@@ -14,6 +14,7 @@ use crate::fit::{NodeId, ShapeId};
 use crate::groups::{MemberState, ResolvedGroup};
 use crate::model::api::{Kept, KeptCode, Move, Removal};
 use crate::model::k8s::{Object, Pod};
+use crate::model::state::Digest;
 use crate::model::{HOUR, MINUTE, Text, Time};
 use crate::planner::inventory::{Availability, ExistingNode, GroupId, Inventory, PodSetId};
 use crate::planner::placement::Placement;
@@ -121,8 +122,6 @@ pub struct Screening<'s, 'a> {
     unreadable: Unreadable<'a>,
     /// By node: a pod that the scheduler is binding to it.
     bindings: HashMap<&'a Text, &'a Pod>,
-    /// By namespace and name.
-    returned_pods: HashSet<(&'a str, &'a str)>,
 }
 
 impl<'s, 'a> Screening<'s, 'a> {
@@ -143,8 +142,7 @@ impl<'s, 'a> Screening<'s, 'a> {
             in_round,
             local_volumes: LocalVolumes::new(inventory.snapshot),
             unreadable: Unreadable::new(inventory.snapshot),
-            bindings: bindings_under_way(inventory.snapshot, inventory.now),
-            returned_pods: inventory.snapshot.returned_pods.iter().filter_map(|key| key.split_once('/')).collect(),
+            bindings: bindings_under_way(inventory),
         }
     }
 
@@ -184,12 +182,12 @@ impl<'s, 'a> Screening<'s, 'a> {
         }
         let index = member.node.and_then(|node| inventory.node_named(node.name()));
         // A late arrival goes before the scheduler can give it pods.
-        let is_unwanted = member.is_late() && index.is_some_and(|node| inventory.nodes[node].is_empty());
+        let is_unwanted = member.is_late && index.is_some_and(|node| inventory.nodes[node].is_empty());
         Stay::when(member.state == MemberState::Starting && !is_unwanted, KeptCode::Starting, "it is still starting")?;
         let index = index.ok_or_else(|| Stay::new(KeptCode::Unregistered, "it has no Node"))?;
         let existing = &inventory.nodes[index];
         let node = existing.node;
-        // These also hold for a node that is draining already, and tell the caller to give it back.
+        // These also hold for a node that is draining already, and cancel its drain.
         self.check_data(existing, group)?;
         if let Some(pod) = self.bindings.get(node.name()).filter(|_| node.is_ready()) {
             return Err(Stay::new(
@@ -204,8 +202,7 @@ impl<'s, 'a> Screening<'s, 'a> {
                 format!("it has {}: \"true\"", short_name(key)),
             ));
         }
-        let blocked = group.invalid.as_deref().unwrap_or(&own.blocked);
-        Stay::when(!blocked.is_empty(), KeptCode::GroupBlocked, blocked)?;
+        group.blocked().map_or(Ok(()), |why| Err(Stay::new(KeptCode::GroupBlocked, why)))?;
         Stay::when(
             !node.is_ready() && options.unready_enabled == Some(false),
             KeptCode::Unready,
@@ -231,11 +228,11 @@ impl<'s, 'a> Screening<'s, 'a> {
         let why = "it differs from its group's template; without it as proof, the group would launch another like it";
         Stay::when(self.evidence[id] == Some(position), KeptCode::Evidence, why)?;
 
-        let timers = match purpose {
-            Purpose::ScaleDown => &inventory.snapshot.unneeded_since,
-            Purpose::Consolidation => &inventory.snapshot.consolidation.since,
+        let timer = match purpose {
+            Purpose::ScaleDown => inventory.state.unneeded_since.get(Digest::of(node.name())),
+            Purpose::Consolidation => inventory.state.consolidation.since.get(node.name()).copied(),
         };
-        let timer = timers.get(node.name()).map(|since| node.created().max(*since).min(inventory.now));
+        let timer = timer.map(|since| node.created().max(since).min(inventory.now));
         let wait_seconds = match node.is_ready() {
             true => own.unneeded_seconds.or(options.unneeded_seconds).map_or(10 * MINUTE, i64::from),
             false => own.unready_seconds.or(options.unready_seconds).map_or(20 * MINUTE, i64::from),
@@ -250,7 +247,7 @@ impl<'s, 'a> Screening<'s, 'a> {
             budgets: Vec::new(),
             since: timer.unwrap_or(inventory.now),
             wait_seconds,
-            is_late: member.is_late(),
+            is_late: member.is_late,
             passing_hold: None,
         };
         self.add_pods(&mut candidate)?;
@@ -258,7 +255,7 @@ impl<'s, 'a> Screening<'s, 'a> {
             return Ok(candidate);
         }
         let evicts = existing.pods.iter().any(|(pod, _)| !pod.is_node_bound() && pod.metadata.deleted.is_none());
-        Stay::when(evicts && !own.empty_only.is_empty(), KeptCode::GroupBlocked, &own.empty_only)?;
+        group.empty_only().filter(|_| evicts).map_or(Ok(()), |why| Err(Stay::new(KeptCode::GroupBlocked, why)))?;
         // Another node's drain empties a budget for a while, which must not reset this node's timer.
         let has_timer = timer.is_some_and(|since| inventory.now.seconds_since(since) <= wait_seconds + HOUR);
         if !has_timer && !self.in_round.contains(&index) {
@@ -286,11 +283,8 @@ impl<'s, 'a> Screening<'s, 'a> {
         for &(pod, shape) in &inventory.nodes[candidate.node].pods {
             cancel::check();
             let budgets = self.budgets.asked_for(pod);
-            let facts = PodFacts {
-                has_budget: !budgets.is_empty() || !self.budgets.of(pod).is_empty(),
-                has_returned: self.returned_pods.contains(&pod.id()),
-            };
-            match fate(inventory, inventory.nodes[candidate.node].node, pod, facts) {
+            let has_budget = !budgets.is_empty() || !self.budgets.of(pod).is_empty();
+            match fate(inventory, inventory.nodes[candidate.node].node, pod, has_budget) {
                 Fate::Ends => continue,
                 Fate::Holds(why) => {
                     holders.push((pod.id(), why));

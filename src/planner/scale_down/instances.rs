@@ -1,10 +1,11 @@
-//! Which instances without a Node to end: those that never joined, came too late to be of use, or lost their Node.
+//! Which instances without a Node to end: those that failed, never joined, came too late to be of use, or lost their Node.
 
 use foldhash::HashSet;
 
 use super::unreadable::Unreadable;
-use crate::groups::{Member, MemberState, ResolvedGroup, outage_of_nodes};
-use crate::model::api::{InstanceTermination, ReasonCode, Rejection, ScaleDown, TerminationCode, ZoneBalance};
+use crate::groups::{Member, MemberState, ResolvedGroup, ZoneBalance, outage_of_nodes};
+use crate::model::api::{InstanceState, InstanceTermination, ReasonCode, Rejection, ScaleDown, TerminationCode};
+use crate::model::state::Write;
 use crate::planner::inventory::{GroupId, Inventory};
 use crate::planner::placement::Placement;
 
@@ -27,7 +28,7 @@ pub fn end_instances(
 fn may_end_lost_instances(inventory: &Inventory) -> bool {
     let options = &inventory.snapshot.options;
     options.scale_down.enabled != Some(false)
-        && options.scale_down.paused_until.is_none_or(|until| until <= inventory.now)
+        && inventory.removals_paused_until() <= inventory.now
         && inventory.snapshot.unready_beyond_limit().is_none()
         && outage_of_nodes(&inventory.groups, options).is_none()
 }
@@ -45,15 +46,23 @@ fn of_group(
         member.node.is_none() && member.possible_node.is_none() && member.local_claim.is_none() && !member.terminating
     });
     let lost_before = inventory.now.plus(-group.spec.provision(&inventory.snapshot.options));
-    let is_lost = |member: &&Member| may_end_lost && member.node_lost_at().is_some_and(|at| at <= lost_before);
+    let is_lost = |member: &&Member| may_end_lost && member.node_lost_at.is_some_and(|at| at <= lost_before);
     let lost: Vec<_> = nodeless.clone().filter(is_lost).collect();
     let stuck: Vec<_> = nodeless.clone().filter(|member| member.is_stuck()).collect();
-    let late: Vec<_> = nodeless.filter(|member| member.is_late() && member.state == MemberState::Starting).collect();
-    let is_blocked = group.invalid.is_some() || !group.spec.scale_down.blocked.is_empty();
-    if is_blocked || (stuck.is_empty() && late.is_empty() && lost.is_empty()) {
+    let late: Vec<_> = nodeless.filter(|member| member.is_late && member.state == MemberState::Starting).collect();
+    let is_failed = |member: &&Member| member.node.is_none() && member.is_in(InstanceState::Failed);
+    let is_ended = |member: &Member| group.state.writes.terminate_of(member.key()).is_some_and(Write::has_landed);
+    let failed = group.members.iter().filter(is_failed).filter(|it| it.local_claim.is_none() && !is_ended(it));
+    let failed: Vec<_> = failed.collect();
+    if group.blocked().is_some() || [&failed, &stuck, &late, &lost].iter().all(|members| members.is_empty()) {
         return Vec::new();
     }
     let mut shrinking = Shrinking::new(group, scale_down);
+    for member in failed {
+        // At the minimum it would hold its place for good, so after its time another is tried.
+        let is_overdue = member.node_lost_at.unwrap_or(member.created) <= lost_before;
+        shrinking.end_failed(member, is_overdue || inventory.snapshot.options.scale_down.replace_failed);
+    }
     for member in &stuck {
         shrinking.end(member, TerminationCode::NeverJoined);
     }
@@ -101,6 +110,8 @@ fn refuses_pods_in_backoff(group: &ResolvedGroup, rejections: &[Rejection]) -> b
 /// Takes members out of a group for as long as its minimum and its zones allow.
 struct Shrinking<'a> {
     surplus: i64,
+    /// How far the target can fall.
+    above_minimum: i64,
     /// Without the members that are draining or to be ended.
     zones: ZoneBalance<'a>,
     terminations: Vec<InstanceTermination>,
@@ -110,15 +121,22 @@ impl<'a> Shrinking<'a> {
     fn new(group: &'a ResolvedGroup<'a>, scale_down: &ScaleDown) -> Self {
         let removals = scale_down.removals.iter().filter(|removal| removal.node_group == *group.name());
         let removed: HashSet<_> = removals.map(|removal| &removal.node).collect();
-        let going = group
-            .members
-            .iter()
-            .filter(|member| member.node.is_some_and(|node| node.is_draining() || removed.contains(node.name())));
-        let going: HashSet<_> = going.filter_map(|member| Some(&member.instance?.provider_id)).collect();
+        let is_going = |member: &Member| member.node.is_some_and(|it| it.is_draining() || removed.contains(it.name()));
         Self {
             surplus: group.surplus() - removed.len() as i64,
-            zones: group.spec.zone_balance(|instance| !going.contains(&instance.provider_id)),
+            above_minimum: group.target.saturating_sub(group.spec.min_size),
+            zones: group.zone_balance(is_going),
             terminations: Vec::new(),
+        }
+    }
+
+    /// It is not among the members that make up the minimum, but it has a place in the target.
+    fn end_failed(&mut self, member: &Member<'a>, may_be_replaced: bool) {
+        let replace = self.above_minimum <= 0;
+        if !replace || may_be_replaced {
+            self.above_minimum -= 1;
+            let instance = member.name().into();
+            self.terminations.push(InstanceTermination { instance, code: TerminationCode::NeverJoined, replace });
         }
     }
 

@@ -16,5 +16,7 @@ mod stay;
 mod successors;
 mod unreadable;
 
+pub use budgets::Budgets;
 pub use instances::end_instances;
+pub use pods::{Fate, fate};
 pub use removal::{Shrinkage, remove_nodes};

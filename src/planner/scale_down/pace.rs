@@ -33,7 +33,7 @@ impl<'a> Pace<'a> {
         let members = inventory.groups.iter().flat_map(|group| &group.members);
         let under_way: Vec<_> =
             members.filter(|member| member.is_draining()).filter_map(|member| member.node).collect();
-        let removals = (options.max_removals.unwrap_or(10) as usize).saturating_sub(under_way.len());
+        let removals = options.max_removals().saturating_sub(under_way.len());
         let drains =
             if removals == 0 { 0 } else { under_way.iter().filter(|node| has_pods_left(inventory, node)).count() };
         Self {
@@ -76,7 +76,7 @@ impl<'a> Pace<'a> {
     }
 
     pub fn removable_at(&self, candidate: &Candidate) -> Time {
-        let asked_pause = self.inventory.snapshot.options.scale_down.paused_until.unwrap_or(Time::LONG_AGO);
+        let asked_pause = self.inventory.removals_paused_until();
         let own = candidate.since.plus(candidate.wait_seconds).max(self.paused_until[candidate.group]);
         asked_pause.max(if candidate.is_empty_late_arrival() { candidate.since } else { own })
     }
@@ -99,9 +99,9 @@ impl<'a> Pace<'a> {
         self.check_pause(self.paused_until[group])
     }
 
-    /// The pause that the caller asks for may end later than `until`.
+    /// The pause of all removals may end later than `until`.
     fn check_pause(&self, until: Time) -> Result<(), Stay> {
-        let until = until.max(self.inventory.snapshot.options.scale_down.paused_until.unwrap_or(Time::LONG_AGO));
+        let until = until.max(self.inventory.removals_paused_until());
         if self.inventory.now < until {
             let message = format!("removals pause until {until:.0}, after a scale-up or a removal");
             return Err(Stay::new(KeptCode::Cooldown, message));
@@ -145,8 +145,7 @@ fn pauses(inventory: &Inventory, sizes: &GroupSizes) -> Vec<Time> {
     let options = &inventory.snapshot.options.scale_down;
     let delay = options.delay_after_add_seconds.map_or(10 * MINUTE, i64::from);
     let own_pause = |id: GroupId| {
-        let spec = inventory.groups[id].spec;
-        let grown_at = (sizes.growth(id) > 0).then_some(inventory.now).or(spec.scaled_up_at).or(spec.resized_at);
+        let grown_at = (sizes.growth(id) > 0).then_some(inventory.now).or(inventory.groups[id].scaled_up_at());
         grown_at.map_or(Time::LONG_AGO, |at| at.plus(delay))
     };
     let mut pauses: Vec<_> = (0..inventory.groups.len()).map(own_pause).collect();

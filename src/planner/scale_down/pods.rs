@@ -6,7 +6,8 @@ use crate::fit::filters::taints;
 use crate::fit::{Amounts, DeviceRules};
 use crate::model::api::GroupScaleDown;
 use crate::model::k8s::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
-use crate::model::k8s::{Node, Pod, Taint, Volume};
+use crate::model::k8s::{Node, Object, Pod, Taint, Volume};
+use crate::model::state::Digest;
 use crate::model::{HOUR, Time};
 use crate::planner::inventory::{ExistingNode, Inventory};
 
@@ -22,19 +23,7 @@ pub enum Fate {
     Holds(String),
 }
 
-/// What other objects say of a pod.
-pub struct PodFacts {
-    pub has_budget: bool,
-    /// It is among the snapshot's `returnedPods`.
-    pub has_returned: bool,
-}
-
-pub fn fate<'a>(
-    inventory: &Inventory<'a>,
-    node: &Node,
-    pod: &'a Pod,
-    PodFacts { has_budget, has_returned }: PodFacts,
-) -> Fate {
+pub fn fate<'a>(inventory: &Inventory<'a>, node: &Node, pod: &'a Pod, has_budget: bool) -> Fate {
     let options = &inventory.snapshot.options.scale_down;
     let annotations = &pod.metadata.annotations;
     let holds = |why: &str| Fate::Holds(why.into());
@@ -53,7 +42,8 @@ pub fn fate<'a>(
     if pod.metadata.controller().is_some() && tolerates_drain(&inventory.drain_taint, node, pod) {
         return Fate::Holds(format!("tolerates the taint {DRAINING}, so its replacement could come back to the node"));
     }
-    if has_returned {
+    let returned = &inventory.state.returned_pods;
+    if !returned.is_empty() && returned.contains(Digest::of(&pod.key())) {
         return holds("came back to the node when that was drained; its controller may set nodeName");
     }
     if inventory.snapshot.options.is_expendable(pod.spec.priority()) {

@@ -13,6 +13,7 @@ use super::stay::Stay;
 use super::successors::Successors;
 use crate::groups::rounded;
 use crate::model::api::{Consolidation, Removal, ScaleDown, Unneeded};
+use crate::model::state::ConsolidationState;
 use crate::planner::inventory::GroupId;
 use crate::planner::placement::Placement;
 use crate::planner::tuning;
@@ -21,6 +22,7 @@ use crate::planner::tuning;
 pub struct Shrinkage {
     pub scale_down: ScaleDown,
     pub consolidation: Consolidation,
+    pub consolidation_state: ConsolidationState,
     /// The nodes to add for the replacements that begin now.
     pub new_nodes: Vec<(GroupId, usize)>,
 }
@@ -28,7 +30,8 @@ pub struct Shrinkage {
 /// `placement` is the finished scale-up, and is left as it is.
 pub fn remove_nodes(placement: &mut Placement) -> Shrinkage {
     let inventory = placement.problem().inventory;
-    if inventory.snapshot.options.scale_down.enabled == Some(false) {
+    let options = &inventory.snapshot.options;
+    if options.scale_down.enabled == Some(false) || options.only_steers {
         return Shrinkage::default();
     }
     let budgets = Budgets::new(inventory);
@@ -127,7 +130,7 @@ fn remove_those_due(simulation: &mut Simulation, pace: &mut Pace, judged: Judged
     }
 }
 
-fn join(mut scale_down: ScaleDown, Outcome { report, new_nodes, removal, discouraged }: Outcome) -> Shrinkage {
+fn join(mut scale_down: ScaleDown, Outcome { report, state, new_nodes, removal, discouraged }: Outcome) -> Shrinkage {
     if let Some(removal) = removal {
         scale_down.kept.retain(|kept| kept.node != removal.node);
         scale_down.removals.push(removal);
@@ -136,5 +139,5 @@ fn join(mut scale_down: ScaleDown, Outcome { report, new_nodes, removal, discour
     scale_down.discouraged.extend(discouraged);
     scale_down.discouraged.sort_unstable();
     scale_down.discouraged.dedup();
-    Shrinkage { scale_down, consolidation: report, new_nodes }
+    Shrinkage { scale_down, consolidation: report, consolidation_state: state, new_nodes }
 }

@@ -68,7 +68,7 @@ pub fn demands_of<'a>(supply: &Supply<'a>, pods: impl Iterator<Item = PodId>) ->
 
 /// The scheduler is making room there, so what is on the node now says nothing.
 fn nominated_node(inventory: &Inventory, pending: &PendingPod) -> Option<NodeId> {
-    let node = inventory.node_named(pending.pod.schedulers_nomination()?)?;
+    let node = inventory.node_named(inventory.steering.schedulers_nomination(pending.pod)?)?;
     let existing = &inventory.nodes[node];
     let pod = &inventory.rules.shape(pending.shape).traits;
     let could_take_it = existing.availability == Availability::Ready && fit::suits(&existing.shape.traits, pod);

@@ -83,6 +83,10 @@ single: {{ eq $mode "single-kubeconfig" }}
 {{- with $discovery.clusterName }}{{ $filters = append $filters (printf "clusterName=%s" (tpl . $)) }}{{ end }}
 {{- range $discovery.labels }}{{ range $key, $value := . }}{{ $filters = append $filters (printf "%s=%v" $key $value) }}{{ end }}{{ end }}
 - {{ printf "--node-group-auto-discovery=clusterapi:%s" (join "," $filters) | quote }}
+{{- else if eq .Values.cloudProvider "externalgrpc" }}
+{{- if not (regexMatch "--cloud[-_]config" (include "scaleplan.ownFlags" .)) }}
+{{- fail "set extraArgs.cloud-config to the file with the gRPC server's address, and mount it" }}
+{{- end }}
 {{- else if and (eq .Values.cloudProvider "gce") .Values.autoscalingGroupsnamePrefix }}
 {{- range .Values.autoscalingGroupsnamePrefix }}
 - {{ printf "--node-group-auto-discovery=mig:namePrefix=%s,min=%v,max=%v" (tpl .name $) .minSize .maxSize | quote }}
@@ -95,7 +99,7 @@ single: {{ eq $mode "single-kubeconfig" }}
 {{- $byFilter := ternary "autoscalingGroupsnamePrefix" "autoDiscovery.clusterName" (eq .Values.cloudProvider "gce") }}
 {{- fail (printf "set %s or autoscalingGroups, or no group will be found" $byFilter) }}
 {{- end }}
-{{- range .Values.autoscalingGroups }}
+{{- range ternary (list) .Values.autoscalingGroups (eq .Values.cloudProvider "externalgrpc") }}
 - {{ printf "--nodes=%v:%v:%s" .minSize .maxSize .name | quote }}
 {{- end }}
 {{- end -}}

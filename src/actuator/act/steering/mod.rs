@@ -1,16 +1,9 @@
-//! Tells the scheduler the plan, by nominating each pending pod to the new Node that the plan puts it on.
-//!
-//! The scheduler keeps a nominated pod's room from pods of the same or a lower priority, and tries that node first. It
-//! still runs every filter and binds the pod itself, so a wrong nomination costs one more attempt and nothing else.
+//! Delivers a plan's nominations, and writes each again when the scheduler clears it.
 
 mod events;
 mod nominate;
 mod nomination;
 mod places;
-mod replan;
-mod siblings;
-mod state;
-mod tasks;
 
-pub use state::{Basis, Steering, Turn};
-pub use tasks::run;
+pub use nominate::run;
+pub use places::Steering;

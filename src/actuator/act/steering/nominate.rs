@@ -1,6 +1,5 @@
 //! Keeps the pods' nominations equal to their places in the last plan. The scheduler clears one at each failed attempt.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,13 +10,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::events::RecentEvents;
 use super::nomination::{Nomination, QUIET, WATCH_LAG};
-use super::places::{Place, Places};
-use super::siblings::{Nominated, is_open_to};
+use super::places::Places;
 use crate::actuator::context::Context;
+use crate::fit::nominations::{Nominated, is_open_to, turn};
 use crate::kubernetes::{Backoff, NominationResult};
 use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::Pod;
+use crate::planner::is_planned_node;
 
 /// After this many writes the order is worked out again, since a plan or a node may have come.
 const BATCH: usize = 48;
@@ -97,39 +97,46 @@ impl Nominator<'_> {
             self.tracked.clear();
             return Vec::new();
         };
-        let has_strayed = self.track(&view, &places);
+        let is_outdated = self.track(&view, &places);
         let ready_nodes = view.nodes.each().filter(|node| node.is_ready()).count();
         let has_new_nodes = self.events.note_nodes(new_nodes, ready_nodes);
-        if (has_strayed || has_new_nodes) && self.tracked.values().any(|it| it.place.is_some()) {
+        if (is_outdated || has_new_nodes) && self.tracked.values().any(|it| it.place.is_some()) {
             context.steering.drift.notify_one();
         }
         self.due_writes(&view, &places)
     }
 
-    /// Returns whether a steered pod was bound elsewhere than planned.
+    /// Returns whether the plan is out of date: a steered pod was bound elsewhere, or is no longer in a sibling's way.
     fn track(&mut self, view: &Snapshot, places: &Places) -> bool {
         let mut before = std::mem::take(&mut self.tracked);
         let mut has_strayed = false;
+        let mut has_bound_spread = false;
+        let mut is_any_held_back = false;
         for pod in view.pods.iter() {
             let known = before.remove(&pod.metadata.uid);
+            let has_spread = pod.spec.hard_spread().next().is_some();
             if pod.is_bound() {
                 if let Some(place) = known.and_then(|it| it.place) {
                     self.context.metrics.count_steered_pod(place == pod.spec.node_name);
                     has_strayed |= place != pod.spec.node_name;
+                    has_bound_spread |= has_spread;
                 }
             } else if pod.is_pending() && !self.is_forbidden(pod) {
-                let place = places.to_nominate(pod).map(|place| place.name.clone());
-                if place.is_some() || !pod.steered_to.is_empty() {
+                let place = places.of(pod);
+                is_any_held_back |=
+                    has_spread && place.is_some_and(|it| !it.is_nominated && !is_planned_node(&it.name));
+                if place.is_some() || pod.is_nominated_by_actuator {
                     let mut nomination = known.unwrap_or_default().nomination;
                     if nomination.observe(pod) {
                         self.events.last_clearing = Instant::now();
                     }
                     let key = (pod.metadata.namespace().into(), pod.metadata.name.clone());
+                    let place = place.map(|place| place.name.clone());
                     self.tracked.insert(pod.metadata.uid.clone(), Tracked { key, place, nomination });
                 }
             }
         }
-        has_strayed
+        has_strayed || (has_bound_spread && is_any_held_back)
     }
 
     fn is_forbidden(&self, pod: &Pod) -> bool {
@@ -141,10 +148,9 @@ impl Nominator<'_> {
         let mut nominated = Nominated::default();
         for pod in view.pods.iter().filter(|pod| pod.is_pending()) {
             let Some(tracked) = self.tracked.get(&pod.metadata.uid) else { continue };
-            let place = places.to_nominate(pod).filter(|place| place.is_node);
-            let is_right = pod.steered_to == place.map_or("", |place| &place.name);
-            if is_right || tracked.nomination.is_being_written() {
-                place.into_iter().for_each(|place| nominated.add(pod, &place.name));
+            let place = places.of(pod).filter(|place| place.is_nominated).map(|place| &place.name);
+            if pod.actuators_nomination() == place || tracked.nomination.is_being_written() {
+                place.into_iter().for_each(|place| nominated.add(pod, place));
             } else {
                 due.push((pod, place.filter(|_| !tracked.nomination.is_exhausted()), &tracked.nomination));
             }
@@ -153,16 +159,13 @@ impl Nominator<'_> {
             return Vec::new();
         }
         let nodes: HashMap<_, _> = view.nodes.each().map(|node| (node.name(), node)).collect();
-        let is_open = |pod: &Pod, place: &Place| nodes.get(&place.name).is_some_and(|node| is_open_to(node, pod));
-        // A stale nomination holds room that is meant for another pod, and an open node is filling right now.
-        due.sort_by_cached_key(|(pod, place, _)| {
-            Reverse((!pod.steered_to.is_empty(), place.map(|it| (is_open(pod, it), it.size))))
-        });
+        let is_open =
+            |pod: &Pod, place: Option<&Text>| place.and_then(|it| nodes.get(it)).is_some_and(|it| is_open_to(it, pod));
+        due.sort_by_cached_key(|(pod, place, _)| turn(pod, pod.is_nominated_by_actuator, is_open(pod, *place)));
         let writes = due.into_iter().filter_map(|(pod, place, nomination)| {
-            let is_stale = !pod.steered_to.is_empty();
-            let is_node_open = place.is_some_and(|place| is_open(pod, place));
-            let node =
-                place.map(|place| &place.name).filter(|node| !(is_node_open && nominated.would_block(pod, node)));
+            let is_stale = pod.is_nominated_by_actuator;
+            let is_node_open = is_open(pod, place);
+            let node = place.filter(|node| !(is_node_open && nominated.would_block(pod, node)));
             if !is_stale && (node.is_none() || nomination.must_wait(is_node_open, &self.events)) {
                 return None;
             }

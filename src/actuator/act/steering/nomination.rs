@@ -66,8 +66,8 @@ impl Nomination {
             Phase::Held => true,
             Phase::Absent => false,
         };
-        self.phase = if pod.steered_to.is_empty() { Phase::Absent } else { Phase::Held };
-        had_one && pod.steered_to.is_empty()
+        self.phase = if pod.is_nominated_by_actuator { Phase::Held } else { Phase::Absent };
+        had_one && !pod.is_nominated_by_actuator
     }
 
     pub fn is_being_written(&self) -> bool {

@@ -1,27 +1,30 @@
-//! Where the last plan put each pending pod.
+//! Where the last plan put each pending pod, and whether it is to be nominated there.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use crate::fit::requests;
 use crate::model::Text;
-use crate::model::api::{Plan, Snapshot};
-use crate::model::k8s::{Node, Pod};
+use crate::model::api::{Call, Plan, Snapshot};
+use crate::model::k8s::Pod;
 
-/// The scheduler tries every pod this often. A pod that it has not bound to a node with room by then is held back by
-/// something that the planner cannot see, and must not keep that room from others.
-const LONGEST_WAIT_WITH_ROOM: Duration = Duration::from_secs(300);
 /// While pods wait there is a plan every few seconds. If the last is this old, the loop has stalled.
 const LIFETIME: Duration = Duration::from_secs(120);
-/// The ratio of a general-purpose machine.
-const BYTES_PER_MILLICORE: i64 = (4 << 30) / 1000;
+
+/// What the loop and the task that nominates share.
+#[derive(Default)]
+pub struct Steering {
+    /// `None` until the first plan.
+    pub(super) places: watch::Sender<Option<Arc<Places>>>,
+    /// The cluster no longer matches the last plan.
+    pub drift: Notify,
+}
 
 pub struct Places {
-    pub term: u64,
-    nominates: bool,
+    term: u64,
     made: Instant,
     /// By the pod's UID.
     by_pod: HashMap<Text, Place>,
@@ -30,80 +33,48 @@ pub struct Places {
 pub struct Place {
     /// A `node` or a `plannedNode`.
     pub name: Text,
-    pub is_node: bool,
-    /// Since when the scheduler could have bound the pod.
-    pub has_room_since: Option<Instant>,
-    /// Accelerators, and then CPU or memory, whichever the pod takes more of.
-    pub size: (i64, i64),
+    /// A plan has nominated the pod there, and none has taken that back.
+    pub is_nominated: bool,
 }
 
-impl Place {
-    fn new(pod: &Pod, name: &Text, is_node: bool) -> Self {
-        let requests = requests::of_pod(pod);
-        let size = (requests.accelerators(), requests.cpu().max(requests.memory() / BYTES_PER_MILLICORE));
-        Self { name: name.clone(), is_node, has_room_since: None, size }
+impl Steering {
+    /// Makes the plan the one to steer by.
+    pub fn adopt(&self, snapshot: &Snapshot, plan: &Plan, term: u64) {
+        let previous = self.places_of(term);
+        let asked = plan.actions.iter().filter_map(|action| match &action.call {
+            Call::Nominate { pod, node } => Some((pod, node.as_ref())),
+            _ => None,
+        });
+        let asked: HashMap<_, _> = asked.collect();
+        let added = plan.scale_ups.iter().flat_map(|scale_up| &scale_up.nodes);
+        let added = added.flat_map(|node| node.pods.iter().map(|key| (key, &node.planned_node, true)));
+        let upcoming = plan.fits_upcoming.iter();
+        let upcoming = upcoming.filter_map(|it| Some((&it.pod, it.node.as_ref().or(it.planned_node.as_ref())?, true)));
+        let with_room = plan.fits_existing.iter().map(|it| (&it.pod, &it.node, false));
+
+        let is_on = snapshot.options.steers && snapshot.options.paused.is_empty();
+        let pods = if is_on { snapshot.pending_pods() } else { HashMap::default() };
+        let by_pod = added.chain(upcoming).chain(with_room).filter_map(|(key, name, is_waiting)| {
+            let pod = pods.get(key).filter(|pod| pod.has_default_scheduler())?;
+            let earlier = previous.as_ref().and_then(|places| places.of(pod));
+            let standing = pod.actuators_nomination().or(earlier.filter(|it| it.is_nominated).map(|it| &it.name));
+            let is_nominated = asked.get(key).copied().unwrap_or(standing) == Some(name);
+            let place = Place { name: name.clone(), is_nominated };
+            (is_waiting || is_nominated || earlier.is_some()).then(|| (pod.metadata.uid.clone(), place))
+        });
+        self.places.send_replace(Some(Arc::new(Places { term, made: Instant::now(), by_pod: by_pod.collect() })));
     }
 
-    fn is_given_up(&self) -> bool {
-        self.has_room_since.is_some_and(|since| since.elapsed() >= LONGEST_WAIT_WITH_ROOM)
+    /// Places from an earlier term are void: another replica may have steered since.
+    pub(super) fn places_of(&self, term: u64) -> Option<Arc<Places>> {
+        self.places.borrow().clone().filter(|places| places.term == term)
     }
 }
 
 impl Places {
-    pub fn of(snapshot: &Snapshot, plan: &Plan, previous: Option<&Self>, term: u64, nominates: bool) -> Self {
-        let pods = snapshot.pending_pods();
-        let mut by_pod = HashMap::default();
-        let steerable = |key: &String| pods.get(key).copied().filter(|pod| pod.has_default_scheduler());
-
-        let added = plan.scale_ups.iter().flat_map(|scale_up| &scale_up.nodes);
-        let added = added.flat_map(|node| node.pods.iter().map(|key| (key, Some(&node.planned_node), false)));
-        let upcoming = plan.fits_upcoming.iter();
-        let upcoming = upcoming.map(|it| (&it.pod, it.node.as_ref().or(it.planned_node.as_ref()), it.node.is_some()));
-        for (key, place, is_node) in added.chain(upcoming) {
-            if let Some((pod, place)) = steerable(key).zip(place) {
-                by_pod.insert(pod.metadata.uid.clone(), Place::new(pod, place, is_node));
-            }
-        }
-
-        let nodes: HashMap<_, &Node> = match plan.fits_existing.is_empty() {
-            true => HashMap::default(),
-            false => snapshot.nodes.each().map(|node| (node.name(), node)).collect(),
-        };
-        for (pod, node) in plan.fits_existing.iter().filter_map(|it| steerable(&it.pod).zip(nodes.get(&it.node))) {
-            // Room that was there before the pod is the scheduler's business alone.
-            if !pod.steered_to.is_empty() || node.created() >= pod.metadata.created() {
-                let since = previous.and_then(|it| it.by_pod.get(&pod.metadata.uid)?.has_room_since);
-                let has_room_since = Some(since.unwrap_or_else(Instant::now));
-                by_pod.insert(pod.metadata.uid.clone(), Place { has_room_since, ..Place::new(pod, node.name(), true) });
-            }
-        }
-        Self { term, nominates, made: Instant::now(), by_pod }
-    }
-
-    fn of_pod(&self, pod: &Pod) -> Option<&Place> {
-        let place = self.by_pod.get(&pod.metadata.uid);
-        place.filter(|place| !place.is_given_up() && pod.schedulers_nomination().is_none())
-    }
-
-    /// Whether pods are nominated to these places. If not, the nominations that they have are cleared.
-    pub fn are_in_force(&self) -> bool {
-        self.nominates && self.made.elapsed() < LIFETIME
-    }
-
-    /// The place that the scheduler is to be told about.
-    pub fn to_nominate(&self, pod: &Pod) -> Option<&Place> {
-        self.of_pod(pod).filter(|_| self.are_in_force())
-    }
-
-    /// A pod's nomination may lag behind its place, and is then left out, or it would pass for the scheduler's.
-    pub fn enter_into(&self, snapshot: &mut Snapshot) {
-        for pod in snapshot.pods.iter_mut().filter(|pod| pod.is_pending()) {
-            let place = self.of_pod(pod).map(|place| place.name.clone()).unwrap_or_default();
-            if pod.steered_to != place {
-                let pod = Arc::make_mut(pod);
-                pod.steered_to = place;
-                pod.status.nominated_node = Text::default();
-            }
-        }
+    /// A pod that the scheduler has nominated is left to it.
+    pub fn of(&self, pod: &Pod) -> Option<&Place> {
+        let is_ours = pod.nomination() == pod.actuators_nomination();
+        self.by_pod.get(&pod.metadata.uid).filter(|_| is_ours && self.made.elapsed() < LIFETIME)
     }
 }

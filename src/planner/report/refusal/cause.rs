@@ -99,7 +99,7 @@ fn of_demand(placement: &Placement, id: DemandId, group: GroupId, mut misses: Ve
 fn add_limits_to_growth(placement: &Placement, id: GroupId, nodes_needed: usize, causes: &mut Vec<Cause>) {
     let group = &placement.problem().inventory.groups[id];
     let sizes = placement.sizes();
-    causes.extend(group.spec.suspended.then_some(Cause::Suspended));
+    causes.extend((group.spec.suspended || group.pause.is_some()).then_some(Cause::Suspended));
     causes.extend(group.health.in_backoff.then_some(Cause::Backoff));
     if group.target.saturating_add((sizes.growth(id) + nodes_needed) as i64) > group.spec.max_size {
         causes.push(Cause::MaxSize { nodes_needed });

@@ -35,7 +35,10 @@ pub fn reason_for(case: &Case, cause: &Cause) -> Reason {
         ),
         (Cause::Suspended, _) => reason(
             ReasonCode::Suspended,
-            format!("launches in group {name:?} are suspended"),
+            match &group.pause {
+                Some(why) => format!("group {name:?} is paused: {why}"),
+                None => format!("launches in group {name:?} are suspended"),
+            },
             format!("Resume group {name:?}."),
         ),
         (Cause::Backoff, _) => backoff(case),

@@ -2,7 +2,7 @@
 
 use super::resources::{lacks_unit, meant_resource};
 use crate::fit::{Amounts, NodeTraits};
-use crate::groups::{Daemons, MemberState, ResolvedGroup};
+use crate::groups::{Daemons, Member, MemberState, ResolvedGroup};
 use crate::model::Text;
 use crate::model::api::WarningCode::{self, *};
 use crate::model::api::{KeptCode, ScaleDown, Warning};
@@ -57,7 +57,7 @@ fn of_lost_nodes(group: &ResolvedGroup, outage: Option<usize>, warn: &mut impl F
             format!("keeps an instance that has no Node and may hold a local volume: {with_data}. {advice}."),
         );
     }
-    let lost = listed(members.filter(|it| it.node_lost_at().is_some() && it.local_claim.is_none()).map(|it| it.name()));
+    let lost = listed(members.filter(|it| it.node_lost_at.is_some() && it.local_claim.is_none()).map(|it| it.name()));
     if let Some(count) = outage.filter(|_| !lost.is_empty()) {
         let advice = "Restart their kubelets, or terminate them yourself";
         warn(
@@ -94,7 +94,8 @@ fn of_zones(
 }
 
 fn of_declaration(group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, String)) {
-    for finding in &group.spec.warnings {
+    let pause = group.pause.as_ref().map(|why| format!("scaling is paused: {why}"));
+    for finding in group.spec.warnings.iter().map(Text::to_string).chain(group.denial()).chain(pause) {
         warn(ProviderWarning, format!("reports: {finding}"));
     }
     match (&group.invalid, &group.template) {
@@ -117,19 +118,19 @@ fn of_declaration(group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, Stri
 fn of_size(inventory: &Inventory, group: &ResolvedGroup, warn: &mut impl FnMut(WarningCode, String)) {
     let target = group.target;
     let health = &group.health;
-    if target > 0 && group.members.is_empty() && group.size == 0 && group.spec.resized_at.is_none() {
+    if target > 0 && group.members.is_empty() && group.size == 0 && group.scaled_up_at().is_none() {
         let advice = "If they exist already, name them in instances or selector, or say fullNodes.";
         warn(TargetWithoutMembers, format!("has a target of {target} but no members. {advice}"));
     }
     if health.unfilled > 0 {
-        let age = match group.spec.resized_at {
-            Some(at) => format!("asked for {} ago", rough_duration(inventory.now.seconds_since(at))),
-            None => "with no resizedAt to tell for how long".into(),
+        let age = match group.state.unfilled_since.filter(|since| *since < inventory.now) {
+            Some(since) => format!(", asked for {} ago", rough_duration(inventory.now.seconds_since(since))),
+            None => String::new(),
         };
         let fate = if health.expected > 0 { "counted as empty nodes on their way" } else { "not expected to come" };
         warn(
             UnfilledTarget,
-            format!("lacks {} of its target of {target}, {age}; that is {fate}.", counted(health.unfilled, "node")),
+            format!("lacks {} of its target of {target}{age}; that is {fate}.", counted(health.unfilled, "node")),
         );
     }
     if target < group.size {
@@ -150,8 +151,8 @@ fn of_size(inventory: &Inventory, group: &ResolvedGroup, warn: &mut impl FnMut(W
             format!("has {} that never became a Node: {}.", counted(overdue.len(), "instance"), listed(overdue.iter())),
         );
     }
-    let undated = nodeless
-        .filter(|it| !it.terminating && it.instance.is_some_and(|it| it.known_since().or(it.node_lost_at).is_none()));
+    let is_undated = |it: &&Member| it.launched_after.or(it.node_lost_at).is_none() && it.created >= inventory.now;
+    let undated = nodeless.filter(|member| !member.terminating).filter(is_undated);
     let undated: Vec<_> = undated.map(|member| format!("{:?}", member.name())).collect();
     if !undated.is_empty() {
         let names = listed(undated);

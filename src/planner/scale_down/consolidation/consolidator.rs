@@ -38,7 +38,7 @@ impl<'a> Consolidator<'a> {
         let snapshot = inventory.snapshot;
         Self {
             inventory,
-            round: snapshot.consolidation.round.as_ref().map(|round| RoundUnderWay::new(inventory, round)),
+            round: inventory.state.consolidation.round.as_ref().map(|round| RoundUnderWay::new(inventory, round)),
             effort: tuning::consolidation_effort(snapshot.options.consolidation.enabled, snapshot.pods.len()),
             blocked: Vec::new(),
             not_judged: 0,
@@ -117,10 +117,10 @@ impl<'a> Consolidator<'a> {
     pub fn act(&self, findings: Findings, pace: &Pace<'a>, scale_down: &ScaleDown) -> Outcome {
         let inventory = self.inventory;
         let mut outcome = Outcome::default();
-        let backoffs = inventory.snapshot.consolidation.backoffs.iter().filter(|backoff| {
+        let backoffs = inventory.state.consolidation.backoffs.iter().filter(|backoff| {
             inventory.now < backoff.until.plus(BACKOFF_MEMORY) && inventory.node_named(&backoff.node).is_some()
         });
-        outcome.report.state.backoffs = backoffs.cloned().collect();
+        outcome.state.backoffs = backoffs.cloned().collect();
         match (findings, &self.round) {
             (Findings::Search(searched), _) => start::start(inventory, searched, pace, scale_down, &mut outcome),
             (Findings::NextDrain(next), Some(round)) => {

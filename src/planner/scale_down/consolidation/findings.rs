@@ -4,6 +4,7 @@ use crate::fit::NodeId;
 use crate::groups::rounded;
 use crate::model::Text;
 use crate::model::api::{Consolidation, Kept, Removal, Replacement, Saving};
+use crate::model::state::ConsolidationState;
 use crate::planner::inventory::{GroupId, Inventory};
 use crate::planner::scale_down::candidates::Candidate;
 use crate::planner::scale_down::stay::Stay;
@@ -68,6 +69,7 @@ impl Proposal<'_, '_> {
 #[derive(Default)]
 pub struct Outcome {
     pub report: Consolidation,
+    pub state: ConsolidationState,
     /// The nodes to add for the replacements that begin now.
     pub new_nodes: Vec<(GroupId, usize)>,
     pub removal: Option<Removal>,

@@ -4,7 +4,8 @@ use super::findings::Outcome;
 use super::round::{RoundUnderWay, Step};
 use super::start::why_off;
 use crate::fit::NodeId;
-use crate::model::api::{NodeBackoff, Removal, Replacement, Round};
+use crate::model::api::{Removal, Replacement};
+use crate::model::state::{NodeBackoff, Round};
 use crate::model::{HOUR, Text};
 use crate::planner::inventory::Inventory;
 use crate::planner::scale_down::candidates::Candidate;
@@ -12,7 +13,7 @@ use crate::planner::scale_down::pace::Pace;
 use crate::planner::scale_down::simulation::Departure;
 use crate::planner::scale_down::stay::Stay;
 
-/// A drain that was given back this often is not begun again. A restart of the caller costs one try.
+/// A drain that was given back this often is not begun again.
 const MOST_TRIES: u32 = 3;
 const LONGEST_BACKOFF: i64 = 24 * HOUR;
 
@@ -62,8 +63,8 @@ impl Progress<'_, '_> {
             }
             next.replacements.push(Replacement { nodes, ..step.recorded.clone() });
         }
-        let state = &mut self.outcome.report.state;
-        state.since = inventory.snapshot.consolidation.since.clone();
+        let state = &mut self.outcome.state;
+        state.since = inventory.state.consolidation.since.clone();
         state.round = Some(next).filter(|round| round.old_nodes().next().is_some());
     }
 
@@ -115,12 +116,9 @@ impl Progress<'_, '_> {
     }
 
     fn begin_drain(&mut self, removal: Removal, next: &mut Round) -> Fate {
-        let tries = if next.draining == removal.node { next.tries } else { 0 };
-        if tries >= MOST_TRIES {
+        if next.draining == removal.node && next.tries >= MOST_TRIES {
             return Fate::Failed("its drain was cancelled".into());
         }
-        next.draining = removal.node.clone();
-        next.tries = tries + 1;
         next.moved_at = self.inventory.now;
         self.outcome.removal = Some(Removal { in_order: true, ..removal });
         Fate::GoesOn("its pods are being moved".into())
@@ -128,7 +126,7 @@ impl Progress<'_, '_> {
 
     fn back_off(&mut self, node: Text, fate: &Fate) {
         let options = &self.inventory.snapshot.options;
-        let backoffs = &mut self.outcome.report.state.backoffs;
+        let backoffs = &mut self.outcome.state.backoffs;
         let earlier = backoffs.iter().find(|backoff| backoff.node == node).map_or(0, |backoff| backoff.count);
         let count = earlier.saturating_add(1);
         let (seconds, why) = match fate {

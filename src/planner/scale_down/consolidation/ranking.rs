@@ -24,7 +24,7 @@ pub fn rank<'a>(
     searched: &mut Searched,
 ) -> Vec<Candidate<'a>> {
     let inventory = placement.problem().inventory;
-    let state = &inventory.snapshot.consolidation;
+    let state = &inventory.state.consolidation;
     let backoffs: HashMap<_, _> = state.backoffs.iter().map(|backoff| (&backoff.node, backoff)).collect();
     let members = by_waste(placement);
     let mut candidates = Vec::new();
@@ -93,7 +93,7 @@ fn by_waste(placement: &Placement) -> Vec<(NodeId, GroupId, usize)> {
                     .largest()
             };
             let worth = rates.iter().map(cost_on).fold(f64::INFINITY, f64::min) / group.hourly_cost();
-            let timer = inventory.snapshot.consolidation.since.get(member.name());
+            let timer = inventory.state.consolidation.since.get(member.name());
             members.push(((timer.is_none(), worth.to_bits()), node, id, index));
         }
     }

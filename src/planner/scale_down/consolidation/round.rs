@@ -5,7 +5,8 @@ use foldhash::{HashMap, HashSet};
 use crate::fit::NodeId;
 use crate::groups::{Member, ResolvedGroup};
 use crate::model::Time;
-use crate::model::api::{Replacement, Round};
+use crate::model::api::Replacement;
+use crate::model::state::Round;
 use crate::planner::inventory::{Availability, GroupId, Inventory};
 
 pub struct RoundUnderWay<'a> {

@@ -165,7 +165,7 @@ fn groups_to_try(placement: &Placement, trials: &Trials, old: &[&Candidate], gro
         let group = &inventory.groups[*id];
         Some(group.spec.priority) >= priority
             && group.spec.scale_down.no_consolidation.is_empty()
-            && group.spec.scale_down.blocked.is_empty()
+            && group.blocked().is_none()
             && !group.health.is_unreachable
             && !trials.is_growing(*id)
             && placement.sizes().can_add(*id, 1)

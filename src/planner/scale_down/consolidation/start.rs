@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::findings::{Outcome, Proposal, Searched};
-use crate::model::api::{Round, ScaleDown};
+use crate::model::api::ScaleDown;
+use crate::model::state::Round;
 use crate::planner::inventory::Inventory;
 use crate::planner::scale_down::candidates::Candidate;
 use crate::planner::scale_down::pace::Pace;
@@ -19,8 +20,8 @@ pub fn start(inventory: &Inventory, searched: Searched, pace: &Pace, scale_down:
     for proposal in &proposals {
         let nodes = round.old_nodes().count() + proposal.old.len();
         let is_full = !round.replacements.is_empty() && nodes > most_nodes;
-        let own_obstacle =
-            own_obstacle(inventory, proposal, pace).or(is_full.then(|| "it waits for a later round".into()));
+        let own_obstacle = own_obstacle(inventory, proposal, pace, scale_down)
+            .or(is_full.then(|| "it waits for a later round".into()));
         let replacement = proposal.replacement(inventory);
         if let Some(why) = obstacle.clone().or(own_obstacle) {
             outcome.add_saving(inventory, replacement, &why);
@@ -37,10 +38,10 @@ pub fn start(inventory: &Inventory, searched: Searched, pace: &Pace, scale_down:
     }
     if options.enabled {
         let old = proposals.iter().flat_map(|proposal| &proposal.old);
-        outcome.report.state.since = old.map(|it| (inventory.nodes[it.node].node.name().clone(), it.since)).collect();
+        outcome.state.since = old.map(|it| (inventory.nodes[it.node].node.name().clone(), it.since)).collect();
     }
     outcome.new_nodes = new_nodes.into_iter().collect();
-    outcome.report.state.round = Some(round).filter(|round| !round.replacements.is_empty());
+    outcome.state.round = Some(round).filter(|round| !round.replacements.is_empty());
     outcome.report.blocked = blocked;
     outcome.report.not_judged = not_judged;
 }
@@ -74,7 +75,7 @@ pub fn why_off(inventory: &Inventory) -> Option<String> {
 }
 
 /// Why this replacement cannot begin now.
-fn own_obstacle(inventory: &Inventory, proposal: &Proposal, pace: &Pace) -> Option<String> {
+fn own_obstacle(inventory: &Inventory, proposal: &Proposal, pace: &Pace, scale_down: &ScaleDown) -> Option<String> {
     let waited = |old: &Candidate| inventory.now.seconds_since(old.since);
     if let Some(old) = proposal.old.iter().find(|old| waited(old) < old.wait_seconds) {
         return Some(format!(
@@ -82,6 +83,10 @@ fn own_obstacle(inventory: &Inventory, proposal: &Proposal, pace: &Pace) -> Opti
             rough_duration(waited(old)),
             rough_duration(old.wait_seconds)
         ));
+    }
+    let growing = proposal.purchase.map(|purchase| inventory.groups[purchase.group].name());
+    if let Some(idle) = scale_down.unneeded.iter().find(|it| Some(&it.node_group) == growing) {
+        return Some(format!("it buys no node while that group has the unneeded node {}", idle.node));
     }
     let groups = proposal.old.iter().map(|old| old.group).chain(proposal.purchase.map(|purchase| purchase.group));
     let cooldowns = groups.map(|group| pace.check_cooldown(group));

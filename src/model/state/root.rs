@@ -1,0 +1,78 @@
+//! All that is remembered of a cluster.
+
+use std::collections::BTreeMap;
+
+use super::{ConsolidationState, Digest, Digests, Drain, GroupState, Timers, text};
+use crate::model::api::ScaleDownOptions;
+use crate::model::{Text, Time};
+
+stored! {
+    struct State {
+        /// The time of the plan that last changed it. It only rises, so it also makes the IDs of actions unique.
+        at: Time,
+        groups: BTreeMap<Text, GroupState>,
+        /// By node.
+        unneeded_since: Timers,
+        /// After a removal, or one that failed.
+        removals_paused_until: Option<Time>,
+        /// By node.
+        drains: BTreeMap<Text, Drain>,
+        /// By `namespace/name`: the pods that came back to the node that they had been evicted from.
+        returned_pods: Digests,
+        bought_in_vain: Vec<InVainRecord>,
+        consolidation: ConsolidationState,
+        packing: Packing,
+    }
+
+    /// A node that came for pending pods and could not take them.
+    struct InVainRecord {
+        node_group: Text,
+        node: Text,
+        /// When the group's newest node had joined. A later one is new evidence, and ends the record.
+        last_joined_at: Time,
+        problem: Text,
+        /// Of the group's declaration and the daemon sets. `None` if neither they nor the pods are known, and then it
+        /// holds for all pods that were waiting when the node joined.
+        setup: Option<Digest>,
+        pods: Digests,
+    }
+
+    /// Where the last plan put the pending pods, which are known by `namespace/name`.
+    struct Packing {
+        places: Vec<Place>,
+        /// By node: the pods that may still have a nomination of ours to it, although their place is elsewhere.
+        stale: BTreeMap<Text, Digests>,
+    }
+
+    struct Place {
+        /// A Node's, or a planned node's.
+        name: Text,
+        /// Since when the scheduler could have bound the pods there.
+        has_room_since: Option<Time>,
+        pods: Digests,
+    }
+}
+
+impl State {
+    /// An empty text is an empty state. An error continues a sentence about the state.
+    pub fn decode(text: &str) -> Result<Self, String> {
+        if text.is_empty() { Ok(Self::default()) } else { text::decode(text) }
+    }
+
+    pub fn encode(&self) -> Text {
+        // Its keys are all texts, and it is written to memory, so this cannot fail.
+        text::encode(self).unwrap_or_default().into()
+    }
+
+    pub fn pause_removals(&mut self, now: Time, seconds: i64) {
+        self.removals_paused_until = self.removals_paused_until.max((seconds > 0).then(|| now.plus(seconds)));
+    }
+
+    /// A clock that was once far ahead must not leave waits that never end.
+    pub fn limit_to(&mut self, now: Time, options: &ScaleDownOptions) {
+        let longest_pause = options.delay_after_failure().max(options.delay_after_delete_seconds.into());
+        self.removals_paused_until = self.removals_paused_until.min(Some(now.plus(longest_pause)));
+        self.groups.values_mut().for_each(|group| group.limit_to(now));
+        self.drains.values_mut().for_each(|drain| drain.since = drain.since.min(now));
+    }
+}

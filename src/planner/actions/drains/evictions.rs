@@ -1,0 +1,163 @@
+//! Asks for a drain's evictions: all at once, or each once the last one's successor is bound.
+
+use super::cancellation::Cancellation;
+use super::residents::Resident;
+use crate::model::api::{Call, Event, EventCode, ScaleDownOptions};
+use crate::model::k8s::Pod;
+use crate::model::k8s::well_known::EVICT_DAEMON;
+use crate::model::state::{Drain, DrainedPod, Eviction, SETTLING, Successor};
+use crate::model::{MINUTE, Text};
+use crate::planner::actions::agenda::Agenda;
+use crate::planner::inventory::Inventory;
+
+const RETRY_SECONDS: i64 = 5;
+/// Beyond the evicted pod's grace period, since some controllers make a successor only once it is gone.
+const LONGEST_WAIT_FOR_SUCCESSOR: i64 = 10;
+
+pub struct Evictor<'e, 'a> {
+    pub inventory: &'e Inventory<'a>,
+    pub node: &'e Text,
+    pub residents: &'e [Resident<'a>],
+    pub agenda: &'e mut Agenda,
+}
+
+impl Evictor<'_, '_> {
+    /// Returns whether any pod is yet to be evicted, or any successor to be bound.
+    pub fn evict_pods(&mut self, drain: &mut Drain) -> Result<bool, Cancellation> {
+        let now = self.inventory.now;
+        let residents = self.residents;
+        let mut left = Vec::new();
+        for (index, pod) in drain.pods.iter_mut().enumerate() {
+            match residents.iter().find(|it| it.digest == pod.pod).filter(|it| !it.is_stopping()) {
+                Some(resident) => left.push((index, resident)),
+                None if matches!(pod.eviction, Eviction::Asked { .. } | Eviction::Refused { .. }) => {
+                    pod.eviction = Eviction::Done { at: now }
+                }
+                None => {}
+            }
+        }
+        if self.awaits_successor(drain)? {
+            return Ok(true);
+        }
+        self.check_deadline(drain, &left)?;
+        for &(index, resident) in left.iter().take(if drain.in_order { 1 } else { left.len() }) {
+            let retry_at = match drain.pods[index].eviction {
+                Eviction::Due => now,
+                Eviction::Asked { at, .. } | Eviction::Refused { at, .. } => at.plus(RETRY_SECONDS),
+                Eviction::Done { at } => at.plus(SETTLING),
+            };
+            if now >= retry_at {
+                let why = format!("evicted to remove node {}", self.node);
+                drain.pods[index].eviction = self.ask(resident, drain, why);
+                drain.successor = self.successor_of(resident).filter(|_| drain.in_order);
+            }
+            match drain.pods[index].eviction {
+                Eviction::Refused { .. } => self.agenda.ask_at(retry_at),
+                Eviction::Asked { at, .. } | Eviction::Done { at } => self.agenda.poll(at),
+                Eviction::Due => {}
+            }
+        }
+        Ok(!left.is_empty())
+    }
+
+    /// They are asked once, and the drain waits for these very pods: one that tolerates the taint gets a new one at once.
+    pub fn evict_daemons(&mut self, drain: &Drain) -> Vec<DrainedPod> {
+        let options = &self.inventory.snapshot.options.scale_down;
+        let by_default =
+            if drain.was_empty { options.evict_daemons_if_empty } else { options.evict_daemons != Some(false) };
+        let daemons = self.residents.iter().filter(|it| it.pod.is_daemon() && !it.pod.is_mirror());
+        let evicted =
+            daemons.filter(|it| it.pod.metadata.annotations.get(EVICT_DAEMON).map_or(by_default, |it| it == "true"));
+        let why = format!("evicted last, so that it can stop before node {} ends", self.node);
+        evicted.map(|it| DrainedPod { eviction: self.ask(it, drain, why.clone()), ..it.to_drain() }).collect()
+    }
+
+    fn ask(&mut self, resident: &Resident, drain: &Drain, message: String) -> Eviction {
+        let call = Call::Evict {
+            pod: resident.key.clone(),
+            node: self.node.clone(),
+            uid: Some(resident.pod.metadata.uid.clone()).filter(|uid| !uid.is_empty()),
+            grace_period_seconds: grace_seconds(resident.pod, &self.inventory.snapshot.options.scale_down),
+        };
+        Eviction::Asked { id: self.agenda.add(call, drain.code, message), at: self.inventory.now }
+    }
+
+    /// `left` are the pods that have yet to go, each with its index in the drain.
+    fn check_deadline(&mut self, drain: &Drain, left: &[(usize, &Resident)]) -> Result<(), Cancellation> {
+        let options = &self.inventory.snapshot.options;
+        let waited = self.inventory.now.seconds_since(drain.since);
+        let allowed = options.scale_down.eviction_seconds.map_or(2 * MINUTE, i64::from);
+        let refused = left.iter().filter_map(|(index, resident)| match &drain.pods[*index].eviction {
+            Eviction::Refused { why, .. } if waited >= allowed => Some((&resident.key, why)),
+            _ => None,
+        });
+        let refused: Vec<_> = refused.collect();
+        for (pod, why) in &refused {
+            let message = format!("cannot be evicted to remove node {}: {why}", self.node);
+            let event = Event::new(EventCode::EvictionRefused, message);
+            self.agenda.events.push(Event { node: Some(self.node.clone()), pod: Some((*pod).clone()), ..event });
+        }
+        match (refused.first(), left.first()) {
+            (Some((pod, why)), _) => Err(Cancellation::Failed(format!("cannot evict pod {pod}: {why}"))),
+            // Evictions that are skipped have not failed, but the node is not kept from its work for good.
+            (None, Some((_, resident))) if waited >= allowed.max(options.provision()) => {
+                Err(Cancellation::Outdated(format!("pod {} was not evicted in time", resident.key)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if nothing will make the pod again, or it needs no room.
+    fn successor_of(&self, resident: &Resident) -> Option<Successor> {
+        let pod = resident.pod;
+        let options = &self.inventory.snapshot.options;
+        let (namespace, kind, name) = pod.controller_id().filter(|_| !options.is_expendable(pod.spec.priority()))?;
+        let mut successor = Successor {
+            of: resident.digest,
+            controller: [namespace, kind, name].map(Text::from),
+            may_wait: pod.spec.affinity.is_some() || !pod.spec.volumes.is_empty() || pod.has_resource_claims(),
+            grace_seconds: grace_seconds(pod, &options.scale_down),
+            ..Successor::default()
+        };
+        (successor.bound_before, successor.refused_before) = self.count_siblings(&successor);
+        Some(successor)
+    }
+
+    /// If a successor finds no node, the drain ends, so that it can have the old one's room.
+    fn awaits_successor(&mut self, drain: &mut Drain) -> Result<bool, Cancellation> {
+        let Some(successor) = &drain.successor else { return Ok(false) };
+        let evicted = drain.pods.iter().find(|pod| pod.pod == successor.of);
+        let Some(&DrainedPod { eviction: Eviction::Done { at }, .. }) = evicted else { return Ok(false) };
+        let (bound, refused) = self.count_siblings(successor);
+        let is_late = self.inventory.now >= at.plus(successor.grace_seconds.saturating_add(LONGEST_WAIT_FOR_SUCCESSOR));
+        if bound <= successor.bound_before {
+            if refused > successor.refused_before && (is_late || !successor.may_wait) {
+                let [namespace, kind, name] = &successor.controller;
+                return Err(Cancellation::Outdated(format!("a new pod of {kind} {namespace}/{name} found no node")));
+            }
+            if !is_late {
+                self.agenda.poll(at);
+                return Ok(true);
+            }
+        }
+        drain.successor = None;
+        // The later pods have not been asked yet, so their time starts now.
+        drain.since = self.inventory.now;
+        Ok(false)
+    }
+
+    /// How many pods of the controller are bound to other nodes, and how many have found none. Counts need no clock.
+    fn count_siblings(&self, successor: &Successor) -> (usize, usize) {
+        let [namespace, kind, name] = &successor.controller;
+        let pods = self.inventory.snapshot.pods.each();
+        let siblings = pods.filter(|pod| pod.controller_id() == Some((namespace, kind, name)));
+        let staying = siblings.filter(|pod| pod.metadata.deleted.is_none() && !pod.is_finished());
+        let count =
+            |is_counted: &dyn Fn(&Pod) -> bool| staying.clone().filter(|pod| is_counted(pod)).map(Pod::copies).sum();
+        (count(&|pod| pod.is_bound() && pod.spec.node_name != *self.node), count(&|pod| pod.unschedulable().is_some()))
+    }
+}
+
+pub fn grace_seconds(pod: &Pod, options: &ScaleDownOptions) -> i64 {
+    pod.spec.termination_seconds.unwrap_or(30).clamp(0, options.max_grace_seconds.unwrap_or(u32::MAX).into())
+}

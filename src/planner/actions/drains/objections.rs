@@ -1,0 +1,83 @@
+//! Why a drain that is under way must end.
+
+use std::cell::OnceCell;
+
+use foldhash::HashMap;
+
+use super::cancellation::Cancellation;
+use super::residents::Resident;
+use crate::groups::ResolvedGroup;
+use crate::model::Text;
+use crate::model::api::{DisplacedPod, KeptCode, Plan};
+use crate::model::k8s::Node;
+use crate::model::state::{Drain, Eviction};
+use crate::planner::inventory::Inventory;
+use crate::planner::scale_down::{Budgets, Fate, fate};
+
+pub struct Objections<'p, 'a> {
+    inventory: &'p Inventory<'a>,
+    /// By node: what holds it, although it is draining.
+    holds: HashMap<&'p Text, &'p str>,
+    displaced: HashMap<&'p str, &'p DisplacedPod>,
+    budgets: OnceCell<Budgets<'a>>,
+}
+
+impl<'p, 'a> Objections<'p, 'a> {
+    pub fn new(plan: &'p Plan, inventory: &'p Inventory<'a>) -> Self {
+        let kept = plan.scale_down.kept.iter();
+        let holds = kept.filter(|it| it.code != KeptCode::Leaving && inventory.state.drains.contains_key(&it.node));
+        Self {
+            inventory,
+            holds: holds.map(|kept| (&kept.node, kept.message.as_str())).collect(),
+            displaced: plan.scale_down.displaced.iter().map(|it| (it.pod.as_str(), it)).collect(),
+            budgets: OnceCell::new(),
+        }
+    }
+
+    pub fn to(&self, drain: &Drain, group: &ResolvedGroup, node: &Node, pods: &[Resident<'a>]) -> Option<Cancellation> {
+        if let Some(why) = self.of_node(drain, group, node) {
+            return Some(Cancellation::Outdated(why.into()));
+        }
+        pods.iter().find_map(|resident| self.of_pod(drain, group, node, resident))
+    }
+
+    fn of_node<'s>(&'s self, drain: &Drain, group: &'s ResolvedGroup, node: &Node) -> Option<&'s str> {
+        let options = &self.inventory.snapshot.options;
+        let objections = [
+            (!options.paused.is_empty(), options.paused.as_str()),
+            (options.scale_down.enabled == Some(false), "scale-down was switched off"),
+            (!node.is_draining(), "someone removed the taint"),
+            (node.pinned_by().is_some(), "scale-down was disabled on it"),
+            (node.is_ready() && (drain.keeps_target || !drain.may_be_ready), "it is Ready again"),
+            (!drain.keeps_target && group.surplus() < 0, "its group would fall below its minimum"),
+        ];
+        let own = objections.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why);
+        own.or(group.blocked()).or(self.holds.get(node.name()).copied())
+    }
+
+    fn of_pod(
+        &self,
+        drain: &Drain,
+        group: &ResolvedGroup,
+        node: &Node,
+        resident: &Resident<'a>,
+    ) -> Option<Cancellation> {
+        let Resident { pod, key, digest } = resident;
+        if !pod.is_node_bound() && drain.pods.iter().all(|known| known.pod != *digest) {
+            let controller = resident.controller();
+            let mut evicted = drain.pods.iter().filter(|known| known.eviction != Eviction::Due);
+            return Some(match controller.is_some() && evicted.any(|known| known.controller == controller) {
+                true => Cancellation::PodReturned(key.clone()),
+                false => Cancellation::Outdated(format!("pod {key} came after the drain began")),
+            });
+        }
+        let budgets = self.budgets.get_or_init(|| Budgets::new(self.inventory));
+        if let Fate::Holds(why) = fate(self.inventory, node, pod, !budgets.of(pod).is_empty()) {
+            return Some(Cancellation::Outdated(format!("pod {key} {why}")));
+        }
+        let has_no_place = self.displaced.get(key.as_str()).is_some_and(|displaced| displaced.node.is_none());
+        let lost_place = has_no_place.then(|| format!("no other node can take pod {key} any more"));
+        let may_not_go = || group.empty_only().filter(|_| !pod.is_node_bound() && !resident.is_stopping());
+        lost_place.or_else(may_not_go).map(Cancellation::Outdated)
+    }
+}
