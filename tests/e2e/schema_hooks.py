@@ -31,4 +31,6 @@ def is_planned(_context, response, case):
     if case.operation.path == "/v1/plan" and response.status_code != 200:
         pointer = response.json().get("pointer", "")
         is_excused = re.fullmatch(BEYOND_A_SCHEMA, pointer)
-        assert is_excused or is_a_repeated_name(case.body, pointer) or is_an_empty_range(case.body, pointer), response.text
+        assert is_excused or is_a_repeated_name(case.body, pointer) or is_an_empty_range(case.body, pointer), (
+            response.text
+        )

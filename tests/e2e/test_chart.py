@@ -220,3 +220,13 @@ def test_alerts_and_dashboard_use_metrics_that_exist(world, tmp_path):
     assert used <= set(re.findall(r"^\w+", metrics, re.MULTILINE))
     linted = subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, capture_output=True)
     assert "parsing error" not in linted.stderr
+
+
+def test_externalgrpc_needs_its_config_and_no_groups():
+    values = {"cloudProvider": "externalgrpc", "autoscalingGroups": [{"name": "a", "minSize": 0, "maxSize": 1}]}
+    with pytest.raises(ValueError, match="extraArgs.cloud-config"):
+        render(values)
+    objects = render(values | {"extraArgs": {"cloud-config": "/etc/grpc/config.yaml"}})
+    (deployment,) = (it for it in objects if it["kind"] == "Deployment")
+    arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert not [it for it in arguments if it.startswith(("--nodes", "--node-group"))]

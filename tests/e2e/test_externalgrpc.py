@@ -52,17 +52,13 @@ def test_a_target_that_never_fills_is_taken_back_by_a_negative_delta(world):
 
     def resize(request, *_):
         target[0] += request.delta
-        return server.protos.NodeGroupIncreaseSizeResponse()
+        return server.protos.NodeGroupIncreaseSizeResponse()  # empty, like a decrease's
 
     def size(*_):
         return server.protos.NodeGroupTargetSizeResponse(targetSize=target[0])
 
-    def lower(request, *_):
-        target[0] += request.delta
-        return server.protos.NodeGroupDecreaseTargetSizeResponse()
-
     cloud.add_group("general")
-    cloud.faults |= {cloud.RAISE: resize, "NodeGroupTargetSize": size, "NodeGroupDecreaseTargetSize": lower}
+    cloud.faults |= {cloud.RAISE: resize, "NodeGroupTargetSize": size, "NodeGroupDecreaseTargetSize": resize}
     world.start({"max-node-provision-time": "5s"})
     world.cluster.deploy("web", 2, "3")
     (request,) = until(lambda: cloud.calls("NodeGroupDecreaseTargetSize"))
@@ -87,7 +83,10 @@ def test_nothing_is_evicted_from_a_node_that_the_server_disowns(sparse):
 
 
 def test_a_template_is_read_as_kubernetes_itself_encodes_it(world):
-    room, taints = {"cpu": "7500m", "memory": "30Gi", "pods": "29"}, [{"key": "a", "value": "b", "effect": "NoSchedule"}]
+    room, taints = (
+        {"cpu": "7500m", "memory": "30Gi", "pods": "29"},
+        [{"key": "a", "value": "b", "effect": "NoSchedule"}],
+    )
     metadata = {"name": "general", "labels": {"kubernetes.io/hostname": "made-up", "pool": "general"}}
     node = {"metadata": metadata | {"annotations": {"scaleplan/priority": "7"}}, "status": {"capacity": room}}
     world.cluster.call("POST", "/api/v1/nodes", node)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,10 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
-import requests
 from conftest import serve, uids
 from kubernetes import PODS
-from support import ROOT, until
+from support import ROOT, session, until
 
 sys.path.append(str(ROOT / "examples"))
 import client  # noqa: E402
@@ -138,8 +138,10 @@ def assert_plans_and_reports(printed):
 
 
 def test_a_generated_python_client_plans(stack, tmp_path):
-    options = ["--meta=none", "--fail-on-warning", f"--output-path={tmp_path}/scaleplan_client"]
-    run("openapi-python-client", "generate", f"--path={SPEC}", *options)
+    # The generator does not know the type of the metrics' text.
+    (tmp_path / "config.yaml").write_text("content_type_overrides: {application/openmetrics-text: text/plain}")
+    options = ["--meta=none", "--fail-on-warning", "--config=config.yaml", "--output-path=scaleplan_client"]
+    run("openapi-python-client", "generate", f"--path={SPEC}", *options, cwd=tmp_path)
     url = f"http://{serve(stack, tmp_path)}"
     assert_plans_and_reports(run(sys.executable, "-c", PYTHON_CALLER, url, REQUEST, cwd=tmp_path))
 
@@ -157,7 +159,10 @@ def test_a_generated_typescript_client_plans(stack, tmp_path):
 def test_what_the_schema_allows_gets_a_plan_that_fits_the_schema(stack, tmp_path):
     url = f"http://{serve(stack, tmp_path)}"
     hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schema_hooks.py"))}
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,is_planned"
+    checks = (
+        "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,is_planned"
+    )
     options = [f"--checks={checks}", "--mode=positive", "--seed=1", "--max-examples=150", "--suppress-health-check=all"]
     run("schemathesis", "run", SPEC, f"--url={url}", *options, cwd=tmp_path, env=os.environ | hooks)
-    assert 'scaleplan_plans_total' in requests.get(f"{url}/metrics").text
+    metrics = session().get(f"{url}/metrics").text
+    assert int(re.search(r"^scaleplan_plan_duration_seconds_count (\d+)", metrics, re.MULTILINE)[1]) > 100

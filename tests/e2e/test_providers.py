@@ -4,7 +4,9 @@ import pytest
 from conftest import QUICK_REMOVAL
 from support import until
 
-pytestmark = pytest.mark.parametrize("world", ["aws", "azure", "gce", "v1beta1", "v1beta2", "externalgrpc"], indirect=True)
+pytestmark = pytest.mark.parametrize(
+    "world", ["aws", "azure", "gce", "v1beta1", "v1beta2", "externalgrpc"], indirect=True
+)
 
 
 def test_scales_from_zero_and_back(world):

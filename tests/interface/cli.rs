@@ -26,7 +26,13 @@ pub fn run(files: &[impl AsRef<[u8]>], flags: &[&str]) -> Run {
 
 pub fn plan(files: &[impl AsRef<[u8]>]) -> Value {
     let run = run(files, &["-o", "json"]);
-    serde_json::from_str(&run.out).unwrap_or_else(|_| panic!("{}", run.err))
+    without_state(serde_json::from_str(&run.out).unwrap_or_else(|_| panic!("{}", run.err)))
+}
+
+/// The state has the clock's time.
+pub fn without_state(mut plan: Value) -> Value {
+    assert!(plan["state"].take().is_string());
+    plan
 }
 
 const GROUP: &str = "nodeGroups: [{name: g, maxSize: 9, template: {allocatable: {cpu: 4, memory: 16Gi}}}]";

@@ -215,7 +215,7 @@ async fn the_page_s_files_get_the_command_line_s_plan() {
     let groups = example("groups.yaml");
     let app = example("app.yaml");
     let answer = post_files("?replicas=max", &[("groups.yaml", &groups), ("app.yaml", &app)]).await;
-    assert_eq!(answer.json()["plan"], crate::cli::plan(&[&groups, &app]));
+    assert_eq!(crate::cli::without_state(answer.json()["plan"].take()), crate::cli::plan(&[&groups, &app]));
 }
 
 #[tokio::test]

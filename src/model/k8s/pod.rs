@@ -258,7 +258,7 @@ impl Pod {
     pub(crate) fn workload(&self) -> (&str, &str, &str) {
         // Other controllers make ReplicaSets too, without this label.
         let is_of_deployment = self.metadata.labels.contains("pod-template-hash");
-        let owner = self.workloads().find(|(kind, _)| is_of_deployment || *kind != "Deployment");
+        let owner = if is_of_deployment { self.workloads().next() } else { self.workloads().last() };
         let (kind, name) = owner.unwrap_or(("Pod", &self.metadata.name));
         (kind, self.metadata.namespace(), name)
     }

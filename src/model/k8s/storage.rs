@@ -29,6 +29,8 @@ kubernetes! {
     }
 
     struct EphemeralSource {
+        // Inline, since unlike the claims in a snapshot it needs no name.
+        #[schema(inline)]
         template "volumeClaimTemplate": PersistentVolumeClaim,
     }
 
