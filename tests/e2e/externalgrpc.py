@@ -32,7 +32,7 @@ class Machines(server.Machines):
 
 
 class Faulty:
-    """The provider, with a record of its calls. A fault is a function of the request, the context and the usual answer."""
+    """The provider, with a record of its calls. A fault takes the request, the context and the usual answer."""
 
     def __init__(self, provider):
         self.provider, self.faults, self.requests = provider, {}, []

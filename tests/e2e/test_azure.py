@@ -41,7 +41,7 @@ def test_the_snapshot_describes_every_kind_of_scale_set(world):
     assert own["template"]["labels"]["a.io/b_c"] == "d" and f"Did you mean {TAG}taint_x?" in own["warnings"][0]
     refused = {name for name, group in groups.items() if name in group.get("unusable", "").lower()}
     assert refused == {"flexible", "overprovisioned", "autoscaler", "autoscale"}
-    assert groups["upgrading"]["suspended"] and "foreign" not in groups
+    assert groups["upgrading"]["paused"] and "foreign" not in groups
 
     pod = {"metadata": {"name": "a"}, "spec": {"nodeSelector": {"x.io/my_key": "1"}, "containers": [{}]}}
     planned = world.run("scaleplan", "plan", "-", text=json.dumps({"nodeGroups": [own], "pods": [pod]}))

@@ -52,7 +52,7 @@ def test_the_snapshot_describes_every_kind_of_group_and_holds_no_secret(world):
     assert "not a YAML map" in groups["broken"]["warnings"][0] and groups["odd"]["template"]["incomplete"]
     assert groups["mixed"]["template"]["mixed"] and "kubernetes.io/arch" not in groups["mixed"]["template"]["labels"]
     refused = {name for name, group in groups.items() if name in group.get("unusable", "").lower()}
-    assert refused == {"stateful", "autoscaler", "gke", "regional"} and groups["upgrading"]["suspended"]
+    assert refused == {"stateful", "autoscaler", "gke", "regional"} and groups["upgrading"]["paused"]
 
 
 def test_the_cloud_config_a_key_and_a_url_work_as_for_cluster_autoscaler(world, tmp_path):

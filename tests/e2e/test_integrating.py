@@ -1,4 +1,4 @@
-"""The API as other people's programs meet it: the example client, generated clients, and requests made from its schema."""
+"""The API as other programs meet it: the example client, generated clients, and requests made from its schema."""
 
 import json
 import os

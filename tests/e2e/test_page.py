@@ -270,7 +270,7 @@ def test_the_summary_by_group_is_on_the_first_screen_and_no_word_is_broken(page)
 
 def test_the_link_leads_to_the_api_docs(page):
     page.get_by_role("link", name="API docs").click()
-    expect(page.get_by_text("Plan a scale-up")).to_be_visible()
+    expect(page.get_by_text("Plan a cluster")).to_be_visible()
     page.go_back()
 
 

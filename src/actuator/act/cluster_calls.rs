@@ -29,7 +29,7 @@ pub enum Chore {
 
 impl ClusterCalls {
     /// The provider is asked first whether it could end the instance, so that no pod is evicted in vain.
-    pub async fn begin_drain(self, action: Action, node: Node, instance: Text, removal: Removal) -> ActionResult {
+    pub async fn begin_drain(self, id: Text, node: Node, instance: Text, removal: Removal) -> ActionResult {
         let context = &self.context;
         let Removal { node: name, node_group, moves, .. } = &removal;
         let message =
@@ -41,16 +41,12 @@ impl ClusterCalls {
         let after = AfterTerminate::from_keeps_target(removal.replace);
         let change = Change::Terminate { instance: &instance, node: Some(name), after };
         if let Err(error) = cloud::rehearse(&*context.provider, node_group, change).await {
-            return ActionResult::failed(
-                &action.id,
-                "Refused",
-                &format!("its instance could not be terminated: {error}"),
-            );
+            return ActionResult::failed(&id, "Refused", &format!("its instance could not be terminated: {error}"));
         }
         if context.check_may_write(self.term).is_err() {
-            return ActionResult::new(&action.id, Outcome::Skipped);
+            return ActionResult::new(&id, Outcome::Skipped);
         }
-        self.set_drain_taint(action.id, node, true).await
+        self.set_drain_taint(id, node, true).await
     }
 
     /// A pause does not stop it: the taint guards a node that may be ended, and its lifting only takes a drain back.

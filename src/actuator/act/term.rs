@@ -93,10 +93,8 @@ impl Term {
         let mut for_cluster = Vec::new();
         self.refusals.begin_cycle();
         for action in &plan.actions {
-            match (
-                checks.check(action).and_then(|()| self.check_taint(action, &checks)),
-                CloudCall::of(action, snapshot),
-            ) {
+            let verdict = checks.check(action).and_then(|()| self.check_taint(action, &checks));
+            match (verdict, CloudCall::of(action, snapshot)) {
                 (Ok(()), Some(call)) => self.queue.push(call, plan),
                 (Ok(()), None) => for_cluster.push(action),
                 (Err(why), _) => {
@@ -137,50 +135,43 @@ impl Term {
         let is_wanted = matches!(action.call, Call::Taint { .. });
         match &action.call {
             Call::Taint { node, taint } | Call::Untaint { node, taint } if taint.key != DRAINING => {
-                batches.chores.push(Chore::SoftTaint {
-                    node: checks.node(node)?.clone(),
-                    taint: taint.clone(),
-                    is_wanted,
-                });
+                let (node, taint) = (checks.node(node)?.clone(), taint.clone());
+                batches.chores.push(Chore::SoftTaint { node, taint, is_wanted });
             }
-            Call::Taint { node, .. } if action.code != ActionCode::MayBeEnded => {
-                let (group, instance) = checks.member(node)?;
+            Call::Taint { node: name, .. } if action.code != ActionCode::MayBeEnded => {
+                let ((group, instance), node) = checks.member(name).zip(checks.node(name))?;
                 let plan = calls.context.history().next_number();
-                tracing::info!(%node, group = %group.name, plan, "removing {}", action.message);
-                let removal = removals.iter().find(|removal| removal.node == *node)?.clone();
-                let drain = calls.begin_drain(
-                    action.clone(),
-                    checks.node(node)?.clone(),
-                    instance.provider_id.clone(),
-                    removal,
-                );
-                self.tasks
-                    .spawn(drain.map(|result| Done::Cluster(vec![result])).instrument(info_span!("drain", %node)));
+                tracing::info!(node = %name, group = %group.name, plan, "removing {}", action.message);
+                let removal = removals.iter().find(|removal| removal.node == *name)?.clone();
+                let drain = calls.begin_drain(action.id.clone(), node.clone(), instance.provider_id.clone(), removal);
+                self.spawn(drain.instrument(info_span!("drain", node = %name)));
             }
             Call::Taint { node, .. } | Call::Untaint { node, .. } => {
                 let write = calls.set_drain_taint(action.id.clone(), checks.node(node)?.clone(), is_wanted);
-                self.tasks
-                    .spawn(write.map(|result| Done::Cluster(vec![result])).instrument(info_span!("set_taint", %node)));
+                self.spawn(write.instrument(info_span!("set_taint", %node)));
             }
             Call::Evict { node, .. } => batches.evictions.entry(node.clone()).or_default().push(action.clone()),
             Call::UpdateStatus { object } => {
-                let is_ours = object["kind"] != CapacityBuffer::KIND
-                    || calls.context.flags.demand.capacity_buffer_controller_enabled;
-                batches
-                    .chores
-                    .extend(is_ours.then(|| Chore::Status { object: object.clone(), message: action.message.clone() }));
+                let writes_buffers = calls.context.flags.demand.capacity_buffer_controller_enabled;
+                if writes_buffers || object["kind"] != CapacityBuffer::KIND {
+                    batches.chores.push(Chore::Status { object: object.clone(), message: action.message.clone() });
+                }
             }
             _ => return None,
         }
         Some(())
     }
 
+    fn spawn(&mut self, call: impl Future<Output = ActionResult> + Send + 'static) {
+        self.tasks.spawn(call.map(|result| Done::Cluster(vec![result])));
+    }
+
     fn start_batches(&mut self, Batches { evictions, mut chores }: Batches, checks: &Checks, snapshot: &Snapshot) {
-        for (node, actions) in evictions.into_iter().filter_map(|(node, actions)| Some((checks.node(&node)?, actions)))
-        {
-            let planned = snapshot.pods.iter().filter(|pod| pod.spec.node_name == *node.name()).cloned().collect();
+        for (name, actions) in evictions {
+            let Some(node) = checks.node(&name) else { continue };
+            let planned = snapshot.pods.iter().filter(|pod| pod.spec.node_name == name).cloned().collect();
             let evicting = self.calls.clone().evict(actions, node.clone(), planned).map(Done::Cluster);
-            self.tasks.spawn(evicting.instrument(info_span!("evict", node = %node.name())));
+            self.tasks.spawn(evicting.instrument(info_span!("evict", node = %name)));
         }
         while self.chores.try_join_next().is_some() {}
         if self.chores.is_empty() && !chores.is_empty() {

@@ -175,10 +175,9 @@ impl Loop {
             self.context.steering.adopt(snapshot, plan, number);
             term.deliver(&last.decision).instrument(info_span!("apply")).await.map_err(Stall::Kubernetes)?;
             self.reporter.plan(&last.decision);
-            last.next_step_within()
-                .filter(|_| !self.context.flags.dry_run)
-                .into_iter()
-                .for_each(|it| self.schedule.hurry(it));
+            if let Some(delay) = last.next_step_within().filter(|_| !self.context.flags.dry_run) {
+                self.schedule.hurry(delay);
+            }
         }
         self.schedule.guards_new_nodes = term.could_lose_an_instance();
         self.term = Some(term);

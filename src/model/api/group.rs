@@ -13,7 +13,7 @@ strict! {
     /// A set of like nodes whose size can be set.
     struct NodeGroup required {
         /// No other group may have it.
-        #[schema(min_length = 1)]
+        #[schema(value_type = String, min_length = 1)]
         name "name": Text,
         max_size "maxSize": i64,
     } {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{ConsolidationState, Digest, Digests, Drain, GroupState, Timers, text};
-use crate::model::api::ScaleDownOptions;
+use crate::model::api::{ScaleDownOptions, limits};
 use crate::model::{Text, Time};
 
 stored! {
@@ -56,7 +56,18 @@ stored! {
 impl State {
     /// An empty text is an empty state. An error continues a sentence about the state.
     pub fn decode(text: &str) -> Result<Self, String> {
-        if text.is_empty() { Ok(Self::default()) } else { text::decode(text) }
+        let state: Self = if text.is_empty() { Self::default() } else { text::decode(text)? };
+        match state.records() {
+            ..=limits::STATE_RECORDS => Ok(state),
+            _ => Err(format!("holds more than the limit of {} records", limits::STATE_RECORDS)),
+        }
+    }
+
+    /// Plans compare these with each other, so the work grows faster than their number.
+    fn records(&self) -> usize {
+        let writes: usize = self.groups.values().map(|group| group.writes.iter().count()).sum();
+        let replacements = self.consolidation.round.as_ref().map_or(0, |round| round.replacements.len());
+        writes + self.drains.len() + self.bought_in_vain.len() + self.consolidation.backoffs.len() + replacements
     }
 
     pub fn encode(&self) -> Text {

@@ -34,10 +34,10 @@ fn of_failure(group: &ResolvedGroup, failure: &FailureRecord, options: &Options)
     let FailureRecord { code, message, at, count } = failure;
     let is_late = ["TargetNotFilled", "NodeNotUsable", "ResizeNotApplied"].contains(&code.as_str());
     let message = format!(
-        "Scale-up failed for group {}: {code}: {}. Other groups take its pods where they can, and it is not tried \
-         again before {:.0}",
+        "Scale-up failed for group {}: {}. Other groups take its pods where they can, and it is not tried again \
+         before {:.0}",
         group.name(),
-        message.trim_end_matches('.'),
+        format!("{code}: {message}").trim_end_matches(['.', ':', ' ']),
         at.plus(options.backoff(*count)),
     );
     Event::new(if is_late { EventCode::ScaleUpTimedOut } else { EventCode::ScaleUpFailed }, message)

@@ -1,5 +1,7 @@
 //! Asks for a drain's evictions: all at once, or each once the last one's successor is bound.
 
+use foldhash::HashMap;
+
 use super::cancellation::Cancellation;
 use super::residents::Resident;
 use crate::model::api::{Call, Event, EventCode, ScaleDownOptions};
@@ -25,11 +27,12 @@ impl Evictor<'_, '_> {
     /// Returns whether any pod is yet to be evicted, or any successor to be bound.
     pub fn evict_pods(&mut self, drain: &mut Drain) -> Result<bool, Cancellation> {
         let now = self.inventory.now;
-        let residents = self.residents;
+        let running = self.residents.iter().filter(|resident| !resident.is_stopping());
+        let running: HashMap<_, _> = running.map(|resident| (resident.digest, resident)).collect();
         let mut left = Vec::new();
         for (index, pod) in drain.pods.iter_mut().enumerate() {
-            match residents.iter().find(|it| it.digest == pod.pod).filter(|it| !it.is_stopping()) {
-                Some(resident) => left.push((index, resident)),
+            match running.get(&pod.pod) {
+                Some(&resident) => left.push((index, resident)),
                 None if matches!(pod.eviction, Eviction::Asked { .. } | Eviction::Refused { .. }) => {
                     pod.eviction = Eviction::Done { at: now }
                 }
@@ -49,7 +52,7 @@ impl Evictor<'_, '_> {
             if now >= retry_at {
                 let why = format!("evicted to remove node {}", self.node);
                 drain.pods[index].eviction = self.ask(resident, drain, why);
-                drain.successor = self.successor_of(resident).filter(|_| drain.in_order);
+                drain.successor = if drain.in_order { self.successor_of(resident) } else { None };
             }
             match drain.pods[index].eviction {
                 Eviction::Refused { .. } => self.agenda.ask_at(retry_at),
@@ -93,7 +96,7 @@ impl Evictor<'_, '_> {
         });
         let refused: Vec<_> = refused.collect();
         for (pod, why) in &refused {
-            let message = format!("cannot be evicted to remove node {}: {why}", self.node);
+            let message = format!("pod {pod} cannot be evicted to remove node {}: {why}", self.node);
             let event = Event::new(EventCode::EvictionRefused, message);
             self.agenda.events.push(Event { node: Some(self.node.clone()), pod: Some((*pod).clone()), ..event });
         }

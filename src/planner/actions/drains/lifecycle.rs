@@ -169,7 +169,7 @@ fn in_phase(drain: &mut Drain, node: &Node, evictor: &mut Evictor) -> Result<Pha
             "it waits for its daemon pods to stop"
         }
         (Phase::Terminating, None) if has_lasted(LONGEST_QUEUE) => {
-            return outdated("its instance could not be terminated in time, since its group was busy");
+            return outdated("its instance was not terminated in time: its group was busy, or the action was skipped");
         }
         (Phase::Terminating, None) => {
             evictor.agenda.ask_within(AFTER_A_WRITE);

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::cancellation::Cancellation;
 use super::residents::Resident;
@@ -38,7 +38,11 @@ impl<'p, 'a> Objections<'p, 'a> {
         if let Some(why) = self.of_node(drain, group, node) {
             return Some(Cancellation::Outdated(why.into()));
         }
-        pods.iter().find_map(|resident| self.of_pod(drain, group, node, resident))
+        let known: HashSet<_> = drain.pods.iter().map(|known| known.pod).collect();
+        pods.iter().find_map(|resident| match resident.pod.is_node_bound() || known.contains(&resident.digest) {
+            true => self.of_pod(group, node, resident),
+            false => Some(of_newcomer(drain, resident)),
+        })
     }
 
     fn of_node<'s>(&'s self, drain: &Drain, group: &'s ResolvedGroup, node: &Node) -> Option<&'s str> {
@@ -55,22 +59,8 @@ impl<'p, 'a> Objections<'p, 'a> {
         own.or(group.blocked()).or(self.holds.get(node.name()).copied())
     }
 
-    fn of_pod(
-        &self,
-        drain: &Drain,
-        group: &ResolvedGroup,
-        node: &Node,
-        resident: &Resident<'a>,
-    ) -> Option<Cancellation> {
-        let Resident { pod, key, digest } = resident;
-        if !pod.is_node_bound() && drain.pods.iter().all(|known| known.pod != *digest) {
-            let controller = resident.controller();
-            let mut evicted = drain.pods.iter().filter(|known| known.eviction != Eviction::Due);
-            return Some(match controller.is_some() && evicted.any(|known| known.controller == controller) {
-                true => Cancellation::PodReturned(key.clone()),
-                false => Cancellation::Outdated(format!("pod {key} came after the drain began")),
-            });
-        }
+    fn of_pod(&self, group: &ResolvedGroup, node: &Node, resident: &Resident<'a>) -> Option<Cancellation> {
+        let Resident { pod, key, .. } = resident;
         let budgets = self.budgets.get_or_init(|| Budgets::new(self.inventory));
         if let Fate::Holds(why) = fate(self.inventory, node, pod, !budgets.of(pod).is_empty()) {
             return Some(Cancellation::Outdated(format!("pod {key} {why}")));
@@ -79,5 +69,14 @@ impl<'p, 'a> Objections<'p, 'a> {
         let lost_place = has_no_place.then(|| format!("no other node can take pod {key} any more"));
         let may_not_go = || group.empty_only().filter(|_| !pod.is_node_bound() && !resident.is_stopping());
         lost_place.or_else(may_not_go).map(Cancellation::Outdated)
+    }
+}
+
+fn of_newcomer(drain: &Drain, resident: &Resident) -> Cancellation {
+    let controller = resident.controller();
+    let mut evicted = drain.pods.iter().filter(|known| known.eviction != Eviction::Due);
+    match controller.is_some() && evicted.any(|known| known.controller == controller) {
+        true => Cancellation::PodReturned(resident.key.clone()),
+        false => Cancellation::Outdated(format!("pod {} came after the drain began", resident.key)),
     }
 }
