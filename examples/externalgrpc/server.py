@@ -24,6 +24,7 @@ class Group:
     hourly_cost: float
     min_size: int = 0
     max_size: int = 10
+    boot_seconds: int = 0
     taints: list[dict[str, str]] = field(default_factory=list)
     annotations: dict[str, str] = field(default_factory=dict)
 
@@ -104,6 +105,12 @@ class Provider:
     def PricingNodePrice(self, request: Any, context: Any) -> Any:
         """scaleplan asks for one hour of a template node."""
         return protos.PricingNodePriceResponse(price=self.groups[request.node.name].hourly_cost)
+
+    def NodeGroupGetOptions(self, request: Any, context: Any) -> Any:
+        """The actuator's flags, with more time for a group that boots slowly."""
+        provision = request.defaults.MaxNodeProvisionDuration
+        provision.seconds = max(provision.seconds, 2 * self.groups[request.id].boot_seconds)
+        return protos.NodeGroupAutoscalingOptionsResponse(nodeGroupAutoscalingOptions=request.defaults)
 
 
 def serve(provider: Provider, address: str, tls_files: list[Path]) -> grpc.Server:

@@ -106,7 +106,7 @@ mod tests {
     }
 
     fn terminate(keeps_target: bool) -> Value {
-        json!({"terminate": {"instance": "aws:///us-east-1a/i-1", "from": 3, "keepsTarget": keeps_target}})
+        json!({"terminate": {"instance": "aws:///us-east-1a/i-1", "from": 3, "keepsTarget": keeps_target, "hasNode": true}})
     }
 
     fn resize() -> Value {

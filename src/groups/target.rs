@@ -90,7 +90,7 @@ fn observe_writes(
 /// Most writes without a result show soon. Past that time the pods must look to other groups.
 fn lock_for_doubt(spec: &NodeGroup, state: &GroupState, context: &Context) -> Option<Text> {
     let in_doubt = state.writes.iter().filter(|write| write.may_land());
-    let is_lasting = |write: &Write| write.life == Life::Masked || context.read_at >= write.since.plus(SETTLING);
+    let is_lasting = |write: &Write| context.read_at >= write.since.plus(SETTLING);
     let until = in_doubt.clone().map(|write| write.end_of_doubt(spec.write_seconds())).max()?;
     let why = || format!("a request to change it timed out, and the cloud may still carry it out until {until:.0}");
     in_doubt.into_iter().any(is_lasting).then(|| why().into())

@@ -1,6 +1,7 @@
 //! The actuator does not trust its service.
 
 use scaleplan::model::api::{Action, Call, Plan};
+use scaleplan::model::k8s::well_known::DRAINING;
 use serde_json::{Value, json};
 
 use crate::Rig;
@@ -17,7 +18,8 @@ fn resizes(plan: &mut Plan, change: fn(&mut scaleplan::model::Text, &mut i64, &m
 }
 
 fn add(plan: &mut Plan, mut action: Value) {
-    (action["id"], action["code"], action["message"]) = (json!("forged"), json!("Underused"), json!("forged"));
+    (action["id"], action["message"]) = (json!("forged"), json!("forged"));
+    action["code"] = action.get("code").cloned().unwrap_or(json!("Underused"));
     plan.actions.push(serde_json::from_value::<Action>(action).unwrap());
 }
 
@@ -56,7 +58,7 @@ async fn a_resize_must_keep_the_flags_limits() {
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_not_being_drained_is_left_alone() {
     const NODE: &str = "g-0001";
-    let tampers: [fn(&mut Plan); 6] = [
+    let tampers: [fn(&mut Plan); 7] = [
         |plan| {
             add(
                 plan,
@@ -70,8 +72,9 @@ async fn a_node_that_is_not_being_drained_is_left_alone() {
                 json!({"kind": "evict", "pod": "default/web-0002", "uid": "web-0002", "node": NODE, "gracePeriodSeconds": 0}),
             )
         },
-        |plan| add(plan, json!({"kind": "taint", "node": NODE, "taint": taint("ToBeDeletedByClusterAutoscaler")})),
+        |plan| add(plan, json!({"kind": "taint", "node": NODE, "taint": taint(DRAINING)})),
         |plan| add(plan, json!({"kind": "taint", "node": NODE, "taint": taint("example.com/other")})),
+        |plan| add(plan, json!({"kind": "taint", "code": "MayBeEnded", "node": NODE, "taint": taint(DRAINING)})),
         |plan| add(plan, json!({"kind": "reboot", "node": NODE})),
     ];
     for tamper in tampers {

@@ -2,7 +2,7 @@
 
 use crate::Rig;
 use crate::cloud::WRITE_LIFETIME;
-use crate::scale_down::{draining, sparse};
+use crate::scale_down::{QUICK, draining, sparse};
 use crate::scale_up::running;
 use crate::world::{Group, World, group};
 
@@ -122,4 +122,13 @@ async fn a_delta_without_an_answer_is_never_sent_again() {
     rig.pass(600).await;
     let world = rig.world();
     assert_eq!((world.wrote("add"), world.targets()), (1, vec![2]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn terminates_that_queue_behind_slow_ones_do_not_pause_their_group() {
+    let mut rig = Rig::new(World::new(vec![Group { target: 10, ..group("g", 1.0) }]), QUICK);
+    rig.world().faults.terminate_seconds = (0, 9);
+    rig.until(240, |world| world.targets() == [0]).await;
+    let world = rig.world();
+    assert_eq!((world.told("ProviderWarning", ""), world.wrote("give back")), (0, 0));
 }

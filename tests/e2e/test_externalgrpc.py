@@ -106,9 +106,17 @@ def test_a_template_is_read_as_kubernetes_itself_encodes_it(world):
     assert (taints[0] in template["taints"], group["priority"], group["hourlyCost"]) == (True, 7, 0.25)
 
 
+def test_a_groups_options_start_from_the_flags(world):
+    world.cloud.add_group("general")
+    world.cloud.groups["general"].boot_seconds = 1000
+    group = world.snapshot("--scale-down-utilization-threshold=0.7")["general"]
+    own = {"utilizationThreshold": 0.7, "gpuUtilizationThreshold": 0.5}
+    assert (group["scaleDown"], group["provisionSeconds"]) == (own | {"ignoreDaemonSetsUtilization": False}, 2000)
+
+
 def test_a_server_without_the_optional_calls_is_scaled_by_its_nodes(world):
     world.cloud.add_group("general", size=1)
-    for method in ("NodeGroupTemplateNodeInfo", "PricingNodePrice"):
+    for method in ("NodeGroupTemplateNodeInfo", "PricingNodePrice", "NodeGroupGetOptions"):
         world.cloud.faults[method] = refusal(grpc.StatusCode.UNIMPLEMENTED)
     world.start()
     world.cluster.deploy("web", 3, "3")
@@ -129,6 +137,8 @@ def test_a_group_that_cannot_be_listed_is_not_empty_and_holds_no_other(world):
     world.cluster.deploy("web", 2, "3")
     until(lambda: len(world.cluster.running_pods()) == 2, 40)
     assert world.cloud.sizes() == {"cheap": 1, "dear": 1}
+    world.cloud.fleet.launch("cheap")
+    until(lambda: world.latest_plan()["nodeGroups"][0]["targetSize"] == 2, 30)
 
 
 def test_both_sides_check_certificates_and_new_ones_need_no_restart(world, tmp_path):

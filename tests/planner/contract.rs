@@ -3,13 +3,15 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use scaleplan::Snapshot;
+use scaleplan::model::Time;
+use scaleplan::model::api::{ActionCode, Call, EventCode, WarningCode};
 use scaleplan::model::state::State;
 use serde_json::{Value, json};
 
 use crate::fuzz::damage;
 use crate::platform::{Platform, Story, stories};
 use crate::scale_down::with;
-use crate::{merged, seeds};
+use crate::{NOW, ago, merged, seeds, small_group};
 
 /// Launches and evictions.
 fn effort(story: &Story) -> (usize, usize) {
@@ -182,4 +184,91 @@ fn a_delta_is_asked_for_again_only_if_it_was_never_sent() {
         }
         assert_eq!(resizes.len() > 1, is_repeated, "{resizes:?}");
     }
+}
+
+#[test]
+fn a_refused_eviction_counts_although_its_result_is_always_a_plan_late() {
+    let mut platform = Platform::new(&[("g", 2, 1.0)], 2, 1);
+    platform.refuses_evictions = true;
+    let mut held = Vec::new();
+    let mut events = Vec::new();
+    for _ in 0..50 {
+        events.extend(platform.turn().events.iter().map(|event| event.code));
+        std::mem::swap(&mut held, &mut platform.results);
+    }
+    assert_eq!(events, [EventCode::EvictionRefused, EventCode::DrainCancelled]);
+}
+
+#[test]
+fn a_caller_that_keeps_skipping_is_not_asked_to_hurry_all_the_time() {
+    let [.., drain, _] = stories();
+    for (index, mut moment) in drain.moments().into_iter().enumerate() {
+        let platform = &mut moment.platform;
+        let end = platform.now.plus(600);
+        let mut plans = 0;
+        while platform.now < end {
+            let plan = scaleplan::plan(&platform.snapshot()).unwrap();
+            platform.state = plan.state.to_string();
+            platform.results = plan.actions.iter().map(|it| json!({"id": it.id, "outcome": "skipped"})).collect();
+            platform.now =
+                Time::from_unix_millis(platform.now.unix_millis() + (1000.0 * plan.ask_again_seconds) as i64);
+            plans += 1;
+            assert!(plans < 400, "moment {index}");
+        }
+    }
+}
+
+#[test]
+fn a_terminate_without_a_result_does_not_cancel_the_drain_beside_it() {
+    let mut platform = Platform::new(&[("g", 3, 1.0)], 0, 1);
+    let with_a_minimum =
+        |request| Snapshot::from_json(&with(request, &[("nodeGroups|0|minSize", json!(1))]).to_string());
+    let terminates = loop {
+        platform.pass(5);
+        let plan = scaleplan::plan(&with_a_minimum(platform.request()).unwrap()).unwrap();
+        platform.state = plan.state.to_string();
+        if plan.actions.iter().any(|action| matches!(action.call, Call::Terminate { .. })) {
+            break plan.actions;
+        }
+        plan.actions.iter().for_each(|action| drop(platform.act(action)));
+    };
+    // The cloud has lowered the target for the first, and still lists its instance. The second was skipped.
+    platform.groups.get_mut("g").unwrap().size = 2;
+    platform.results = vec![json!({"id": terminates[1].id, "outcome": "skipped"})];
+    assert_eq!(scaleplan::plan(&with_a_minimum(platform.request()).unwrap()).unwrap().events, []);
+}
+
+#[test]
+fn a_failed_target_that_is_asked_for_again_does_not_pause_its_group_at_once() {
+    let mut platform = Platform::new(&[("g", 0, 1.0)], 1, 3);
+    let mut has_asked_again = false;
+    platform.groups.get_mut("g").unwrap().is_dry = true;
+    for _ in 0..100 {
+        let request = with(platform.request(), &[("nodeGroups|0|quirks|keepsFailedTarget", json!(true))]);
+        let plan = scaleplan::plan(&Snapshot::from_json(&request.to_string()).unwrap()).unwrap();
+        platform.state = plan.state.to_string();
+        if has_asked_again {
+            return assert!(plan.warnings.iter().all(|it| it.code != WarningCode::ProviderWarning), "{plan:?}");
+        }
+        has_asked_again = plan.actions.iter().any(|action| action.code == ActionCode::FailedTarget);
+        plan.actions.iter().for_each(|action| drop(platform.act(action)));
+        platform.pass(30);
+    }
+    panic!("it was never asked for again");
+}
+
+#[test]
+fn instances_whose_terminates_are_always_skipped_do_not_keep_the_others_from_their_turn() {
+    let instances: Value = (0..6).map(|it| json!({"providerID": format!("i-{it}"), "firstSeenAt": ago(60)})).collect();
+    let group = merged(small_group("g", 9), json!({"instances": instances, "selector": null}));
+    let mut request = json!({"nodeGroups": [group]});
+    let mut asked = BTreeSet::new();
+    for seconds in (0..30).step_by(2) {
+        request["now"] = json!(NOW.parse::<Time>().unwrap().plus(seconds));
+        let plan = scaleplan::plan(&Snapshot::from_json(&request.to_string()).unwrap()).unwrap();
+        request["state"] = json!(plan.state);
+        request["results"] = plan.actions.iter().map(|it| json!({"id": it.id, "outcome": "skipped"})).collect();
+        asked.extend(plan.actions.iter().map(|action| json!(action)["providerID"].to_string()));
+    }
+    assert_eq!(asked.len(), 6, "{asked:?}");
 }

@@ -45,6 +45,7 @@ pub struct Platform {
     pub results: Vec<Value>,
     pub launches: usize,
     pub evictions: usize,
+    pub refuses_evictions: bool,
 }
 
 impl Platform {
@@ -64,6 +65,7 @@ impl Platform {
             results: Vec::new(),
             launches: 0,
             evictions: 0,
+            refuses_evictions: false,
         };
         platform.pass(3600);
         platform.launches = 0;
@@ -130,6 +132,7 @@ impl Platform {
                 taints.retain(|other| other.key != taint.key);
                 taints.extend(matches!(action.call, Call::Taint { .. }).then(|| taint.clone()));
             }
+            Call::Evict { .. } if self.refuses_evictions => return json!({"outcome": "failed"}),
             Call::Evict { pod, .. } => {
                 let node = self.pods.remove(pod.trim_start_matches("default/")).unwrap();
                 assert!(self.is_draining(&node), "{action:?} is from a node that stays");

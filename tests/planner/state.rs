@@ -39,8 +39,20 @@ fn one_that_cannot_be_read_is_refused_at_its_field() {
     let mut huge = State::default();
     huge.groups.entry("g".into()).or_default().denial = "x".repeat(33 << 20).into();
     let crowded = State { bought_in_vain: vec![Default::default(); 15_001], ..State::default() }.encode();
-    let texts =
-        [&*crowded, "nonsense", "1.", "1.é", &good[..middle], &flipped, &good.replacen('1', "2", 1), &huge.encode()];
+    let mut swollen = State::default();
+    swollen.packing.places = vec![Default::default(); 250_000];
+    let swollen = swollen.encode();
+    let texts = [
+        &*swollen,
+        &*crowded,
+        "nonsense",
+        "1.",
+        "1.é",
+        &good[..middle],
+        &flipped,
+        &good.replacen('1', "2", 1),
+        &huge.encode(),
+    ];
     for text in texts {
         let snapshot = Snapshot::from_json(&json!({"now": NOW, "state": text}).to_string()).unwrap();
         assert_eq!(scaleplan::plan(&snapshot).unwrap_err().pointer, "/state", "{text:.60}");

@@ -29,7 +29,8 @@ impl CloudCall {
             Call::Resize { node_group, from, to } => (node_group, Change::Resize { from, to }, None),
             Call::Terminate { node_group, provider_id, node, keep_target } => {
                 let from = snapshot.group(&node_group)?.target_size?;
-                (node_group, Change::Terminate { instance: provider_id?, from, keeps_target: keep_target }, node)
+                let (instance, has_node) = (provider_id?, node.is_some());
+                (node_group, Change::Terminate { instance, from, keeps_target: keep_target, has_node }, node)
             }
             _ => return None,
         };

@@ -120,6 +120,9 @@ impl Term {
             Call::Untaint { node, taint } if taint.key == DRAINING && self.could_end(node, checks) => {
                 Err("a write that is under way could end the node".into())
             }
+            Call::Taint { node, .. } if action.code == ActionCode::MayBeEnded && !self.could_end(node, checks) => {
+                Err("no write that is under way could end the node".into())
+            }
             _ => Ok(()),
         }
     }

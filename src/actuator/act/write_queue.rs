@@ -12,8 +12,12 @@ use crate::actuator::journal::Journal;
 use crate::cloud::WriteError;
 use crate::model::api::{ActionResult, NodeGroup, Outcome, Plan, Snapshot};
 use crate::model::k8s::Node;
-use crate::model::state::{Change, GroupRead, Presence, Writes};
+use crate::model::state::{Change, GroupRead, Presence, SENDING, Writes};
 use crate::model::{Text, Time};
+
+/// A write that waits longer for its turn is left to a later plan. Otherwise its result could come so late that the
+/// planner takes it for timed out, and locks the group.
+const LONGEST_WAIT: i64 = SENDING / 2;
 
 pub struct WriteQueue {
     context: Arc<Context>,
@@ -48,7 +52,10 @@ impl WriteQueue {
         let mut due = Vec::new();
         for call in std::mem::take(&mut self.waiting) {
             let writes = self.sent.entry(call.group.clone()).or_default();
-            if self.busy.contains(&call.group) {
+            if call.snapshot.now.is_some_and(|planned_at| self.context.now() >= planned_at.plus(LONGEST_WAIT)) {
+                self.announcements.remove(&call.group);
+                results.push(skipped(&call));
+            } else if self.busy.contains(&call.group) {
                 self.waiting.push(call);
             } else if writes.admit(&call.change, call.spec().is_none_or(|group| group.quirks.resizes_by_delta)) {
                 let first_tried_at = writes.send(call.action.id.clone(), call.change.clone(), self.context.now());

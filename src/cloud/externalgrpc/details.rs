@@ -58,7 +58,7 @@ impl Details {
         );
         let mut trouble = Trouble::default();
         match trouble.settle(options).as_deref() {
-            Some(Some(OptionsResponse { options: Some(options) })) => apply_options(options, spec),
+            Some(Some(OptionsResponse { options: Some(options) })) => apply_options(options, &self.defaults, spec),
             Some(_) => {}
             None => spec.scale_down.blocked = "its options cannot be read".into(),
         }
@@ -87,18 +87,21 @@ fn price_request(template: &messages::Node) -> PriceRequest {
 }
 
 /// A time that the answer leaves out stays as the flags have it. Cluster Autoscaler would take it for zero.
-fn apply_options(options: &messages::Options, spec: &mut NodeGroup) {
-    let seconds = |present: &Option<Seconds>, earlier: &Option<Nanoseconds>| {
-        let earlier = earlier.as_ref().map(|it| it.nanoseconds / NANOSECONDS);
-        present.as_ref().map(|it| it.seconds).or(earlier).and_then(|seconds| u32::try_from(seconds).ok())
+fn apply_options(options: &messages::Options, defaults: &messages::Options, spec: &mut NodeGroup) {
+    // A server that changes the defaults and returns them also returns, unchanged, the field that it does not know.
+    let changed = |default: &Option<Seconds>, present: &Option<Seconds>, earlier: &Option<Nanoseconds>| {
+        let times = present.iter().map(|it| it.seconds).chain(earlier.iter().map(|it| it.nanoseconds / NANOSECONDS));
+        let mut own = times.filter(|seconds| Some(*seconds) != default.as_ref().map(|it| it.seconds));
+        own.next().and_then(|seconds| u32::try_from(seconds).ok())
     };
     let share = |share: f64| Some(share).filter(|share| (0.0..=1.0).contains(share));
     spec.scale_down.utilization_threshold = share(options.utilization_threshold);
     spec.scale_down.gpu_utilization_threshold = share(options.gpu_utilization_threshold);
     spec.scale_down.ignore_daemon_sets = Some(options.ignores_daemon_sets);
-    spec.scale_down.unneeded_seconds = seconds(&options.unneeded, &options.unneeded_until_1_34);
-    spec.scale_down.unready_seconds = seconds(&options.unready, &options.unready_until_1_34);
-    spec.provision_seconds = seconds(&options.provision, &options.provision_until_1_34).filter(|it| *it > 0);
+    spec.scale_down.unneeded_seconds = changed(&defaults.unneeded, &options.unneeded, &options.unneeded_until_1_34);
+    spec.scale_down.unready_seconds = changed(&defaults.unready, &options.unready, &options.unready_until_1_34);
+    let provision = changed(&defaults.provision, &options.provision, &options.provision_until_1_34);
+    spec.provision_seconds = provision.filter(|seconds| *seconds > 0);
     if options.scales_as_a_whole {
         spec.unusable = "it has zeroOrMaxNodeScaling, and groups are only scaled node by node".into();
     }
@@ -142,14 +145,16 @@ mod tests {
 
     fn applied(options: messages::Options) -> NodeGroup {
         let mut spec = NodeGroup::default();
-        apply_options(&options, &mut spec);
+        let defaults = messages::Options { unready: Some(Seconds { seconds: 1200 }), ..Default::default() };
+        apply_options(&options, &defaults, &mut spec);
         spec
     }
 
     #[test]
-    fn a_time_is_read_from_either_field_and_is_not_zero_if_it_is_left_out() {
+    fn a_time_is_read_from_the_field_that_was_changed_and_is_not_zero_if_it_is_left_out() {
         let spec = applied(messages::Options {
             unneeded: Some(Seconds { seconds: 60 }),
+            unready: Some(Seconds { seconds: 1200 }),
             unready_until_1_34: Some(Nanoseconds { nanoseconds: 90 * NANOSECONDS }),
             ..messages::Options::default()
         });

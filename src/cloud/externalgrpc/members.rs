@@ -6,24 +6,21 @@ use crate::cloud::CloudGroup;
 use crate::cloud::error::{CallError, launch_failure};
 use crate::model::api::{Instance, InstanceState};
 
-pub struct Members {
-    target: i32,
-    instances: Vec<messages::Instance>,
+pub async fn read_target(client: &Client, id: &str) -> Result<i64, CallError> {
+    let size: TargetSizeResponse = client.call("NodeGroupTargetSize", GroupRequest { id: id.into() }).await?;
+    Ok(size.target_size.into())
 }
+
+pub struct Members(Vec<messages::Instance>);
 
 impl Members {
     pub async fn read(client: &Client, id: &str) -> Result<Self, CallError> {
-        let request = GroupRequest { id: id.into() };
-        let (size, nodes): (TargetSizeResponse, NodesResponse) = tokio::try_join!(
-            client.call("NodeGroupTargetSize", request.clone()),
-            client.call("NodeGroupNodes", request)
-        )?;
-        Ok(Self { target: size.target_size, instances: nodes.instances })
+        let nodes: NodesResponse = client.call("NodeGroupNodes", GroupRequest { id: id.into() }).await?;
+        Ok(Self(nodes.instances))
     }
 
     pub fn fill(&self, group: &mut CloudGroup) {
-        group.spec.target_size = Some(self.target.into());
-        for instance in &self.instances {
+        for instance in &self.0 {
             let status = instance.status.clone().unwrap_or_default();
             let state = match (status.state, status.error.filter(|error| !error.code.is_empty())) {
                 (CREATING, Some(error)) => {

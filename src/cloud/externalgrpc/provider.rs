@@ -11,11 +11,12 @@ use kube::Api;
 use super::client::Client;
 use super::config::Config;
 use super::details::Details;
-use super::members::Members;
+use super::members::{Members, read_target};
 use super::messages::{
     DeleteNodesRequest, Group, GroupForNodeRequest, GroupForNodeResponse, GroupsResponse, NodeIdentity, ResizeRequest,
 };
 use crate::cloud::cache::{Cache, CacheMiss};
+use crate::cloud::error::CallError;
 use crate::cloud::outages::{Outages, Unread};
 use crate::cloud::{Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written};
 use crate::model::api::{InstanceState, NodeGroup, Options, Quirks};
@@ -48,8 +49,9 @@ impl ExternalGrpc {
         Ok(listed.groups)
     }
 
+    /// The last list of members may stand in for a while. An old target must not, since it would deny a resize.
     async fn read(&self, listed: &Group, max_age: Duration) -> Result<CloudGroup, Unread> {
-        let mut group = self.outline(listed, max_age).await;
+        let mut group = self.outline(listed, max_age).await.map_err(|error| (listed.id.as_str().into(), error))?;
         let reading = Members::read(&self.client, &listed.id);
         match self.members.get("NodeGroupNodes", &listed.id, Duration::ZERO, reading).await {
             Ok(members) => members.fill(&mut group),
@@ -64,7 +66,7 @@ impl ExternalGrpc {
     }
 
     /// All but the members.
-    async fn outline(&self, listed: &Group, max_age: Duration) -> CloudGroup {
+    async fn outline(&self, listed: &Group, max_age: Duration) -> Result<CloudGroup, CallError> {
         let mut spec = NodeGroup {
             name: listed.id.as_str().into(),
             min_size: listed.min_size.into(),
@@ -74,7 +76,8 @@ impl ExternalGrpc {
             ..NodeGroup::default()
         };
         self.details.fill(&self.client, max_age, &mut spec).await;
-        CloudGroup { spec, ..CloudGroup::default() }
+        spec.target_size = Some(read_target(&self.client, &listed.id).await?);
+        Ok(CloudGroup { spec, ..CloudGroup::default() })
     }
 
     /// As Cluster Autoscaler would name the instance. A server may find it by any of its Node's labels and annotations.
@@ -104,7 +107,7 @@ impl Provider for ExternalGrpc {
 
     async fn read_live<'p>(&'p self, id: &str, change: Change<'_>) -> Result<Option<Box<dyn LiveGroup + 'p>>> {
         let Some(listed) = self.list().await?.into_iter().find(|group| group.id == id) else { return Ok(None) };
-        let mut group = self.outline(&listed, Duration::ZERO).await;
+        let mut group = self.outline(&listed, Duration::ZERO).await?;
         Members::read(&self.client, id).await?.fill(&mut group);
         let mut victim = None;
         if let Change::Terminate { instance, node, .. } = change {

@@ -29,7 +29,9 @@ pub const DECLARED_DEVICES: u64 = 512;
 pub const SELECTOR_BYTES: usize = 512 << 10;
 /// Bytes of `state` once it is unpacked.
 pub const STATE_BYTES: usize = 32 << 20;
-/// Writes, drains, replacements, failed replacements and nodes bought in vain, in `state`.
+/// JSON objects in `state`.
+pub const STATE_OBJECTS: usize = 250_000;
+/// Groups, writes, drains, replacements, failed replacements and nodes bought in vain, in `state`.
 pub const STATE_RECORDS: usize = 15_000;
 /// Pending pods whose places `state` keeps. Any more are packed afresh by each plan, and are not nominated.
 pub const REMEMBERED_PODS: usize = 50_000;

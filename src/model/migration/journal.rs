@@ -149,7 +149,9 @@ fn writes(record: &GroupRecord) -> Writes {
             Ending { failed: true, .. } => Life::Interrupted,
             _ => Life::Sent,
         };
-        let change = Change::Terminate { instance: instance.clone(), from: record.target, keeps_target: it.replaces };
+        let (instance, from, keeps_target) = (instance.clone(), record.target, it.replaces);
+        // `has_node` matters only once a terminate is skipped, which these cannot be.
+        let change = Change::Terminate { instance, from, keeps_target, has_node: true };
         write(change, it.at, life, it.at)
     });
     terminates.chain(unanswered).chain(answered).collect()

@@ -80,6 +80,9 @@ pub enum Eviction {
         id: Text,
         at: Time,
     },
+    Skipped {
+        at: Time,
+    },
     Refused {
         why: Text,
         at: Time,

@@ -63,11 +63,11 @@ impl State {
         }
     }
 
-    /// Plans compare these with each other, so the work grows faster than their number.
+    /// These are large, or plans compare them with each other.
     fn records(&self) -> usize {
-        let writes: usize = self.groups.values().map(|group| group.writes.iter().count()).sum();
+        let of_groups: usize = self.groups.values().map(|group| 1 + group.writes.iter().count()).sum();
         let replacements = self.consolidation.round.as_ref().map_or(0, |round| round.replacements.len());
-        writes + self.drains.len() + self.bought_in_vain.len() + self.consolidation.backoffs.len() + replacements
+        of_groups + self.drains.len() + self.bought_in_vain.len() + self.consolidation.backoffs.len() + replacements
     }
 
     pub fn encode(&self) -> Text {

@@ -36,5 +36,9 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     if bounded.read_to_end(&mut json).map_err(|error| damaged(&error))? > limits::STATE_BYTES {
         return Err(format!("holds more than the limit of {} MiB", limits::STATE_BYTES >> 20));
     }
+    // An empty object takes two bytes here, and hundreds in memory.
+    if json.iter().filter(|byte| **byte == b'{').count() > limits::STATE_OBJECTS {
+        return Err(format!("holds more than the limit of {} objects", limits::STATE_OBJECTS));
+    }
     serde_json::from_slice(&json).map_err(|error| damaged(&error))
 }

@@ -31,6 +31,7 @@ pub enum Change {
         instance: Text,
         from: i64,
         keeps_target: bool,
+        has_node: bool,
     },
 }
 
@@ -115,6 +116,10 @@ impl Write {
     /// It has been applied, or that cannot be ruled out.
     pub fn may_take_effect(&self) -> bool {
         !matches!(self.life, Life::Skipped | Life::Refused)
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.may_take_effect() && !self.has_landed()
     }
 
     pub fn is_raise(&self) -> bool {
@@ -247,8 +252,11 @@ impl Writes {
         let tries: Vec<_> = self.0.iter().filter(|it| it.may_land()).map(|it| it.change.clone()).collect();
         self.0.retain_mut(|write| {
             let end = match (write.change.clone(), write.life) {
+                // Few instances without a Node are ended at a time, and the others must get their turn.
+                (_, Life::Refused) | (Change::Terminate { has_node: false, .. }, Life::Skipped) => {
+                    write.since.plus(PAUSE_AFTER_REFUSAL)
+                }
                 (_, Life::Skipped) => write.since.plus(PAUSE_AFTER_SKIP),
-                (_, Life::Refused) => write.since.plus(PAUSE_AFTER_REFUSAL),
                 (Change::Terminate { instance, from, .. }, _) => {
                     write.observe_terminate((read.find)(&instance), from, read)
                 }

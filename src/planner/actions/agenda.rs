@@ -34,6 +34,12 @@ impl Agenda {
         id
     }
 
+    /// For a call that is asked for again, so that the result of either try counts.
+    pub fn repeat(&mut self, id: &Text, call: Call, code: ActionCode, message: String) -> Text {
+        self.actions.push(Action { id: id.clone(), call, code, message });
+        id.clone()
+    }
+
     pub fn ask_within(&mut self, seconds: f64) {
         self.ask_again_seconds = self.ask_again_seconds.min(seconds.max(SHORTEST_POLL));
     }

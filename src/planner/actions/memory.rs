@@ -140,15 +140,19 @@ impl Memory {
                     Some((Outcome::Failed, result)) => {
                         pod.eviction = Eviction::Refused { why: words_of(result).into(), at: now }
                     }
-                    Some((Outcome::Skipped, _)) | None => {}
+                    Some((Outcome::Skipped, _)) => pod.eviction = Eviction::Skipped { at: now },
+                    None => {}
                 }
             }
         }
         for (node, result) in untainted {
             match result.outcome {
                 Outcome::Done => {}
-                // Its timer goes on, so the drain is asked for again.
-                Outcome::Skipped => _ = self.state.drains.remove(&node),
+                // Its timer goes on, so the drain begins again after a rest.
+                Outcome::Skipped => {
+                    let resting = Phase::GivingBack("its taint was skipped".into());
+                    self.state.drains.entry(node).and_modify(|drain| drain.enter(resting, now));
+                }
                 Outcome::Failed => {
                     let why = Cancellation::Outdated(words_of(result));
                     self.events.extend(cancel(&mut self.state, &node, why, now, &snapshot.options.scale_down));

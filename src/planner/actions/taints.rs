@@ -6,7 +6,7 @@ use super::agenda::{AFTER_A_WRITE, Agenda};
 use crate::model::api::{ActionCode, Call, Plan};
 use crate::model::k8s::well_known::FIELD_MANAGER;
 use crate::model::k8s::{Node, Taint};
-use crate::model::state::{Drain, Phase, State};
+use crate::model::state::{Drain, Phase, SETTLING, State};
 use crate::planner::inventory::Inventory;
 
 /// A member must have the taint while a write could end it. Any other that has it, and is in no drain, is left from
@@ -39,7 +39,9 @@ pub fn correct_drain_taints(inventory: &Inventory, state: &mut State, agenda: &m
         if inventory.node_named(name).is_some_and(|node| inventory.nodes[node].node.is_draining()) {
             let call = Call::Untaint { node: name.clone(), taint: Taint::of_drain() };
             agenda.add(call, ActionCode::DrainCancelled, format!("node {name} takes pods again: {why}"));
-            agenda.ask_within(AFTER_A_WRITE);
+            if inventory.now < drain.since.plus(SETTLING) {
+                agenda.ask_within(AFTER_A_WRITE);
+            }
         }
     }
 }

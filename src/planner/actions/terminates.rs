@@ -91,7 +91,8 @@ impl Terminator<'_, '_> {
     /// The terminates of one plan do not hold each other up, since the caller does them one after another.
     fn end(&mut self, member: &Member, keep_target: bool, code: ActionCode, message: String) -> bool {
         let group = self.group;
-        let change = Change::Terminate { instance: member.key().into(), from: group.target, keeps_target: keep_target };
+        let (instance, has_node) = (member.key().into(), member.node.is_some());
+        let change = Change::Terminate { instance, from: group.target, keeps_target: keep_target, has_node };
         if !group.state.writes.admit(&change, group.spec.quirks.resizes_by_delta) {
             return false;
         }

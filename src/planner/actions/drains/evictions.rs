@@ -33,7 +33,7 @@ impl Evictor<'_, '_> {
         for (index, pod) in drain.pods.iter_mut().enumerate() {
             match running.get(&pod.pod) {
                 Some(&resident) => left.push((index, resident)),
-                None if matches!(pod.eviction, Eviction::Asked { .. } | Eviction::Refused { .. }) => {
+                None if !matches!(pod.eviction, Eviction::Due | Eviction::Done { .. }) => {
                     pod.eviction = Eviction::Done { at: now }
                 }
                 None => {}
@@ -46,17 +46,19 @@ impl Evictor<'_, '_> {
         for &(index, resident) in left.iter().take(if drain.in_order { 1 } else { left.len() }) {
             let retry_at = match drain.pods[index].eviction {
                 Eviction::Due => now,
-                Eviction::Asked { at, .. } | Eviction::Refused { at, .. } => at.plus(RETRY_SECONDS),
+                Eviction::Asked { at, .. } | Eviction::Skipped { at } | Eviction::Refused { at, .. } => {
+                    at.plus(RETRY_SECONDS)
+                }
                 Eviction::Done { at } => at.plus(SETTLING),
             };
             if now >= retry_at {
                 let why = format!("evicted to remove node {}", self.node);
-                drain.pods[index].eviction = self.ask(resident, drain, why);
+                drain.pods[index].eviction = self.ask(resident, drain, &drain.pods[index].eviction, why);
                 drain.successor = if drain.in_order { self.successor_of(resident) } else { None };
             }
             match drain.pods[index].eviction {
-                Eviction::Refused { .. } => self.agenda.ask_at(retry_at),
-                Eviction::Asked { at, .. } | Eviction::Done { at } => self.agenda.poll(at),
+                Eviction::Skipped { .. } | Eviction::Refused { .. } => self.agenda.ask_at(retry_at),
+                Eviction::Asked { .. } | Eviction::Done { .. } => self.agenda.poll(drain.since),
                 Eviction::Due => {}
             }
         }
@@ -72,17 +74,23 @@ impl Evictor<'_, '_> {
         let evicted =
             daemons.filter(|it| it.pod.metadata.annotations.get(EVICT_DAEMON).map_or(by_default, |it| it == "true"));
         let why = format!("evicted last, so that it can stop before node {} ends", self.node);
-        evicted.map(|it| DrainedPod { eviction: self.ask(it, drain, why.clone()), ..it.to_drain() }).collect()
+        evicted
+            .map(|it| DrainedPod { eviction: self.ask(it, drain, &Eviction::Due, why.clone()), ..it.to_drain() })
+            .collect()
     }
 
-    fn ask(&mut self, resident: &Resident, drain: &Drain, message: String) -> Eviction {
+    fn ask(&mut self, resident: &Resident, drain: &Drain, so_far: &Eviction, message: String) -> Eviction {
         let call = Call::Evict {
             pod: resident.key.clone(),
             node: self.node.clone(),
             uid: Some(resident.pod.metadata.uid.clone()).filter(|uid| !uid.is_empty()),
             grace_period_seconds: grace_seconds(resident.pod, &self.inventory.snapshot.options.scale_down),
         };
-        Eviction::Asked { id: self.agenda.add(call, drain.code, message), at: self.inventory.now }
+        let id = match so_far {
+            Eviction::Asked { id, .. } => self.agenda.repeat(id, call, drain.code, message),
+            _ => self.agenda.add(call, drain.code, message),
+        };
+        Eviction::Asked { id, at: self.inventory.now }
     }
 
     /// `left` are the pods that have yet to go, each with its index in the drain.

@@ -47,13 +47,15 @@ impl<'p, 'a> Objections<'p, 'a> {
 
     fn of_node<'s>(&'s self, drain: &Drain, group: &'s ResolvedGroup, node: &Node) -> Option<&'s str> {
         let options = &self.inventory.snapshot.options;
+        // A read may show the target lowered for an instance that it still lists, which would then count twice.
+        let is_size_known = !group.state.writes.iter().any(|it| it.instance().is_some() && it.is_in_doubt());
         let objections = [
             (!options.paused.is_empty(), options.paused.as_str()),
             (options.scale_down.enabled == Some(false), "scale-down was switched off"),
             (!node.is_draining(), "someone removed the taint"),
             (node.pinned_by().is_some(), "scale-down was disabled on it"),
             (node.is_ready() && (drain.keeps_target || !drain.may_be_ready), "it is Ready again"),
-            (!drain.keeps_target && group.surplus() < 0, "its group would fall below its minimum"),
+            (!drain.keeps_target && is_size_known && group.surplus() < 0, "its group would fall below its minimum"),
         ];
         let own = objections.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why);
         own.or(group.blocked()).or(self.holds.get(node.name()).copied())
