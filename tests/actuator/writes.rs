@@ -126,8 +126,8 @@ async fn a_delta_without_an_answer_is_never_sent_again() {
 
 #[tokio::test(start_paused = true)]
 async fn terminates_that_queue_behind_slow_ones_do_not_pause_their_group() {
-    let mut rig = Rig::new(World::new(vec![Group { target: 10, ..group("g", 1.0) }]), QUICK);
-    rig.world().faults.terminate_seconds = (0, 9);
+    let mut rig = Rig::new(World::new(vec![Group { target: 5, ..group("g", 1.0) }]), QUICK);
+    rig.world().faults.terminate_seconds = (0, 25);
     rig.until(240, |world| world.targets() == [0]).await;
     let world = rig.world();
     assert_eq!((world.told("ProviderWarning", ""), world.wrote("give back")), (0, 0));

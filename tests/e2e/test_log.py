@@ -2,7 +2,9 @@
 
 import json
 import re
+import time
 
+from aws import RESIZE
 from conftest import QUICK_REMOVAL
 from support import session, until
 
@@ -51,3 +53,18 @@ def test_a_failed_launch_gives_its_retry_time_and_is_no_scale_down(world):
     only_line(world, r"^Scale-up failed for group spot: OutOfCapacity: .* not tried again before \d{4}-\S+Z$")
     only_line(world, r"^cancelled the launch of 1 node in group spot, which failed \(OutOfCapacity\); .* no node is")
     assert len(lines(world, "^resized")) == 1
+
+
+def test_a_resize_that_shows_before_its_answer_comes_is_not_said_to_be_sent_again(world):
+    def slow(_, answer):
+        response = answer()
+        time.sleep(6)
+        return response
+
+    world.cloud.add_group("general")
+    world.cloud.faults[RESIZE] = slow
+    world.cluster.deploy("web", 1, "3")
+    world.start()
+    only_line(world, "^resized")
+    time.sleep(7)
+    assert (world.cloud.calls(RESIZE), lines(world, "again")) == (1, [])
