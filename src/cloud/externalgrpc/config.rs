@@ -15,10 +15,16 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(5);
 #[serde(default)]
 struct File {
     address: String,
-    cert: String,
-    key: String,
-    cacert: String,
+    cert: Option<String>,
+    key: Option<String>,
+    cacert: Option<String>,
     grpc_timeout: Option<String>,
+}
+
+impl File {
+    fn tls_paths(&self) -> [&str; 3] {
+        [&self.cert, &self.key, &self.cacert].map(|path| path.as_deref().unwrap_or_default())
+    }
 }
 
 pub struct Config {
@@ -40,7 +46,7 @@ impl Config {
         let is_address = (has_port && !file.address.contains('/')) || file.address.starts_with("unix:");
         ensure!(is_address, "address is {:?}, and must be HOST:PORT or unix:PATH", file.address);
         // Cluster Autoscaler would do without TLS if `cert` were missing, which whoever named the others did not mean.
-        let given = [&file.cert, &file.key, &file.cacert].map(|path| !path.is_empty());
+        let given = file.tls_paths().map(|path| !path.is_empty());
         ensure!(given == [true; 3] || given == [false; 3], "mutual TLS needs all of cert, key and cacert");
         let timeout = file.grpc_timeout.as_deref().map_or(Ok(USUAL_TIMEOUT), parse_go_duration);
         let timeout = timeout.map_err(|problem| anyhow!("grpc_timeout: {problem}"))?;
@@ -50,8 +56,8 @@ impl Config {
 
     /// As the files have them now. `None` without TLS.
     pub fn credentials(&self) -> Result<Option<Credentials>> {
-        let File { cert, key, cacert, .. } = &self.file;
-        let read = |path: &String| read_text(path.as_ref());
+        let [cert, key, cacert] = self.file.tls_paths();
+        let read = |path: &str| read_text(path.as_ref());
         if cert.is_empty() { Ok(None) } else { Ok(Some([read(cert)?, read(key)?, read(cacert)?])) }
     }
 
@@ -80,7 +86,9 @@ mod tests {
     #[test]
     fn takes_the_addresses_that_cluster_autoscaler_takes() {
         for address in ["provider.kube-system:8086", "'[::1]:8086'", "':8086'", "unix:/run/provider.sock"] {
-            let config = Config::parse(&format!("address: {address}\r\ngrpc_timeout: 1m\r\nother: 1\r\n")).unwrap();
+            let config =
+                Config::parse(&format!("address: {address}\r\ngrpc_timeout: 1m\r\ncert:\r\nkey: ''\r\nother: 1\r\n"))
+                    .unwrap();
             assert!(config.endpoint(None).is_ok() && config.timeout.as_secs() == 60, "{address}");
         }
     }
