@@ -1,6 +1,7 @@
 //! Node groups in a cloud. A provider is a folder that implements [`Provider`]; all else here is shared.
 
 /// Structs for what a provider's API returns, where any field may be missing.
+#[cfg(any(feature = "aws", feature = "azure", feature = "gce", feature = "clusterapi"))]
 macro_rules! replies {
     ($(struct $name:ident { $($(#[$meta:meta])* $field:ident: $type:ty,)* })*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
