@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::time::Instant;
 
+use super::act::Denials;
 use super::act::steering::Steering;
 use super::lease::Leadership;
 use super::report::events::Events;
@@ -34,6 +35,7 @@ pub struct Context {
     pub steering: Steering,
     loop_state: Mutex<LoopState>,
     history: Mutex<History>,
+    cost_denials: Mutex<Denials>,
 }
 
 /// How the loop is doing.
@@ -61,6 +63,7 @@ impl Context {
             steering: Steering::default(),
             loop_state: Mutex::new(loop_state),
             history: Mutex::default(),
+            cost_denials: Mutex::default(),
         }
     }
 
@@ -74,6 +77,10 @@ impl Context {
 
     pub fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn cost_denials(&self) -> MutexGuard<'_, Denials> {
+        self.cost_denials.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// To be asked just before every write.

@@ -47,9 +47,14 @@ pub fn render(plan: &Plan) -> String {
         lines.push(format!(
             "{} unneeded ({names}), of which {} can go now.",
             counted(unneeded.len(), "node"),
-            removals.iter().filter(|removal| !removal.in_order).count()
+            removals.iter().filter(|removal| unneeded.iter().any(|it| it.node == removal.node)).count()
         ));
     }
+    let outdated = plan.node_groups.iter().filter(|group| group.members.outdated > 0);
+    lines.extend(
+        outdated.map(|group| format!("Group {} has {}.", group.name, counted(group.members.outdated, "outdated node"))),
+    );
+    lines.extend(plan.scale_down.replacements.iter().map(|it| format!("Replacing ({}): {}.", it.code, it.message)));
     lines.extend(consolidation(&plan.consolidation));
     for Reservation { kind, name, code, message, node_groups, .. } in &plan.reservations {
         lines.push(format!("\n{kind} {name} ({code}): {message}"));

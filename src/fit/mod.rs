@@ -24,7 +24,7 @@ pub use node_index::NodeIndex;
 pub use score::{Liking, best_node};
 pub use shapes::{
     Catalog, HostPort, NEW_NODE, NodeShape, NodeTraits, PodShape, PodTraits, Rules, ShapeId, Spread, TooManyMatches,
-    VolumeNeeds, requests,
+    VolumeNeeds, requests, spread_selector,
 };
 pub use sieve::{SIFTED_PER_STEP, Sieve};
 pub use storage_capacity::StorageCapacity;

@@ -83,6 +83,11 @@ impl<'a> ResolvedGroup<'a> {
         self.template.as_ref().map_or(0.0, |template| template.price.hourly)
     }
 
+    /// Of one of its nodes, by that node's own type.
+    pub fn price_of(&self, node: &Node) -> f64 {
+        self.template.as_ref().map_or(0.0, |template| template.price_of(self.spec, node))
+    }
+
     /// `hourly` is a cost of its nodes.
     pub fn describe_cost(&self, hourly: f64) -> String {
         let is_estimate = self.template.as_ref().is_none_or(|template| template.price.origin.is_estimate);
@@ -98,10 +103,10 @@ impl<'a> ResolvedGroup<'a> {
         self.invalid.is_none() && !self.spec.suspended && self.pause.is_none() && !self.health.in_backoff
     }
 
-    /// When it last grew, if that is known.
+    /// When it last grew, if that is known and was not just to replace nodes.
     pub fn scaled_up_at(&self) -> Option<Time> {
         let unseen = self.unseen_resize.as_ref().filter(|write| write.is_raise());
-        self.state.scaled_up_at.max(unseen.map(|write| write.asked_at))
+        self.state.scaled_up_at.max(unseen.map(|write| write.asked_at)).filter(|at| Some(*at) != self.state.replaced_at)
     }
 
     /// Why nothing may be removed from it now.

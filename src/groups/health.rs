@@ -31,6 +31,8 @@ pub struct Health {
     pub failure: Option<LaunchFailure>,
     /// It has Nodes that are past their start, and none is Ready, as when its zone is down.
     pub is_unreachable: bool,
+    /// The cloud is taking one of its machines back.
+    pub is_reclaimed: bool,
     pub in_backoff: bool,
     /// Several instances never joined and are still there. The backoff lasts until they are gone.
     pub has_stuck_instances: bool,
@@ -98,6 +100,7 @@ impl Health {
             expected: if spec.suspended || target_failed.is_some() { 0 } else { unfilled },
             has_stuck_instances,
             is_unreachable: is_unreachable(members),
+            is_reclaimed: members.iter().any(|member| member.notice.is_some_and(|notice| notice.is_reclaim)),
             join_failed_at: join_failed_at(
                 spec,
                 members,
@@ -111,7 +114,7 @@ impl Health {
 
     /// The group takes only pods that no other group can.
     pub fn is_last_resort(&self) -> bool {
-        self.failure.is_some() || self.is_unreachable
+        self.failure.is_some() || self.is_unreachable || self.is_reclaimed
     }
 }
 

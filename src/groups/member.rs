@@ -2,6 +2,7 @@
 
 use crate::model::api::{Instance, InstanceState, NodeGroup};
 use crate::model::k8s::Node;
+use crate::model::k8s::Notice;
 use crate::model::k8s::well_known::INSTANCE_TYPE;
 use crate::model::{Text, Time};
 
@@ -41,6 +42,7 @@ pub struct Member<'a> {
     /// It is ending, or its launch has failed. Either way it fills no part of the target.
     pub terminating: bool,
     pub outdated: bool,
+    pub notice: Option<Notice>,
     /// A Node in no group that could be this member's after all. It is looked for only if the member might be ended.
     pub possible_node: Option<&'a Node>,
     /// It has no Node, and the data of this claim may be on it.
@@ -74,6 +76,7 @@ impl<'a> Member<'a> {
                 || (state == Some(InstanceState::Failed) && node.is_none()),
             outdated: instance.is_some_and(|instance| instance.outdated)
                 || node.is_some_and(|it| is_of_another_type(spec, it)),
+            notice: None,
             possible_node: None,
             local_claim: None,
             died_at: None,
@@ -134,7 +137,7 @@ impl<'a> Member<'a> {
     /// It speaks for the group when there is no current node: a new machine image must not erase a group's labels.
     pub fn can_stand_in(&self) -> bool {
         let is_cordoned = self.node.is_some_and(|node| node.spec.unschedulable);
-        !self.terminating && (self.state == MemberState::Outdated || is_cordoned)
+        !self.terminating && (self.state == MemberState::Outdated || is_cordoned || self.notice.is_some())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::fit::Amounts;
 use crate::machines::aws_prices;
+use crate::machines::instance_types::mean_list_price;
 use crate::model::Text;
 use crate::model::api::{NodeGroup, PriceReport};
 
@@ -37,11 +38,13 @@ impl Price {
     }
 }
 
-/// What a node of another type than the template's costs, as a multiple of the template's price.
-pub fn relative_price(spec: &NodeGroup, own: (&Text, &Amounts), template: (&Text, &Amounts)) -> f64 {
-    let by_table = aws_prices::list_price(own.0).zip(aws_prices::list_price(template.0));
-    let by_table = by_table.map(|(own, template)| (own.hourly, template.hourly));
-    let (own, template) = by_table.unwrap_or_else(|| (by_capacity(spec, own.1), by_capacity(spec, template.1)));
+/// What a node costs, as a multiple of the mean price of the template's types.
+pub fn relative_price(spec: &NodeGroup, own: (&Text, &Amounts), template: (&[Text], &Amounts)) -> f64 {
+    let by_table = mean_list_price(std::slice::from_ref(own.0)).zip(mean_list_price(template.0));
+    // The capacity of a mixed group's template is the least of its types', which its price is not for.
+    let by_size =
+        || if template.0.len() > 1 { (1.0, 1.0) } else { (by_capacity(spec, own.1), by_capacity(spec, template.1)) };
+    let (own, template) = by_table.unwrap_or_else(by_size);
     if template > 0.0 { own / template } else { 1.0 }
 }
 

@@ -8,6 +8,7 @@ use super::{Member, MemberState, Source, Template, transient};
 use crate::fit::awaited_pools;
 use crate::fit::filters::taints::tolerates_all;
 use crate::model::api::NodeGroup;
+use crate::model::k8s::Notice;
 use crate::model::k8s::well_known::is_extended_resource;
 use crate::model::k8s::{Node, Taint};
 use crate::model::{Quantity, Text, Time};
@@ -20,6 +21,8 @@ pub(super) fn set(spec: &NodeGroup, members: &mut [Member], declaration: &Declar
     let grace = spec.grace(context.options);
     let age = |member: &Member| context.now.seconds_since(member.created);
     for member in members.iter_mut() {
+        let of_instance = member.instance.and_then(|it| it.notice(context.now, context.options));
+        member.notice = of_instance.or(member.node.filter(|_| !member.is_restarting).and_then(Notice::of_node));
         member.died_at =
             member.node.filter(|_| !member.is_restarting).and_then(|node| died_at(node, provision, context));
         member.state = by_own_signs(member, age(member) < provision && member.tells_of_launches(), context);
@@ -71,9 +74,10 @@ fn by_own_signs(member: &Member, in_time: bool, context: &Context) -> MemberStat
     let is_leaving = |node: &Node| {
         if member.is_restarting && in_time { node.spec.unschedulable } else { transient::is_leaving_node(node) }
     };
-    if member.terminating || member.node.is_some_and(is_leaving) {
+    let is_up = member.node.is_some_and(is_up);
+    if member.terminating || member.node.is_some_and(is_leaving) || (member.notice.is_some() && !is_up) {
         MemberState::Leaving
-    } else if !member.node.is_some_and(is_up) {
+    } else if !is_up {
         if in_time { MemberState::Starting } else { MemberState::Overdue }
     } else if member.outdated {
         MemberState::Outdated

@@ -42,30 +42,27 @@ impl Target {
         }
         // Some clouds lower the target at once, and show the instance as ending only later.
         let shrunk = (read_size - decrements).max(read_size.min(staying));
-        let size = match &unseen {
-            Some(Write { change: Change::Resize { to, .. }, .. }) => (*to).clamp(0, spec.max_size.max(read_size)),
-            _ => shrunk,
-        };
+        let size = unseen.as_ref().map_or(shrunk, |(_, expected)| (*expected).clamp(0, spec.max_size.max(read_size)));
         // The target that plans see is then below the cloud's, so no resize would pass its check.
         let survivor = (has_survivor && shrunk < read_size)
             .then(|| "the cloud has agreed to terminate an instance, which is still running".into());
         Self {
             size,
             is_unseen: size != read_size,
-            unseen_resize: unseen,
+            unseen_resize: unseen.map(|(write, _)| write),
             lock: lock_for_doubt(spec, state, context).or(survivor),
         }
     }
 }
 
-/// Returns the resize that the snapshot does not show yet.
+/// Returns the resize that the snapshot does not show yet, and the target that is expected.
 fn observe_writes(
     spec: &NodeGroup,
     members: &[Member],
     target: i64,
     state: &mut GroupState,
     context: &Context,
-) -> Option<Write> {
+) -> Option<(Write, i64)> {
     let by_key = LazyCell::new(|| members.iter().map(|member| (member.key(), member)).collect::<HashMap<_, _>>());
     let find = |key: &str| match by_key.get(key) {
         Some(Member { instance: Some(instance), .. }) => Presence::of(instance),
@@ -84,7 +81,7 @@ fn observe_writes(
     let raises = state.writes.iter().filter(|write| write.is_raise());
     let landed = raises.filter(|write| write.has_landed() || write.life == Life::Masked);
     state.scaled_up_at = landed.map(|write| write.asked_at).max().max(state.scaled_up_at);
-    state.writes.unseen_resize(&read).cloned()
+    state.writes.unseen_resize(&read).map(|(write, expected)| (write.clone(), expected))
 }
 
 /// Most writes without a result show soon. Past that time the pods must look to other groups.

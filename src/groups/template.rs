@@ -1,6 +1,7 @@
 //! A group's next node, from its declaration and its members.
 
 use std::collections::BTreeMap;
+use std::slice::from_ref;
 
 use foldhash::{HashMap, HashSet};
 
@@ -113,11 +114,13 @@ impl Template {
         self.devices.iter().map(|(pool, _)| pool.clone()).collect()
     }
 
-    /// What a member costs. One from an older launch specification may be of another type.
+    /// What a member costs. One of a mixed group, or from an older launch specification, is priced by its own type.
     pub fn price_of(&self, spec: &NodeGroup, node: &Node) -> f64 {
-        match (node.metadata.labels.get(INSTANCE_TYPE), self.labels.get(INSTANCE_TYPE)) {
-            (Some(own), Some((next, _))) if own != next => {
-                self.price.hourly * relative_price(spec, (own, &Amounts::of(node.capacity())), (next, &self.capacity))
+        let priced_types = self.labels.get(INSTANCE_TYPE).map_or(&spec.instance_types[..], |(next, _)| from_ref(next));
+        match node.metadata.labels.get(INSTANCE_TYPE) {
+            Some(own) if !priced_types.is_empty() && priced_types != from_ref(own) => {
+                let own = (own, &Amounts::of(node.capacity()));
+                self.price.hourly * relative_price(spec, own, (priced_types, &self.capacity))
             }
             _ => self.price.hourly,
         }

@@ -2,6 +2,7 @@
 
 use crate::model::Text;
 use crate::model::api::Options;
+use crate::model::k8s::Notice;
 use crate::model::k8s::well_known::{DISCOURAGED, DRAINING, UNREACHABLE};
 use crate::model::k8s::{Node, Taint};
 
@@ -26,11 +27,6 @@ const LEAVING: &[&str] = &[
     "karpenter.sh/disrupted",
     "node.kubernetes.io/out-of-service",
     "node.cloudprovider.kubernetes.io/shutdown",
-    "cloud.google.com/impending-node-termination",
-    "aws-node-termination-handler/spot-itn",
-    "aws-node-termination-handler/rebalance-recommendation",
-    "aws-node-termination-handler/scheduled-maintenance",
-    "aws-node-termination-handler/asg-lifecycle-termination",
 ];
 
 const STATUS: &[&str] = &[
@@ -63,7 +59,9 @@ pub fn is_startup(taint: &Taint, options: &Options) -> bool {
 }
 
 fn is_leaving(taint: &Taint) -> bool {
-    is_listed(taint, LEAVING, &[]) || (taint.key == "eks.amazonaws.com/nodegroup" && taint.value == "unschedulable")
+    is_listed(taint, LEAVING, &[])
+        || Notice::is_sign(&taint.key)
+        || (taint.key == "eks.amazonaws.com/nodegroup" && taint.value == "unschedulable")
 }
 
 pub fn is_transient(taint: &Taint, options: &Options) -> bool {

@@ -11,16 +11,16 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::watch::{Receiver, Sender};
 
+use super::deletion_cost;
 use super::demand::{DemandStores, Wanted};
 use super::interface::OtherMetadata;
 use super::prune::{UNFINISHED, Watchable};
 use super::request::{Refusal, call, get, query, save};
 use super::salvage::Salvaged;
 use super::slim::SlimStore;
-use super::{
-    Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, nomination, taints,
-};
+use super::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, PodWrite, nomination, taints};
 use crate::model::api::Snapshot;
+use crate::model::k8s::Notice;
 use crate::model::k8s::{
     CsiNode, DaemonSet, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodDisruptionBudget,
     StorageClass, Taint,
@@ -114,6 +114,8 @@ impl ApiServer {
             }),
             nodes: SlimStore::start(&client, &activity, |before, after, activity| {
                 activity.arrivals += u64::from(before.is_none());
+                activity.refusals +=
+                    u64::from(Notice::of_node(after).is_some() && before.and_then(Notice::of_node).is_none());
                 activity.new_nodes +=
                     u64::from(after.spec.provider_id != before.map_or("", |node| &node.spec.provider_id));
             }),
@@ -271,8 +273,12 @@ impl Kubernetes for ApiServer {
         taints::set(&self.client, node, taint, is_wanted).await
     }
 
-    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<PodWrite> {
         nomination::write(&self.client, pod, node).await
+    }
+
+    async fn set_deletion_cost(&self, pod: &Pod, cost: Option<i32>) -> Result<PodWrite> {
+        deletion_cost::write(&self.client, pod, cost).await
     }
 
     async fn set_status(&self, object: &Value) -> Result<()> {

@@ -80,7 +80,7 @@ pub struct Event {
 pub struct Activity {
     /// Any change to a field that the planner reads.
     pub changes: u64,
-    /// Pods that the scheduler has newly given up on.
+    /// Pods that the scheduler has newly given up on, and Nodes whose pods will need others since they are about to end.
     pub refusals: u64,
     /// Nodes that came, and refused pods that were bound after all.
     pub arrivals: u64,
@@ -97,9 +97,9 @@ pub enum Eviction {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum NominationResult {
+pub enum PodWrite {
     Written,
-    /// It is gone, bound, or nominated by the scheduler.
+    /// It is gone, or another writer came first.
     PodChanged,
     Forbidden(String),
 }
@@ -146,7 +146,10 @@ pub trait Kubernetes: Send + Sync {
 
     /// Sets or clears `status.nominatedNodeName`, unless the pod has been bound or has got another nomination since it
     /// was seen. A view tells which nominations were set this way.
-    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult>;
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<PodWrite>;
+
+    /// Sets or clears the pod's deletion cost, unless that is another writer's.
+    async fn set_deletion_cost(&self, pod: &Pod, cost: Option<i32>) -> Result<PodWrite>;
 
     /// Of a ProvisioningRequest or a CapacityBuffer. Fails if the object has changed since its `resourceVersion`.
     async fn set_status(&self, object: &serde_json::Value) -> Result<()>;

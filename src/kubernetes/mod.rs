@@ -3,6 +3,7 @@
 mod api;
 mod backoff;
 mod connect;
+mod deletion_cost;
 mod demand;
 mod interface;
 mod nomination;
@@ -19,5 +20,5 @@ pub use api::ApiServer;
 pub use backoff::Backoff;
 pub use connect::connect;
 pub use demand::Wanted;
-pub use interface::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult, Subject};
+pub use interface::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, PodWrite, Subject};
 pub use request::Refusal;

@@ -5,14 +5,14 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::NominationResult;
-use super::request::{Refusal, patch};
+use super::PodWrite;
+use super::request::{patch, pod_write};
 use crate::model::k8s::Pod;
 
 /// It writes no other field, and the API server drops a manager's entry with its last field.
 const MANAGER: &str = "scaleplan-steering";
 
-pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {
+pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<PodWrite> {
     const FIELD: &str = "/status/nominatedNodeName";
     // A test for null passes when the field is absent.
     let current = pod.actuators_nomination();
@@ -28,13 +28,7 @@ pub async fn write(client: &Client, pod: &Pod, node: Option<&str>) -> Result<Nom
     let namespace = pod.metadata.namespace();
     let name = &pod.metadata.name;
     let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status?fieldManager={MANAGER}");
-    let Err(error) = patch(client, &path, &operations).await else { return Ok(NominationResult::Written) };
-    match Refusal::of(&error) {
-        Some(refusal) if [404, 409, 422].contains(&refusal.code) => Ok(NominationResult::PodChanged),
-        // An admission webhook refuses with 400 unless it names another code.
-        Some(refusal) if [400, 403].contains(&refusal.code) => Ok(NominationResult::Forbidden(refusal.to_string())),
-        _ => Err(error),
-    }
+    pod_write(patch(client, &path, &operations).await)
 }
 
 /// `json` is the pod as the API server sent it. Few pods are nominated, so only those are read a second time.

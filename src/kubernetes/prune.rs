@@ -5,9 +5,9 @@ use crate::model::Text;
 use crate::model::k8s::well_known::DO_NOT_DISRUPT;
 use crate::model::k8s::{
     CapacityBuffer, Condition, Container, CsiDriver, CsiNode, CsiStorageCapacity, DaemonSet, DeviceClass,
-    DeviceTaintRule, LimitRange, NamedPodTemplate, Namespace, Node, Object, PersistentVolume, PersistentVolumeClaim,
-    Phase, Pod, PodDisruptionBudget, PodGroup, PodSpec, ProvisioningRequest, ResourceClaim, ResourceClaimTemplate,
-    ResourceSlice, RuntimeClass, StorageClass, Volume,
+    DeviceTaintRule, LimitRange, NamedPodTemplate, Namespace, Node, Notice, Object, PersistentVolume,
+    PersistentVolumeClaim, Phase, Pod, PodDisruptionBudget, PodGroup, PodSpec, ProvisioningRequest, ResourceClaim,
+    ResourceClaimTemplate, ResourceSlice, RuntimeClass, StorageClass, Volume,
 };
 
 /// A kind that the actuator watches.
@@ -95,6 +95,7 @@ fn prune_pod(pod: &mut Pod, version: &Text) {
             Some(Condition { kind: it.kind.clone(), status: it.status.clone(), ..Condition::default() })
         }
         "PodResizePending" => Some(it.clone()),
+        "DisruptionTarget" if it.holds() => Some(Condition { message: Text::default(), ..it.clone() }),
         _ => None,
     });
     status.conditions = conditions.collect();
@@ -137,7 +138,10 @@ fn prune_node(node: &mut Node) {
     // A real node without conditions has not reported yet, unlike a hand-written one.
     let (status, since) = node.ready_condition().map_or(("False".into(), None), |it| (it.status.clone(), it.since));
     let ready = Condition { kind: "Ready".into(), status, ..Default::default() };
-    node.status.conditions = vec![Condition { since: since.filter(|_| !ready.holds()), ..ready }];
+    let notices = node.status.conditions.iter().filter(|it| it.holds() && Notice::is_sign(&it.kind));
+    let notices = notices.map(|it| Condition { message: Text::default(), ..it.clone() });
+    let ready = Condition { since: since.filter(|_| !ready.holds()), ..ready };
+    node.status.conditions = [ready].into_iter().chain(notices).collect();
 }
 
 #[cfg(test)]

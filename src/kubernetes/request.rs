@@ -9,6 +9,8 @@ use kube::core::response::StatusCause;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
+use super::PodWrite;
+
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The API server's refusal.
@@ -49,6 +51,22 @@ pub async fn call<T: DeserializeOwned>(client: &Client, method: Method, path: &s
 /// `operations` are a JSON Patch.
 pub async fn patch(client: &Client, path: &str, operations: &Value) -> Result<()> {
     send::<IgnoredAny>(client, Method::PATCH, path, "application/json-patch+json", Some(operations)).await.map(drop)
+}
+
+/// A server-side apply.
+pub async fn apply(client: &Client, path: &str, object: &Value) -> Result<()> {
+    send::<IgnoredAny>(client, Method::PATCH, path, "application/apply-patch+yaml", Some(object)).await.map(drop)
+}
+
+/// What the answer to a patch of a pod means.
+pub fn pod_write(answer: Result<()>) -> Result<PodWrite> {
+    let Err(error) = answer else { return Ok(PodWrite::Written) };
+    match Refusal::of(&error) {
+        Some(refusal) if [404, 409, 422].contains(&refusal.code) => Ok(PodWrite::PodChanged),
+        // An admission webhook refuses with 400 unless it names another code.
+        Some(refusal) if [400, 403].contains(&refusal.code) => Ok(PodWrite::Forbidden(refusal.to_string())),
+        _ => Err(error),
+    }
 }
 
 async fn send<T: DeserializeOwned>(

@@ -81,6 +81,10 @@ pub fn to_steer() -> Right {
     Right::new("", "pods/status", &["patch"])
 }
 
+pub fn to_set_deletion_costs() -> Right {
+    Right::new("", "pods", &["patch"])
+}
+
 /// Each missing right, in words. An access review changes nothing.
 pub async fn missing(client: &Client, rights: &[Right]) -> Result<Vec<String>> {
     let reviews = Api::<SelfSubjectAccessReview>::all(client.clone());

@@ -72,6 +72,14 @@ fn look_up(name: &str, on_aws: &aws::Setup, max_pods: Option<i64>) -> Option<Kno
     Some(Known { node, price, disk_zone })
 }
 
+/// `None` unless the built-in tables have a price for each type.
+pub fn mean_list_price(names: &[Text]) -> Option<f64> {
+    let price = |name: &Text| {
+        aws_prices::list_price(name).or_else(|| azure::list_price(name)).or_else(|| gce::built_in(name)?.list_price())
+    };
+    mean(names.iter().map(|name| Some(price(name)?.hourly)).collect::<Option<Vec<_>>>()?.into_iter())
+}
+
 fn declare(types: Vec<Known>, group: &mut NodeGroup) {
     let prices: Option<Vec<_>> = types.iter().map(|known| known.price).collect();
     let zone_label = types.first().map(|known| Text::new(known.disk_zone));

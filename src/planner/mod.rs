@@ -1,11 +1,11 @@
 //! `plan(&Snapshot) -> Plan`: pure and deterministic, with no I/O and no clock.
 
 mod actions;
+mod disruption;
 mod inventory;
 mod placement;
 mod problem;
 mod report;
-mod scale_down;
 mod scale_up;
 mod solver;
 mod tuning;
@@ -15,7 +15,7 @@ pub use inventory::is_planned_node;
 
 use crate::machines::instance_types;
 use crate::model::api::{InvalidSnapshot, Plan, Snapshot};
-use actions::Memory;
+use actions::{Findings, Memory};
 use inventory::Inventory;
 use placement::Placement;
 use problem::{Problem, Supply};
@@ -59,14 +59,15 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
             outcomes = report::outcomes(&mut placement, &admission.verdicts);
         }
 
-        // What that leaves unneeded can go, and what is wasteful can be replaced.
-        let mut shrinkage = scale_down::remove_nodes(&mut placement);
-        let terminations = scale_down::end_instances(&placement, &shrinkage.scale_down, outcomes.rejections());
+        // What that leaves unneeded can go, and what is wasteful, outdated or about to end is replaced.
+        let mut disrupted = disruption::disrupt(&mut placement, outcomes.displaced());
+        let terminations = disruption::end_instances(&placement, &disrupted.scale_down, outcomes.rejections());
+        let deletion_costs = disruption::deletion_costs(&supply, &disrupted.scale_down.discouraged);
 
         // The report says what should be, and the actions take the steps towards it that are due.
         let in_vain = problem::in_vain_records(&inventory, &admission.in_vain);
-        let consolidation = std::mem::take(&mut shrinkage.consolidation_state);
-        let report = report::write(&mut placement, outcomes, shrinkage, terminations, &in_vain)?;
-        return Ok(actions::decide(report, &inventory, &memory, (in_vain, consolidation)));
+        let report = report::write(&mut placement, outcomes, &mut disrupted, terminations, &in_vain)?;
+        let findings = Findings { in_vain, disruptions: disrupted.remembered, deletion_costs };
+        return Ok(actions::decide(report, &inventory, &memory, findings));
     }
 }

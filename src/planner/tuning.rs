@@ -83,7 +83,26 @@ pub const PRICE_OF_KEEPING_APART: f64 = 0.02;
 /// costs 1.6% less and left pods for a second boot.
 pub const SPARE_SHARE: f64 = 0.08;
 
-// Scale-down: `scale_down/simulation.rs`.
+// A load that moves. `cargo bench --bench day` measures these.
+
+/// The pods are counted once in this many unneeded times, and this many changes are kept.
+pub const LOAD_PERIOD: f64 = 1.5;
+pub const LOAD_PERIODS: usize = 6;
+/// While the load moves, an eviction must save this many times the pace times what a pod costs. With none, the bill of a
+/// day is no smaller. With twice as much, there is a third of the evictions and the bill is 7% larger.
+pub const EVICTION_PRICE: f64 = 18.0;
+/// The same where deletion costs empty the nodes, so that waiting pays more often.
+pub const EVICTION_PRICE_WHILE_STEERING: f64 = 60.0;
+/// Nodes are ranked in this many steps from empty to full. Exact ranks save no more, and take many times the writes.
+pub const COST_TIERS: f64 = 10.0;
+/// The most deletion costs that one plan writes.
+pub const COST_WRITES: usize = 100;
+/// Bounds on the time of `scale_up/leftovers.rs`: the new nodes, the pods that may come, and the orders that those come in.
+pub const LEFTOVER_NODES: usize = 20;
+pub const LEFTOVER_PODS: usize = 200;
+pub const LEFTOVER_ORDERS: usize = 4;
+
+// Taking nodes away: `disruption/simulation.rs`.
 
 /// How many nodes compete for a pod while the unneeded nodes are sought.
 pub const SCORED_NODES: usize = 16;
@@ -98,7 +117,7 @@ pub fn scored_nodes_for_drain(pods: usize) -> usize {
 /// The steps for all nodes together. The 5,000 nodes of `cargo bench --bench speed` need a small part of it.
 pub const SCALE_DOWN_STEPS: usize = 100_000_000;
 
-// Consolidation: `scale_down/consolidation/`.
+// Consolidation: `disruption/reasons/cheaper.rs`.
 
 /// How much one plan may search.
 #[derive(Clone, Copy)]
@@ -123,11 +142,13 @@ pub fn consolidation_effort(acts: bool, pods: usize) -> Effort {
 
 /// Finding that a node is held takes about this part of the time that a candidate does.
 pub const SCREENED_PER_CANDIDATE: usize = 4;
-/// How many nodes compete for an evicted pod. The scheduler itself scores 100 in all but large clusters.
-pub const DESTINATIONS: usize = 100;
+/// How many nodes compete for the pod of a node that is replaced. The scheduler itself scores 100 in all but large clusters.
+pub const SCORED_NODES_FOR_REPLACEMENTS: usize = 100;
 /// How many of a node's partners are tried all together with it.
 pub const LONGEST_RUN: usize = 4;
-/// How many different counts of new nodes are tried for a class.
-pub const NODE_COUNTS: usize = 4;
+/// How often the solver is asked for other groups after a drain onto its new nodes has failed.
+pub const PURCHASE_TRIES: usize = 3;
+/// The steps for all outdated and expired nodes together.
+pub const RENEWAL_STEPS: usize = 10_000_000;
 /// What evicting a pod on trial and taking that back costs, in steps.
 pub const STEPS_PER_EVICTION: usize = 10;

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use fastrand::Rng;
 use scaleplan::actuator::Planner;
-use scaleplan::kubernetes::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, NominationResult};
+use scaleplan::kubernetes::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, PodWrite};
 use scaleplan::model::api::{Plan, Snapshot};
 use scaleplan::model::k8s::well_known::DRAINING;
 use scaleplan::model::k8s::{Node, Pod, Taint};
@@ -42,7 +42,7 @@ pub struct Faults {
     /// Why the provider knows beforehand that it would not end an instance.
     pub foreseen_refusal: Option<&'static str>,
     /// What the API server does with a nomination instead of taking it, and how often it has.
-    pub refuse_nomination: Option<fn() -> Result<NominationResult>>,
+    pub refuse_nomination: Option<fn() -> Result<PodWrite>>,
     pub refused_nominations: usize,
     pub api_is_down: bool,
     pub cloud_is_down: bool,
@@ -246,7 +246,7 @@ impl Kubernetes for Link {
         .await
     }
 
-    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<NominationResult> {
+    async fn nominate(&self, pod: &Pod, node: Option<&str>) -> Result<PodWrite> {
         self.api_write(|world| {
             if let Some(refuse) = world.faults.refuse_nomination {
                 world.faults.refused_nominations += 1;
@@ -255,13 +255,13 @@ impl Kubernetes for Link {
             let name = pod.metadata.name.as_str();
             let live = world.pods.get(name).map(|pod| &pod.object);
             if live.is_none_or(|live| live.is_bound() || live.nomination() != pod.actuators_nomination()) {
-                return Ok(NominationResult::PodChanged);
+                return Ok(PodWrite::PodChanged);
             }
             let (now, live, value) = (world.now(), world.pod_mut(name), node.unwrap_or_default());
             (live.is_nominated_by_actuator, live.status.nominated_node) = (node.is_some(), value.into());
             world.nominations.extend(node.map(|node| (name.into(), node.into(), now)));
             world.activity.send_modify(|activity| activity.changes += 1);
-            Ok(NominationResult::Written)
+            Ok(PodWrite::Written)
         })
         .await
     }

@@ -1,7 +1,7 @@
 //! Nominations: when they are written, when they are not, and how many.
 
 use anyhow::anyhow;
-use scaleplan::kubernetes::{ConfigMap, NominationResult};
+use scaleplan::kubernetes::{ConfigMap, PodWrite};
 use serde_json::json;
 
 use crate::Rig;
@@ -154,7 +154,7 @@ async fn a_node_that_never_gets_ready_loses_its_pods_to_another_group() {
 #[tokio::test(start_paused = true)]
 async fn without_the_right_it_stops_asking_and_the_pods_still_run() {
     let mut world = tight_burst();
-    world.faults.refuse_nomination = Some(|| Ok(NominationResult::Forbidden("no".into())));
+    world.faults.refuse_nomination = Some(|| Ok(PodWrite::Forbidden("no".into())));
     let mut rig = Rig::new(world, "");
     rig.until(300, World::all_run).await;
     assert!((1..=6).contains(&rig.world().faults.refused_nominations));

@@ -1,7 +1,8 @@
-//! The writes to the API server: taints, evictions and statuses.
+//! The writes to the API server: taints, evictions, deletion costs and statuses.
 
 use std::sync::Arc;
 
+use anyhow::Context as _;
 use futures::StreamExt;
 use futures::future::join_all;
 use serde_json::Value;
@@ -25,6 +26,7 @@ pub struct ClusterCalls {
 pub enum Chore {
     SoftTaint { node: Node, taint: Taint, is_wanted: bool },
     Status { object: Value, message: String },
+    DeletionCost { pod: Arc<Pod>, cost: Option<i32> },
 }
 
 impl ClusterCalls {
@@ -65,8 +67,17 @@ impl ClusterCalls {
     }
 
     /// All from one node. `planned` are the pods that the plan saw there.
-    pub async fn evict(self, actions: Vec<Action>, node: Node, planned: Vec<Arc<Pod>>) -> Vec<ActionResult> {
-        let looked = last_look::at_drained_node(&self.context, &node, &planned).await;
+    pub async fn evict(
+        self,
+        actions: Vec<Action>,
+        node: Node,
+        planned: Vec<Arc<Pod>>,
+        is_ending: bool,
+    ) -> Vec<ActionResult> {
+        let looked = match is_ending {
+            true => last_look::at_ending_node(&self.context, &node).await,
+            false => last_look::at_drained_node(&self.context, &node, &planned).await,
+        };
         let pods = looked.and_then(|pods| self.context.check_may_write(self.term).map(|()| pods));
         let pods = pods.inspect_err(|why| tracing::info!("evicting nothing from node {}: {why}", node.name()));
         let pods = pods.unwrap_or_default();
@@ -111,6 +122,13 @@ impl ClusterCalls {
             Chore::SoftTaint { node, taint, is_wanted } => {
                 let written = cluster.set_taint(&node, &taint, is_wanted).await;
                 written.map_err(|error| error.context(format!("cannot set or lift the taint {}", taint.key)))
+            }
+            Chore::DeletionCost { pod, .. } if self.context.cost_denials().includes(pod.metadata.namespace()) => Ok(()),
+            Chore::DeletionCost { pod, cost } => {
+                let answer = cluster.set_deletion_cost(&pod, cost).await.context("cannot write a deletion cost")?;
+                self.context.metrics.count_deletion_cost(&answer);
+                self.context.cost_denials().note(pod.metadata.namespace(), &answer);
+                Ok(())
             }
             Chore::Status { object, message } => match cluster.set_status(&object).await {
                 // It has changed or gone since the snapshot.

@@ -35,6 +35,14 @@ pub async fn at_drained_node(context: &Context, seen: &Node, planned: &[Arc<Pod>
     }
 }
 
+/// The pods that may be evicted from a node that the cloud is about to end. One that must stay is no reason to let the
+/// others die with it.
+pub async fn at_ending_node(context: &Context, seen: &Node) -> Result<Vec<Pod>, WriteError> {
+    let mut pods = context.cluster.pods_on(seen.name()).await.map_err(unavailable)?;
+    pods.retain(|pod| pod.holding_annotation(context.now()).is_none());
+    Ok(pods)
+}
+
 /// Fails if a Node is there now that is, or could be, the instance's. From then on it is removed like any node.
 pub async fn for_a_node(context: &Context, instance: &str, seen: &Snapshot) -> Result<(), WriteError> {
     let nodes = context.cluster.node_identities().await.map_err(unavailable)?;

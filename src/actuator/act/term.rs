@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use foldhash::HashMap;
 use futures::FutureExt;
 use tokio::task::JoinSet;
 use tracing::{Instrument, info_span};
@@ -51,6 +52,8 @@ pub enum Done {
 struct Batches {
     /// By node.
     evictions: BTreeMap<Text, Vec<Action>>,
+    /// By the pod's UID.
+    costs: HashMap<Text, Option<i32>>,
     chores: Vec<Chore>,
 }
 
@@ -154,6 +157,7 @@ impl Term {
                 self.spawn(write.instrument(info_span!("set_taint", %node)));
             }
             Call::Evict { node, .. } => batches.evictions.entry(node.clone()).or_default().push(action.clone()),
+            Call::SetDeletionCost { uid, cost, .. } => _ = batches.costs.insert(uid.clone()?, *cost),
             Call::UpdateStatus { object } => {
                 let writes_buffers = calls.context.flags.demand.capacity_buffer_controller_enabled;
                 if writes_buffers || object["kind"] != CapacityBuffer::KIND {
@@ -169,13 +173,23 @@ impl Term {
         self.tasks.spawn(call.map(|result| Done::Cluster(vec![result])));
     }
 
-    fn start_batches(&mut self, Batches { evictions, mut chores }: Batches, checks: &Checks, snapshot: &Snapshot) {
+    fn start_batches(
+        &mut self,
+        Batches { evictions, costs, mut chores }: Batches,
+        checks: &Checks,
+        snapshot: &Snapshot,
+    ) {
         for (name, actions) in evictions {
             let Some(node) = checks.node(&name) else { continue };
             let planned = snapshot.pods.iter().filter(|pod| pod.spec.node_name == name).cloned().collect();
-            let evicting = self.calls.clone().evict(actions, node.clone(), planned).map(Done::Cluster);
+            let evicting =
+                self.calls.clone().evict(actions, node.clone(), planned, checks.has_notice(&name)).map(Done::Cluster);
             self.tasks.spawn(evicting.instrument(info_span!("evict", node = %name)));
         }
+        let pods = snapshot.pods.iter().filter(|_| !costs.is_empty());
+        chores.extend(
+            pods.filter_map(|pod| Some(Chore::DeletionCost { cost: *costs.get(&pod.metadata.uid)?, pod: pod.clone() })),
+        );
         while self.chores.try_join_next().is_some() {}
         if self.chores.is_empty() && !chores.is_empty() {
             chores.truncate(MOST_CHORES);

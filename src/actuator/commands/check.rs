@@ -24,7 +24,9 @@ pub async fn check(flags: &Flags, connections: &Connections) -> Result<Findings>
     let mut needed = rights::needed(&flags.namespace, &config_maps, lease, !flags.election.ignore_other_autoscalers);
     needed.extend(flags.steer.then(rights::to_steer));
     needed.extend(flags.demand.wanted().needed_rights());
-    let optional = rights::missing(&connections.client, &flags.demand.wanted().optional_rights()).await?;
+    let mut optional = flags.demand.wanted().optional_rights();
+    optional.extend(flags.consolidation.sets_deletion_costs().then(rights::to_set_deletion_costs));
+    let optional = rights::missing(&connections.client, &optional).await?;
     let mut in_cluster = rights::missing(&connections.client, &needed).await?;
     let in_cloud = connections.provider.rights().await;
     in_cluster.extend(rights::missing(&connections.management, &in_cloud.kubernetes).await?);
@@ -55,9 +57,7 @@ pub async fn check(flags: &Flags, connections: &Connections) -> Result<Findings>
         writeln!(report, "no node group matches {flag}")?;
     }
     in_cluster.iter().try_for_each(|right| writeln!(report, "missing Kubernetes right: {right}"))?;
-    optional.iter().try_for_each(|right| {
-        writeln!(report, "needed only where the cluster has such objects, and missing: {right}")
-    })?;
+    optional.iter().try_for_each(|right| writeln!(report, "optional, and missing: {right}"))?;
     in_cloud.missing.iter().try_for_each(|right| writeln!(report, "missing cloud right: {right}"))?;
     in_cloud.unknown.iter().try_for_each(|right| writeln!(report, "not tested: {right}"))?;
     let is_complete = in_cluster.is_empty()

@@ -96,6 +96,7 @@ pub async fn snapshot(arguments: impl IntoIterator<Item = String>) -> Result<Sna
         }
     };
     let sources = Sources {
+        are_costs_denied: false,
         flags: &flags,
         provider: &*provider,
         controls: &controls,

@@ -41,6 +41,7 @@ impl Reads {
             flags: &context.flags,
             provider: &*context.provider,
             controls: &self.controls,
+            are_costs_denied: context.cost_denials().are_total(),
             cloud: &self.cloud.discovered,
             journal,
             read_at: self.cloud.began_at,

@@ -98,7 +98,7 @@ pub struct Flags {
     pub demand: Demand,
     #[command(flatten, next_help_heading = "Scale-down")]
     pub removal: Removal,
-    #[command(flatten, next_help_heading = "Consolidation")]
+    #[command(flatten, next_help_heading = "Consolidation and replacement")]
     pub consolidation: Consolidation,
     #[command(flatten, next_help_heading = "Leader election")]
     pub election: Election,

@@ -117,7 +117,7 @@ pub struct Removal {
     daemonset_eviction_for_empty_nodes: bool,
 }
 
-fn seconds(text: &str) -> Result<u32, String> {
+pub(super) fn seconds(text: &str) -> Result<u32, String> {
     Ok(u32::try_from(parse_go_duration(text)?.as_secs()).unwrap_or(u32::MAX))
 }
 

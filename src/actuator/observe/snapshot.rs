@@ -21,6 +21,8 @@ pub struct Sources<'a> {
     pub cloud: &'a Discovered,
     pub journal: &'a Journal,
     pub read_at: Time,
+    /// The right to write deletion costs is missing.
+    pub are_costs_denied: bool,
     pub now: Time,
 }
 
@@ -29,7 +31,10 @@ pub fn gather(mut snapshot: Snapshot, sources: &Sources) -> Snapshot {
     let Sources { flags, cloud, journal, now, .. } = *sources;
     let mut options = flags.planning.options(&flags.removal);
     options.steers = flags.steer;
-    options.consolidation = flags.consolidation.options();
+    flags.consolidation.add_to(&mut options);
+    if sources.are_costs_denied {
+        options.consolidation.deletion_costs = Some(false);
+    }
     if sources.controls.paused {
         options.paused = format!("ConfigMap {SETTINGS} pauses all scaling").into();
     }

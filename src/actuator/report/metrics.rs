@@ -14,6 +14,7 @@ use prometheus_client::registry::Registry;
 
 use super::summary::{self, NodeCounts, is_cluster_healthy, is_group_healthy};
 use crate::http::telemetry::{self, Labelled, register};
+use crate::kubernetes::PodWrite;
 use crate::model::Time;
 use crate::model::api::{KeptCode, Plan, Snapshot};
 use crate::model::k8s::well_known::{CPU, MEMORY};
@@ -67,6 +68,7 @@ metrics! {
         leader: Gauge = "scaleplan_leader" "1 while this replica may act";
         paused: Gauge = "scaleplan_paused" "1 while the ConfigMap pauses all scaling";
         nominations: Labelled<1, Counter> = "scaleplan_nominations" "Writes to a pod's nominatedNodeName, by result";
+        deletion_costs: Labelled<1, Counter> = "scaleplan_deletion_costs" "Writes of a pod's deletion cost, by result";
         steered: Labelled<1, Counter> = "scaleplan_steered_pods" "Steered pods by where the scheduler bound them";
     }
     of_plan {
@@ -94,6 +96,7 @@ metrics! {
         cost: Labelled<1, Float> = "scaleplan_hourly_cost" "Each group's target at its price";
         saving: Labelled<1, Float> = "scaleplan_possible_hourly_saving" "What removing the unneeded nodes, and consolidation, would save";
         not_consolidated: Labelled<1, Gauge> = "scaleplan_unconsolidated_nodes" "Nodes for which there is no saving, by reason";
+        outdated: Labelled<1, Gauge> = "scaleplan_outdated_nodes" "Each group's members from an older launch specification";
         planned_nodes: Labelled<1, Gauge> = "scaleplan_planned_nodes" "Nodes that the last plan would add or remove";
     }
 }
@@ -139,6 +142,7 @@ impl Metrics {
         zero(&metrics.scaled_down, "reason", &["empty", "underutilized", "unready"]);
         zero(&metrics.evicted, "eviction_result", &["succeeded", "failed"]);
         zero(&metrics.nominations, "result", &["written", "cleared", "outdated", "forbidden", "failed"]);
+        zero(&metrics.deletion_costs, "result", &["written", "outdated", "forbidden"]);
         zero(&metrics.steered, "bound", &["as_planned", "elsewhere"]);
         metrics
     }
@@ -191,6 +195,7 @@ impl Metrics {
         set(&self.group_target, "node_group", groups().map(|it| (&it.name, it.target_size)));
         set(&self.group_health, "node_group", groups().map(|it| (&it.name, is_group_healthy(it).into())));
         set(&self.group_backoff, "node_group", groups().map(|it| (&it.name, it.backoff.is_some().into())));
+        set(&self.outdated, "node_group", groups().map(|it| (&it.name, it.members.outdated as i64)));
         self.cost.clear();
         for (group, template) in groups().filter_map(|group| Some((group, group.template.as_ref()?))) {
             self.cost
@@ -280,6 +285,15 @@ impl Metrics {
 
     pub fn count_nomination(&self, result: &str) {
         count(&self.nominations, "result", result);
+    }
+
+    pub fn count_deletion_cost(&self, answer: &PodWrite) {
+        let result = match answer {
+            PodWrite::Written => "written",
+            PodWrite::PodChanged => "outdated",
+            PodWrite::Forbidden(_) => "forbidden",
+        };
+        count(&self.deletion_costs, "result", result);
     }
 
     pub fn count_steered_pod(&self, is_as_planned: bool) {

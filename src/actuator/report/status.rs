@@ -44,6 +44,9 @@ pub fn sections(snapshot: &Snapshot, plan: &Plan) -> (Sections, NodeCounts) {
         for (key, size) in [("cloudProviderTarget", group.target_size), ("minSize", group.min_size), ("maxSize", group.max_size)] {
             health[key] = size.into();
         }
+        if group.members.outdated > 0 {
+            health["nodeCounts"]["outdated"] = group.members.outdated.into();
+        }
         let backoff = group.backoff.as_ref().map(|it| json!({"status": "Backoff", "backoffInfo": {"errorCode": it.code, "errorMessage": it.message}}));
         let candidates = plan.scale_down.unneeded.iter().filter(|it| it.node_group == group.name).count();
         json!({"name": group.name, "health": health, "scaleUp": backoff.unwrap_or(scale_up(group.upcoming > 0)), "scaleDown": scale_down(candidates)})

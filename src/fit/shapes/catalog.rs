@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::host_port::HostPort;
 use super::likeness::Likeness;
-use super::pod_matcher::{PodMatcher, merge_label_keys};
+use super::pod_matcher::{PodMatcher, spread_selector};
 use super::preferences::Preferences;
 use super::selected_labels::SelectedLabels;
 use super::successor_requests::SuccessorRequests;
@@ -21,7 +21,7 @@ use crate::fit::storage_capacity::StorageCapacity;
 use crate::fit::{Amounts, DEVICES};
 use crate::model::api::Snapshot;
 use crate::model::k8s::well_known::NAMESPACE_NAME;
-use crate::model::k8s::{Metadata, Operator, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, SpreadConstraint};
+use crate::model::k8s::{Metadata, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, SpreadConstraint};
 use crate::model::{Labels, Quantity, Text};
 
 pub struct Catalog<'a> {
@@ -157,13 +157,7 @@ impl<'a> Catalog<'a> {
                 .map(|term| (PodMatcher::of_term(term, &namespace, labels), term.topology_key.clone()))
                 .collect()
         };
-        let merged = |constraint: &SpreadConstraint| {
-            let mut constraint = constraint.clone();
-            if let Some(selector) = &mut constraint.selector {
-                merge_label_keys(selector, &constraint.match_label_keys, &Operator::In, labels);
-            }
-            constraint
-        };
+        let merged = |it: &SpreadConstraint| SpreadConstraint { selector: spread_selector(it, labels), ..it.clone() };
         let expendable = self.snapshot.options.is_expendable(spec.priority());
         PodTraits {
             labels: self.selected.among(labels),

@@ -27,7 +27,7 @@ pub use counters::TooManyMatches;
 pub use host_port::HostPort;
 pub use node_shape::{NodeDomain, NodeShape};
 pub use node_traits::{NEW_NODE, NodeTraits};
-pub use pod_matcher::PodMatcher;
+pub use pod_matcher::{PodMatcher, spread_selector};
 pub use pod_shape::{PodShape, ShapeId, Spread};
 pub use pod_traits::PodTraits;
 pub use rules::Rules;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use foldhash::HashSet;
 
-use crate::model::k8s::{LabelSelector, Operator, PodAffinityTerm, Requirement};
+use crate::model::k8s::{LabelSelector, Operator, PodAffinityTerm, Requirement, SpreadConstraint};
 use crate::model::{Labels, Text};
 use crate::words::listed;
 
@@ -55,8 +55,15 @@ impl fmt::Display for PodMatcher {
     }
 }
 
+/// The pods that the constraint of a pod with these labels counts.
+pub fn spread_selector(constraint: &SpreadConstraint, labels: &Labels) -> Option<LabelSelector> {
+    let mut selector = constraint.selector.clone()?;
+    merge_label_keys(&mut selector, &constraint.match_label_keys, &Operator::In, labels);
+    Some(selector)
+}
+
 /// What the API server does on creation. A live pod's selector already has the key, with the value of that time.
-pub(super) fn merge_label_keys(selector: &mut LabelSelector, keys: &[Text], operator: &Operator, labels: &Labels) {
+fn merge_label_keys(selector: &mut LabelSelector, keys: &[Text], operator: &Operator, labels: &Labels) {
     if keys.is_empty() {
         return;
     }

@@ -21,7 +21,7 @@ pub struct PodShape {
     pub(super) anti_affinity_owners: Vec<CounterId>,
     pub spread: Vec<Spread>,
     /// The weight of each pod that its preferred affinity counts. It is negative for anti-affinity.
-    pub(in crate::fit) preferred: Vec<(CounterId, i64)>,
+    pub preferred: Vec<(CounterId, i64)>,
 }
 
 impl PodShape {

@@ -105,8 +105,9 @@ function templateTable(template) {
 }
 
 /** @param {Group} group */
-export function groupRow({ name, minSize, maxSize, targetSize, backoff, template }) {
-  const summary = `${name}: size ${targetSize} of ${minSize} to ${maxSize}${backoff ? `, in backoff (${backoff.code})` : ""}`;
+export function groupRow({ name, minSize, maxSize, targetSize, members, backoff, template }) {
+  const outdated = members?.outdated ? `, ${members.outdated} outdated` : "";
+  const summary = `${name}: size ${targetSize} of ${minSize} to ${maxSize}${outdated}${backoff ? `, in backoff (${backoff.code})` : ""}`;
   return folded("details.row.group", summary, () =>
     element(
       "div",

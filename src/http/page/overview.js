@@ -2,7 +2,7 @@
 
 import { explanationCard, groupRow, isEstimate, newNodeCard, rejectionCard, reservationCard, templateOf } from "./cards.js";
 import { counted, element, list, money, section, table } from "./elements.js";
-import { consolidationSection, leaverSection, nodeVerdicts, savingHeadlines, stayerSection } from "./scale-down.js";
+import { consolidationSection, leaverSection, nodeVerdicts, replacementSection, savingHeadlines, stayerSection } from "./scale-down.js";
 
 /** @param {Plan} plan */
 function totals(plan) {
@@ -82,6 +82,7 @@ export function overview({ plan, notes = [] }) {
     section("Explanations", explanations, () => explanations.map(explanationCard)),
     section("Refused pods", rejections, () => [list("div", rejections, rejectionCard, 8)]),
     leaverSection(plan),
+    replacementSection(plan),
     stayerSection(plan),
     section("Warnings", warnings, () => [list("div", warnings, (it) => element("p.warning", element("span.code", it.code), ` ${it.message}`), 8)]),
     section("Requests and headroom", reservations, () => [list("div", reservations, reservationCard, 8)]),

@@ -32,6 +32,7 @@ interface Group {
   minSize: number;
   maxSize: number;
   targetSize: number;
+  members?: { outdated?: number };
   backoff?: { code: string; message: string; until: string };
   template?: Template;
 }
@@ -52,7 +53,7 @@ interface Plan {
   ignored: { pod: string; code: string }[];
   warnings: { code: string; message: string }[];
   nodeGroups: Group[];
-  scaleDown: { removals: Removal[]; unneeded: Unneeded[]; hourlySaving?: number; kept: Kept[] };
+  scaleDown: { removals: Removal[]; unneeded: Unneeded[]; hourlySaving?: number; kept: Kept[]; replacements?: { code: string; message: string }[] };
   consolidation?: Consolidation;
   reservations?: Reservation[];
   explanations?: Explanation[];

@@ -35,7 +35,7 @@ export function nodeVerdicts({ scaleDown: { removals, unneeded, kept } }) {
 const grouped = (items, key) => [...Map.groupBy(items, key)];
 
 /**
- * A line each for scale-down and consolidation, where they can save something.
+ * A line each for scale-down and consolidation, where they can save something, and for outdated nodes.
  * @param {Plan} plan
  */
 export function savingHeadlines(plan) {
@@ -45,9 +45,11 @@ export function savingHeadlines(plan) {
   const when = times.length > 3 ? `${times.slice(0, 3).join(", ")}, and the rest later` : times.join(", ");
   const saving = hourlySaving ? `, saving ${money(hourlySaving, isEstimate(plan, unneeded))} an hour` : "";
   const more = plan.consolidation;
+  const outdated = plan.nodeGroups.reduce((sum, group) => sum + (group.members?.outdated ?? 0), 0);
   return [
     leavers.length ? element("p.headline", element("b", `${counted(leavers.length, "node")} can go${saving}`), `: ${when}.`) : "",
     more?.savings.length ? element("p", `Consolidation could save ${money(more.hourlySaving, more.isEstimate)} an hour.`) : "",
+    outdated ? element("p", `${counted(outdated, "outdated node")}, from an older launch specification.`) : "",
   ];
 }
 
@@ -59,6 +61,12 @@ export function leaverSection(plan) {
   const saving = (it) => (it.hourlySaving ? money(it.hourlySaving, estimated.has(it.nodeGroup)) : "");
   const rows = leavers.map((it) => [it.node, it.nodeGroup, it.when, saving(it), it.why]);
   return section("Nodes that can go", rows, () => [table("table.wordy", ["Node", "Group", "When", "Saving an hour", "Why"], rows, 5)]);
+}
+
+/** @param {Plan} plan */
+export function replacementSection({ scaleDown: { replacements = [] } }) {
+  const rows = replacements.map((it) => [it.code, it.message]);
+  return section("Nodes being replaced", rows, () => [table("table.wordy", ["Why", "How far it has got"], rows)]);
 }
 
 /**

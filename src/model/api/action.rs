@@ -58,6 +58,13 @@ pub enum Call {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         node: Option<Text>,
     },
+    SetDeletionCost {
+        pod: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        uid: Option<Text>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cost: Option<i32>,
+    },
     UpdateStatus {
         object: serde_json::Value,
     },
@@ -75,7 +82,16 @@ struct ActionSchema {
     /// Report the result under it. The same request gives the same IDs.
     id: Text,
     /// An open set. Report an action of a kind that you do not know as `skipped`.
-    #[schema(examples("resize", "terminate", "taint", "untaint", "evict", "nominate", "updateStatus"))]
+    #[schema(examples(
+        "resize",
+        "terminate",
+        "taint",
+        "untaint",
+        "evict",
+        "nominate",
+        "setDeletionCost",
+        "updateStatus"
+    ))]
     kind: Text,
     code: ActionCode,
     /// Why it is to be done.
@@ -95,12 +111,14 @@ struct ActionSchema {
     node: Option<Text>,
     /// Of `taint` and `untaint`. The Node has at most one with that key.
     taint: Option<Taint>,
-    /// Of `evict` and `nominate`: `namespace/name`.
+    /// Of `evict`, `nominate` and `setDeletionCost`: `namespace/name`.
     pod: Option<String>,
-    /// Of `evict`: the eviction's precondition, if the pod has a UID.
+    /// Of `evict` and `setDeletionCost`: the call's precondition, if the pod has a UID.
     uid: Option<Text>,
     /// Of `evict`.
     grace_period_seconds: Option<i64>,
+    /// Of `setDeletionCost`. Without it, the cost is cleared.
+    cost: Option<i32>,
     /// Of `updateStatus`: a ProvisioningRequest's or a CapacityBuffer's `kind`, `metadata` and new `status`.
     #[schema(value_type = Option<Object>)]
     object: Option<serde_json::Value>,

@@ -44,7 +44,8 @@ codes! {
     /// Why an action is to be done.
     ActionCode {
         ScaleUp, Repeat, FailedTarget, Empty, Underused, Unready, Consolidation, NeverJoined, LateArrival, NodeLost,
-        DrainCancelled, MayBeEnded, Unneeded, Needed, Steering, Reservation,
+        DrainCancelled, MayBeEnded, Unneeded, Needed, Steering, Reservation, Outdated, Expired, AtRisk, Ending,
+        DeletionCost,
     }
     /// What has happened.
     EventCode {
@@ -72,6 +73,7 @@ codes! {
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
         NodeGroupNotFound, UnreadableObject, NotJudged, GangWithoutPods, SkippedObject, NodeLost, ZoneBalance,
+        RollStopped,
     }
     /// Why a node is not removed.
     KeptCode {
@@ -79,7 +81,7 @@ codes! {
         ClusterMinimumReached, ScaleDownDisabledAnnotation, GroupBlocked, NotUnneededLongEnough, Cooldown,
         RemovalLimit, ClusterUnready, Starting, Leaving, Unregistered, Unready, ReceivesPods, ScalingUp, Evidence,
         ZoneBalance, NotJudged, LocalVolume, UnreadableObject, Consolidating, NoSaving, AgainstPreference, Backoff,
-        Reserved,
+        Reserved, LoadMoving,
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Kept;
-use crate::model::{Hours, Text};
+use crate::model::{Counts, Hours, Text};
 
 strict! {
     /// Every plan reports what consolidation could save. These settings decide whether and when it acts.
@@ -14,21 +14,29 @@ strict! {
         min_saving_percent "minSavingPercent": Option<f64>,
         /// It must also save this much an hour for each pod that it evicts. Default 0.001.
         min_saving_per_pod "minSavingPerPod": Option<f64>,
-        /// The share of the groups' nodes that one round may take away. A round has at least one replacement. Default 10.
+        /// The share of the groups' nodes that may be being replaced at once, for any reason. One replacement always may.
+        /// Default 10.
         max_disrupted_percent "maxDisruptedPercent": Option<f64>,
-        /// No round begins and no drain is started in these hours.
+        /// No node is replaced in these hours, unless its cloud may end it.
         quiet_hours "quietHours": Vec<Hours>,
+        /// Whether pods get a deletion cost, so that a workload which shrinks empties the right nodes. Default true.
+        deletion_costs "deletionCosts": Option<bool>,
     }
+}
 
-    /// Some nodes go, and perhaps fewer or cheaper ones come.
-    struct Replacement {
-        nodes "nodes": Vec<Text>,
-        /// The group of the new nodes. Absent if the pods fit on nodes that are there.
-        node_group "nodeGroup": Text,
-        new_nodes "newNodes": u32,
-        hourly_saving "hourlySaving": f64,
-        evictions "evictions": u32,
-    }
+/// Some nodes go, and perhaps others come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Replacement {
+    pub nodes: Vec<Text>,
+    /// The group of the new nodes, or of most of them. Absent if the pods fit on nodes that are there.
+    #[serde(skip_serializing_if = "crate::model::read::is_default")]
+    pub node_group: Text,
+    pub new_nodes: u32,
+    pub new_nodes_by_group: Counts,
+    pub hourly_saving: f64,
+    pub evictions: u32,
 }
 
 /// What could be saved beyond the unneeded nodes. It is empty while scale-down is switched off.
@@ -40,7 +48,7 @@ pub struct Consolidation {
     pub hourly_saving: f64,
     /// Some price in that sum is an estimate.
     pub is_estimate: bool,
-    /// In the order in which they would be made. Each assumes those before it.
+    /// Those that are under way, and then the others in the order in which they would be made.
     pub savings: Vec<Saving>,
     /// The nodes that were judged and stay, and why.
     pub blocked: Vec<Kept>,

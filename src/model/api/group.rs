@@ -4,6 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{GroupScaleDown, Options};
+use crate::model::k8s::Notice;
 use crate::model::k8s::{Attribute, DeviceAmount, Taint};
 use crate::model::migration::{FormerGroup, FormerInstance};
 use crate::model::read::{Scalar, Token};
@@ -136,6 +137,10 @@ strict! {
         launched_at "launchedAt": Option<Time>,
         /// It comes from an older launch specification, so it says little about the next node.
         outdated "outdated": bool,
+        /// When the cloud will end it, as a spot notice or a scheduled event tells. Its pods get other nodes before then.
+        ends_at "endsAt": Option<Time>,
+        /// The cloud has said that it may end it soon. It is replaced from another group, if one can take its pods.
+        at_risk "atRisk": bool,
     } former FormerInstance;
 
     /// The cloud's own words.
@@ -315,5 +320,13 @@ impl Scalar for InstanceState {
             "terminating" => Ok(Self::Terminating),
             other => Err(format!("unknown state {other:?}; expected {}", Self::EXPECTED)),
         }
+    }
+}
+
+impl Instance {
+    /// An end that is further off than the provision time leaves time for an ordinary replacement, and is no notice yet.
+    pub(crate) fn notice(&self, now: Time, options: &Options) -> Option<Notice> {
+        let ends_at = self.ends_at.filter(|at| *at <= now.plus(options.provision()))?;
+        Some(Notice { ends_at: Some(ends_at), is_reclaim: true })
     }
 }

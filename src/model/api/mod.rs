@@ -34,6 +34,6 @@ pub use plan::{
 };
 pub use refusal::{GroupRefusal, Reason, Rejection};
 pub use reservation::Reservation;
-pub use scale_down::{DisplacedPod, DrainReport, Kept, Move, Removal, ScaleDown, Unneeded};
+pub use scale_down::{DisplacedPod, DrainReport, Kept, Move, Removal, ReplacementReport, ScaleDown, Unneeded};
 pub use scale_down_options::{GroupScaleDown, ScaleDownOptions};
 pub use snapshot::{InvalidSnapshot, Snapshot};

@@ -44,6 +44,10 @@ strict! {
         max_backoff_seconds "maxBackoffSeconds": Option<u32>,
         /// After this long without a failure, a group's backoff is the first one again. Default 10800.
         backoff_reset_seconds "backoffResetSeconds": Option<u32>,
+        /// Replace the nodes whose instances are `outdated`, new node first.
+        replace_outdated "replaceOutdated": bool,
+        /// The same for nodes that are older than this.
+        max_node_age_seconds "maxNodeAgeSeconds": Option<u32>,
         scale_down "scaleDown": ScaleDownOptions,
         consolidation "consolidation": ConsolidationOptions,
     } former FormerOptions;
@@ -56,6 +60,12 @@ impl Options {
 
     pub(crate) fn grace(&self) -> i64 {
         self.grace_seconds.map_or(5 * MINUTE, i64::from)
+    }
+
+    pub(crate) fn sets_deletion_costs(&self) -> bool {
+        self.consolidation.enabled
+            && self.consolidation.deletion_costs != Some(false)
+            && self.scale_down.enabled != Some(false)
     }
 
     pub(crate) fn backoff_reset(&self) -> i64 {

@@ -241,6 +241,8 @@ pub struct MemberCounts {
     pub starting: usize,
     pub overdue: usize,
     pub leaving: usize,
+    /// Of all those, how many come from an older launch specification.
+    pub outdated: usize,
 }
 
 /// The failure for which a group is not grown.

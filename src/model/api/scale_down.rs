@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::KeptCode;
+use super::{ActionCode, KeptCode, Replacement};
 use crate::model::{Text, Time};
 
 /// Every member of a group is in `removals` or `kept`, unless scale-down is switched off.
@@ -20,10 +20,22 @@ pub struct ScaleDown {
     pub kept: Vec<Kept>,
     /// The members that new pods should keep off, by the taint `DeletionCandidateOfClusterAutoscaler:PreferNoSchedule`.
     pub discouraged: Vec<Text>,
-    /// Pods on nodes that are draining already. They are planned for as if pending.
+    /// Pods on nodes that are draining, or about to end. They are planned for as if pending.
     pub displaced: Vec<DisplacedPod>,
     /// The drains that are under way, with those that this plan begins.
     pub drains: Vec<DrainReport>,
+    /// Those under way of nodes that are outdated, expired or at risk.
+    pub replacements: Vec<ReplacementReport>,
+}
+
+/// A replacement that is not for a saving, and how far it has got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct ReplacementReport {
+    pub code: ActionCode,
+    pub replacement: Replacement,
+    /// What it does, and what it waits for.
+    pub message: String,
 }
 
 /// A drain that is under way.
@@ -45,7 +57,8 @@ pub struct Removal {
     pub node: Text,
     pub node_group: Text,
     pub hourly_cost: f64,
-    /// Why it goes: how much of it is in use, and for how long it has been unneeded.
+    /// Why it goes.
+    pub code: ActionCode,
     pub message: String,
     /// The node is dead, and its group's minimum or zones need it. End its instance but keep the target, so that another comes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

@@ -82,6 +82,8 @@ strict! {
         empty_only "emptyOnly": Text,
         /// Why consolidation neither takes nodes from the group nor adds any to it.
         no_consolidation "noConsolidation": Text,
+        /// Why the group's outdated and expired nodes are left alone: its cloud is replacing them by itself.
+        rolling "rolling": Text,
         /// The cloud evens out the group's zones by ending a machine of its own choice, so only the fullest may shrink.
         rebalances_zones "rebalancesZones": bool,
     }
@@ -90,6 +92,14 @@ strict! {
 impl ScaleDownOptions {
     pub(crate) fn max_removals(&self) -> usize {
         self.max_removals.unwrap_or(10) as usize
+    }
+
+    pub(crate) fn unneeded(&self) -> i64 {
+        self.unneeded_seconds.map_or(10 * MINUTE, i64::from)
+    }
+
+    pub(crate) fn taint_delay(&self) -> i64 {
+        self.taint_seconds.map_or(5, i64::from)
     }
 
     pub(crate) fn delay_after_failure(&self) -> i64 {

@@ -10,6 +10,7 @@ mod annotations;
 mod devices;
 mod meta;
 mod node;
+mod notice;
 mod pod;
 mod pod_group;
 mod reservations;
@@ -32,6 +33,7 @@ pub use devices::{
 };
 pub use meta::{Condition, Metadata, Namespace, Namespaces, Owner, Present};
 pub use node::{ManagedFields, Node, NodeMetadata, NodeSpec, NodeStatus, Nodes, OwnedFields, OwnedSpecFields};
+pub(crate) use notice::Notice;
 pub use objects::{Object, Objects};
 pub use pod::{
     Affinity, Container, ContainerStatus, InclusionPolicy, NodeAffinity, Phase, Pod, PodAffinity, PodAffinityTerm,

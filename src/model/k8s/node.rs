@@ -116,9 +116,13 @@ impl Node {
         (is_late || write.manager == FIELD_MANAGER || self.is_discouraged()).then_some(&write.manager)
     }
 
+    pub(crate) fn taints_written_at(&self) -> Option<Time> {
+        self.last_taint_write()?.time
+    }
+
     /// Its taints were written over so many seconds after it joined.
     pub(crate) fn has_taint_write_after(&self, seconds: i64) -> bool {
-        self.last_taint_write().is_some_and(|write| write.time > Some(self.created().plus(seconds)))
+        self.taints_written_at() > Some(self.created().plus(seconds))
     }
 
     fn last_taint_write(&self) -> Option<&ManagedFields> {

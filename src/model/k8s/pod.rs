@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::well_known::{CONSUMED_REQUEST, DAEMON_SET_POD, DO_NOT_DISRUPT, MIRROR_POD, SAFE_TO_EVICT};
+use super::well_known::{
+    CONSUMED_REQUEST, DAEMON_SET_POD, DELETION_COST, DO_NOT_DISRUPT, MIRROR_POD, OWN_DELETION_COST, SAFE_TO_EVICT,
+};
 use super::{
     Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, PodClaim, Present, Resources, SchedulingGroup,
     Toleration, Volume,
@@ -286,6 +288,31 @@ impl Pod {
         self.metadata.controller().map(|owner| (self.metadata.namespace(), &*owner.kind, &*owner.name))
     }
 
+    pub(crate) fn is_controlled_by(&self, kind: &str) -> bool {
+        self.metadata.controller().is_some_and(|owner| owner.kind == kind)
+    }
+
+    pub(crate) fn is_of_a_job(&self) -> bool {
+        self.is_controlled_by("Job")
+    }
+
+    /// The Eviction API has accepted its eviction.
+    pub(crate) fn is_evicted(&self) -> bool {
+        self.condition("DisruptionTarget").is_some_and(|it| it.holds() && it.reason == "EvictionByEvictionAPI")
+    }
+
+    /// It has a deletion cost that no plan gave it.
+    pub fn has_foreign_deletion_cost(&self) -> bool {
+        let annotations = &self.metadata.annotations;
+        annotations.get(DELETION_COST).is_some_and(|cost| annotations.get(OWN_DELETION_COST) != Some(cost))
+    }
+
+    /// The deletion cost that a plan gave it, and that nobody has changed.
+    pub fn own_deletion_cost(&self) -> Option<i32> {
+        let annotations = &self.metadata.annotations;
+        annotations.get(OWN_DELETION_COST).filter(|cost| annotations.get(DELETION_COST) == Some(*cost))?.parse().ok()
+    }
+
     /// The names of the PersistentVolumeClaims that it mounts, other than ephemeral ones.
     pub(crate) fn claim_names(&self) -> impl Iterator<Item = &Text> {
         self.spec.volumes.iter().filter_map(|volume| Some(&volume.claim.as_ref()?.name))
@@ -307,6 +334,11 @@ impl Pod {
     /// A pod without the condition is Ready.
     pub(crate) fn is_ready(&self) -> bool {
         self.condition("Ready").is_none_or(Condition::holds)
+    }
+
+    /// It is past `Pending`, and Ready.
+    pub(crate) fn has_started(&self) -> bool {
+        self.status.phase != Phase::Pending && self.is_ready()
     }
 
     /// Its grace period ended a while ago: a lost kubelet or a finalizer holds the object, but nothing runs.

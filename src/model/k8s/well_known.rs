@@ -36,6 +36,10 @@ pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 pub const SAFE_LOCAL_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 pub const EVICT_DAEMON: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+/// A ReplicaSet that shrinks deletes the pods with the lowest first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// A copy of the deletion cost that a plan has set. Where the two differ, the cost is another writer's.
+pub const OWN_DELETION_COST: &str = "scaleplan/pod-deletion-cost";
 /// Karpenter's mark, on a pod or a node.
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const DELAY_DELETION_PREFIX: &str = "delay-deletion.cluster-autoscaler.kubernetes.io/";
@@ -72,6 +76,7 @@ pub(crate) fn is_read_annotation(key: &str) -> bool {
     of_pods.contains(&key)
         || of_storage.contains(&key)
         || [SCALE_DOWN_DISABLED, DO_NOT_DISRUPT, VOLCANO_GROUP, VOLCANO_TASK, DAEMON_SET_GENERATION].contains(&key)
+        || [DELETION_COST, OWN_DELETION_COST].contains(&key)
         || CONSUMED_REQUEST.contains(&key)
         || key.starts_with(DELAY_DELETION_PREFIX)
 }

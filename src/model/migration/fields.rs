@@ -1,13 +1,14 @@
 //! The fields in which the snapshots of earlier releases carried what a plan hands to the next.
 
-use crate::model::state::{ConsolidationState, Digests, InVainRecord};
+use super::consolidation::FormerConsolidation;
+use crate::model::state::{Digests, InVainRecord};
 use crate::model::{Text, Time, Times};
 
 former! {
     struct FormerSnapshot {
         unneeded_since "unneededSince": Times,
         bought_in_vain "boughtInVain": Vec<FormerInVain>,
-        consolidation "consolidation": ConsolidationState,
+        consolidation "consolidation": FormerConsolidation,
         returned_pods "returnedPods": Vec<Text>,
     }
 
@@ -60,16 +61,10 @@ impl FormerSnapshot {
         self.unneeded_since = self.unneeded_since.with(more.unneeded_since.entries());
         self.bought_in_vain.extend(more.bought_in_vain);
         self.returned_pods.extend(more.returned_pods);
-        if more.consolidation != ConsolidationState::default() {
+        if more.consolidation != FormerConsolidation::default() {
             self.consolidation = more.consolidation;
         }
     }
-}
-
-/// `tries` counted the plans that had asked for a drain, which says nothing of whether any was cancelled.
-pub(super) fn migrated_consolidation(mut state: ConsolidationState) -> ConsolidationState {
-    state.round.iter_mut().for_each(|round| round.tries = 0);
-    state
 }
 
 impl FormerInVain {

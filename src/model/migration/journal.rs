@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::fields::{FormerInVain, migrated_consolidation};
-use crate::model::state::{
-    Change, ConsolidationState, Digest, FailureRecord, GroupState, Life, State, Timers, Write, Writes, stored,
-};
+use super::consolidation::FormerConsolidation;
+use super::fields::FormerInVain;
+use crate::model::state::{Change, Digest, FailureRecord, GroupState, Life, State, Timers, Write, Writes, stored};
 use crate::model::{Text, Time};
 
 stored! {
@@ -16,7 +15,7 @@ stored! {
         unneeded_since: Timers,
         removals_paused_until: Option<Time>,
         bought_in_vain: Vec<FormerInVain>,
-        consolidation: ConsolidationState,
+        consolidation: FormerConsolidation,
         returned_pods: BTreeMap<Text, Time>,
     }
 
@@ -92,15 +91,16 @@ pub fn from_format_1(text: &str, now: Time) -> serde_json::Result<State> {
 }
 
 fn migrated(journal: Journal, now: Time) -> State {
-    State {
+    let mut state = State {
         groups: journal.groups.into_iter().map(|(name, record)| (name, migrated_group(record, now))).collect(),
         unneeded_since: journal.unneeded_since,
         removals_paused_until: journal.removals_paused_until,
         returned_pods: journal.returned_pods.keys().map(|pod| Digest::of(pod)).collect(),
         bought_in_vain: journal.bought_in_vain.iter().filter_map(FormerInVain::migrated).collect(),
-        consolidation: migrated_consolidation(journal.consolidation),
         ..State::default()
-    }
+    };
+    journal.consolidation.add_to(&mut state);
+    state
 }
 
 fn migrated_group(mut record: GroupRecord, now: Time) -> GroupState {

@@ -1,5 +1,6 @@
 //! Opens what earlier releases stored. All that those remembered becomes `state`, and nothing else knows their fields.
 
+mod consolidation;
 mod fields;
 #[cfg(feature = "actuator")]
 pub mod journal;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::fields::{FormerGroup, FormerInVain, FormerInstance, migrated_consolidation};
+use super::fields::{FormerGroup, FormerInVain, FormerInstance};
 use crate::model::Time;
 use crate::model::api::{InvalidSnapshot, NodeGroup, Snapshot};
-use crate::model::state::{ConsolidationState, Digest, FailureRecord, GroupState, Place, State};
+use crate::model::state::{Digest, FailureRecord, GroupState, Place, State};
 
 /// Where a snapshot has both, the earlier fields are added to its `state`.
 pub fn state_of(snapshot: &Snapshot, now: Time) -> Result<State, InvalidSnapshot> {
@@ -18,9 +18,7 @@ pub fn state_of(snapshot: &Snapshot, now: Time) -> Result<State, InvalidSnapshot
     state.bought_in_vain.extend(former.bought_in_vain.iter().filter_map(FormerInVain::migrated));
     let returned = former.returned_pods.iter().map(|pod| Digest::of(pod));
     state.returned_pods = state.returned_pods.iter().chain(returned).collect();
-    if former.consolidation != ConsolidationState::default() {
-        state.consolidation = migrated_consolidation(former.consolidation.clone());
-    }
+    former.consolidation.add_to(&mut state);
     let has_former_fields = |group: &&NodeGroup| {
         group.former != FormerGroup::default()
             || group.instances.iter().any(|it| it.former != FormerInstance::default())

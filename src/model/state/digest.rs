@@ -7,6 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
+use crate::model::k8s::Pod;
 use crate::model::{Text, Time};
 
 const HEX_DIGITS: usize = 12;
@@ -19,6 +20,15 @@ pub struct Digest(u64);
 impl Digest {
     pub fn of(name: &str) -> Self {
         Self(Sha256::digest(name).iter().take(HEX_DIGITS / 2).fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    }
+
+    pub fn of_controller(pod: &Pod) -> Option<Self> {
+        pod.controller_id().map(|(namespace, kind, name)| Self::of(&format!("{kind} {namespace}/{name}")))
+    }
+
+    /// A number from 0 to just under `bound`, which must be positive.
+    pub fn below(self, bound: i32) -> i32 {
+        (self.0 % bound as u64) as i32
     }
 
     fn from_hex<E: Error>(digits: &[u8]) -> Result<Self, E> {
@@ -91,6 +101,10 @@ pub struct Timers(BTreeMap<Digest, i64>);
 impl Timers {
     pub fn get(&self, name: Digest) -> Option<Time> {
         self.0.get(&name).copied().map(Time::from_unix_millis)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn insert(&mut self, name: Digest, time: Time) {

@@ -12,6 +12,8 @@ stored! {
         unfilled_since: Option<Time>,
         /// When the last raise was asked for that the cloud has taken.
         scaled_up_at: Option<Time>,
+        /// When the last raise was asked for that was only to replace nodes. No pause follows such a one.
+        replaced_at: Option<Time>,
         failure: Option<FailureRecord>,
         /// When the unfilled target was first taken for lost.
         given_up_at: Option<Time>,

@@ -15,16 +15,16 @@ macro_rules! stored {
 }
 pub(crate) use stored;
 
-mod consolidation;
 mod digest;
+mod disruption;
 mod drain;
 mod group;
 mod root;
 mod text;
 mod writes;
 
-pub use consolidation::{ConsolidationState, NodeBackoff, Round};
 pub use digest::{Digest, Digests, Timers};
+pub use disruption::{Cordon, Disruption, Load, Purchase, Reason, Stage};
 pub use drain::{Drain, DrainedPod, Eviction, Phase, Successor};
 pub use group::{FailureRecord, GroupState};
 pub use root::{InVainRecord, Packing, Place, State};

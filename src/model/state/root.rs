@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ConsolidationState, Digest, Digests, Drain, GroupState, Timers, text};
+use super::{Cordon, Digest, Digests, Disruption, Drain, GroupState, Load, Timers, text};
 use crate::model::api::{ScaleDownOptions, limits};
 use crate::model::{Text, Time};
 
@@ -11,7 +11,7 @@ stored! {
         /// The time of the plan that last changed it. It only rises, so it also makes the IDs of actions unique.
         at: Time,
         groups: BTreeMap<Text, GroupState>,
-        /// By node.
+        /// By node: since when the cluster could have done without it, or with cheaper ones.
         unneeded_since: Timers,
         /// After a removal, or one that failed.
         removals_paused_until: Option<Time>,
@@ -20,7 +20,11 @@ stored! {
         /// By `namespace/name`: the pods that came back to the node that they had been evicted from.
         returned_pods: Digests,
         bought_in_vain: Vec<InVainRecord>,
-        consolidation: ConsolidationState,
+        /// Oldest first.
+        disruptions: Vec<Disruption>,
+        load: Load,
+        /// By node.
+        cordons: BTreeMap<Digest, Cordon>,
         packing: Packing,
     }
 
@@ -66,8 +70,8 @@ impl State {
     /// These are large, or plans compare them with each other.
     fn records(&self) -> usize {
         let of_groups: usize = self.groups.values().map(|group| 1 + group.writes.iter().count()).sum();
-        let replacements = self.consolidation.round.as_ref().map_or(0, |round| round.replacements.len());
-        of_groups + self.drains.len() + self.bought_in_vain.len() + self.consolidation.backoffs.len() + replacements
+        let of_disruptions: usize = self.disruptions.iter().map(|disruption| 1 + disruption.new.len()).sum();
+        of_groups + of_disruptions + self.drains.len() + self.bought_in_vain.len()
     }
 
     pub fn encode(&self) -> Text {
@@ -85,5 +89,9 @@ impl State {
         self.removals_paused_until = self.removals_paused_until.min(Some(now.plus(longest_pause)));
         self.groups.values_mut().for_each(|group| group.limit_to(now));
         self.drains.values_mut().for_each(|drain| drain.since = drain.since.min(now));
+        for disruption in &mut self.disruptions {
+            disruption.began_at = disruption.began_at.min(now);
+            disruption.moved_at = disruption.moved_at.min(now);
+        }
     }
 }

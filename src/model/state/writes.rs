@@ -148,10 +148,10 @@ impl Write {
         }
     }
 
-    /// Whether the read's target is from before this resize.
-    fn is_ahead_of(&self, read: &GroupRead) -> bool {
+    /// Whether the read's target is from before this resize. `decrements` are those of the terminates since.
+    fn is_ahead_of(&self, read: &GroupRead, decrements: i64) -> bool {
         let Change::Resize { from, to } = self.change else { return false };
-        if to > from { read.target < to } else { to < from && read.target == from }
+        if to > from { read.target < to.saturating_sub(decrements) } else { to < from && read.target == from }
     }
 
     fn observe_resize(&mut self, to: i64, has_twin: bool, read: &GroupRead) {
@@ -160,13 +160,13 @@ impl Write {
         match self.life {
             Life::Sent if read.target == to && has_twin => self.life = Life::Masked,
             Life::Sent if read.target == to && is_telling => (self.life, self.since) = (Life::Shown, read.at),
-            Life::Throttled | Life::Interrupted | Life::Done if !self.is_ahead_of(read) => self.life = Life::Shown,
+            Life::Throttled | Life::Interrupted | Life::Done if !self.is_ahead_of(read, 0) => self.life = Life::Shown,
             _ => {}
         }
     }
 
-    /// Returns when the write can be forgotten.
-    fn observe_terminate(&mut self, presence: Presence, from: i64, read: &GroupRead) -> Time {
+    /// Returns when the write can be forgotten. `is_lowered` tells that the read's target shows the terminate.
+    fn observe_terminate(&mut self, presence: Presence, is_lowered: bool, read: &GroupRead) -> Time {
         match presence {
             // It has gone, and the cloud has given its ID to a new one.
             Presence::Running { launched_at } if launched_at > Some(self.since.plus(CLOCK_SKEW)) => Time::LONG_AGO,
@@ -180,7 +180,7 @@ impl Write {
             }
             Presence::Gone => {
                 // A read that lags may also be too old to show a new instance.
-                if read.target < from || read.at >= self.since.plus(SETTLING) {
+                if is_lowered || read.at >= self.since.plus(SETTLING) {
                     self.life = Life::Shown;
                 }
                 self.since.plus(ENDING)
@@ -209,8 +209,10 @@ impl Writes {
             (Change::Resize { .. }, Life::Sent | Life::Masked | Life::Interrupted) => {
                 write.change == *change && !resizes_by_delta
             }
-            // While reads may lag behind a resize, it could not be told what a terminate has changed.
-            (Change::Resize { .. }, Life::Done | Life::Shown) => is_resize,
+            // A read that lags behind a lower size, or has never shown a higher one, could not tell what a terminate changed.
+            (Change::Resize { .. }, Life::Done | Life::Shown) => {
+                is_resize || (write.is_raise() && write.life == Life::Shown)
+            }
             (Change::Terminate { .. }, Life::Sent | Life::Masked | Life::Interrupted) => false,
             (Change::Terminate { instance, .. }, Life::Done | Life::Shown) => {
                 !matches!(change, Change::Terminate { instance: again, .. } if again == instance)
@@ -250,6 +252,8 @@ impl Writes {
     /// Moves each write on by what the read shows, and forgets those that no longer matter.
     pub fn observe(&mut self, read: &GroupRead) {
         let tries: Vec<_> = self.0.iter().filter(|it| it.may_land()).map(|it| it.change.clone()).collect();
+        // A lower target may then be from before the raise.
+        let may_lag_behind_a_raise = self.0.iter().any(|write| write.is_raise() && write.may_take_effect());
         self.0.retain_mut(|write| {
             let end = match (write.change.clone(), write.life) {
                 // Few instances without a Node are ended at a time, and the others must get their turn.
@@ -258,7 +262,7 @@ impl Writes {
                 }
                 (_, Life::Skipped) => write.since.plus(PAUSE_AFTER_SKIP),
                 (Change::Terminate { instance, from, .. }, _) => {
-                    write.observe_terminate((read.find)(&instance), from, read)
+                    write.observe_terminate((read.find)(&instance), read.target < from && !may_lag_behind_a_raise, read)
                 }
                 (change @ Change::Resize { to, .. }, _) => {
                     write.observe_resize(to, tries.iter().filter(|it| **it == change).count() > 1, read);
@@ -274,10 +278,15 @@ impl Writes {
         self.0.retain(|write| now < write.since.plus(HOUR));
     }
 
-    /// The last resize, if it is expected to show and the read lags behind it.
-    pub fn unseen_resize(&self, read: &GroupRead) -> Option<&Write> {
-        let mut resizes = self.0.iter().filter(|it| it.instance().is_none() && read.at < it.expected_until());
-        resizes.next_back().filter(|write| write.is_ahead_of(read))
+    /// The last resize, if it is expected to show and the read lags behind it, and the target that is expected.
+    pub fn unseen_resize(&self, read: &GroupRead) -> Option<(&Write, i64)> {
+        let last = self.0.iter().rposition(|it| it.instance().is_none() && read.at < it.expected_until())?;
+        let (write, later) = self.0[last..].split_first()?;
+        let Change::Resize { to, .. } = write.change else { return None };
+        let shrinks =
+            |it: &&Write| matches!(it.change, Change::Terminate { keeps_target: false, .. }) && it.has_landed();
+        let decrements = later.iter().filter(shrinks).count() as i64;
+        write.is_ahead_of(read, decrements).then_some((write, to.saturating_sub(decrements)))
     }
 
     /// The last raise, if the read lacks it although its time is up. Ask before [`Self::observe`], which forgets it.

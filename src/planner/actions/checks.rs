@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use crate::model::Text;
 use crate::model::api::{Action, ActionCode, Call, Instance, NodeGroup, Plan, Snapshot};
+use crate::model::k8s::Notice;
 use crate::model::k8s::well_known::{DISCOURAGED, DRAINING};
 use crate::model::k8s::{Node, Object, Taint};
 
@@ -57,6 +58,9 @@ impl<'a> Checks<'a> {
                 let requests = self.snapshot.provisioning_requests.each().map(Object::id);
                 let mut known = requests.chain(self.snapshot.capacity_buffers.each().map(Object::id));
                 require(known.any(|known| known == id), "the plan names an unknown object")
+            }
+            Call::SetDeletionCost { cost, .. } => {
+                require(cost.is_none() || self.snapshot.options.sets_deletion_costs(), "deletion costs are off")
             }
             Call::Nominate { .. } => Ok(()),
             Call::Unknown => Err("its kind is of a later release".into()),
@@ -112,6 +116,13 @@ impl<'a> Checks<'a> {
         require(!keep_target || !own.is_some_and(Node::is_ready), "the plan would replace a node that is Ready")
     }
 
+    /// The cloud is about to end the node.
+    pub fn has_notice(&self, node: &Text) -> bool {
+        let of_instance = self.member(node).zip(self.snapshot.now);
+        let of_instance = of_instance.and_then(|((_, it), now)| it.notice(now, &self.snapshot.options));
+        of_instance.or(self.node(node).and_then(Notice::of_node)).is_some()
+    }
+
     fn check_drain(&self, name: &Text) -> Result<(), String> {
         let (group, node) = self.member_node(name)?;
         let options = &self.snapshot.options.scale_down;
@@ -121,6 +132,10 @@ impl<'a> Checks<'a> {
         self.open_group(&group.name)?;
         require(options.enabled != Some(false), "scale-down is switched off")?;
         require(node.pinned_by().is_none(), "scale-down is disabled on the node")?;
+        if self.has_notice(name) {
+            return Ok(());
+        }
+        let removals: Vec<_> = removals.iter().filter(|removal| !self.has_notice(&removal.node)).collect();
         require(removals.len() <= options.max_removals(), "the plan is past the limit on removals")?;
         let is_staying = |it: &&Instance| !self.node(&it.node_name).is_some_and(Node::is_draining);
         let going = removals.iter().filter(|it| it.node_group == group.name && !it.replace).count();

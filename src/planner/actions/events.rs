@@ -1,11 +1,13 @@
 //! What has happened between two plans, as their states show it.
 
+use foldhash::HashSet;
+
 use crate::groups::ResolvedGroup;
-use crate::model::api::{Event, EventCode, Options, Plan};
-use crate::model::state::{FailureRecord, State};
+use crate::model::api::{Event, EventCode, Options};
+use crate::model::state::{Disruption, FailureRecord, Reason, State};
 use crate::planner::inventory::Inventory;
 
-pub fn between(before: &State, after: &State, plan: &Plan, inventory: &Inventory) -> Vec<Event> {
+pub fn between(before: &State, after: &State, inventory: &Inventory) -> Vec<Event> {
     let options = &inventory.snapshot.options;
     let mut events = Vec::new();
     for group in &inventory.groups {
@@ -14,20 +16,25 @@ pub fn between(before: &State, after: &State, plan: &Plan, inventory: &Inventory
         let own = news.map(|failure| of_failure(group, failure, options)).into_iter().chain(of_joins(group, options));
         events.extend(own.map(|event| Event { node_group: Some(group.name().clone()), ..event }));
     }
-    let begun = after.consolidation.round.iter().filter(|_| before.consolidation.round.is_none());
-    for replacement in begun.flat_map(|round| &round.replacements) {
-        let Some(saving) = plan.consolidation.savings.iter().find(|it| it.replacement == *replacement) else {
-            continue;
-        };
-        let message = format!("Consolidation, to save {:.3} an hour: {}", replacement.hourly_saving, saving.message);
-        events.push(Event::new(EventCode::ReplacementStarted, message));
-    }
-    for backoff in after.consolidation.backoffs.iter().filter(|it| !before.consolidation.backoffs.contains(it)) {
-        let message =
-            format!("Node {} stays, and is not replaced before {:.0}: {}", backoff.node, backoff.until, backoff.why);
-        events.push(Event { node: Some(backoff.node.clone()), ..Event::new(EventCode::ReplacementFailed, message) });
+    let known: HashSet<_> = before.disruptions.iter().filter_map(|it| it.backoff(inventory.now)).collect();
+    for disruption in &after.disruptions {
+        let Some((until, why)) = disruption.backoff(inventory.now).filter(|it| !known.contains(it)) else { continue };
+        events.extend(disruption.old.iter().map(|node| {
+            let message = format!("Node {node} stays, and is not replaced before {until:.0}: {why}");
+            Event { node: Some(node.clone()), ..Event::new(EventCode::ReplacementFailed, message) }
+        }));
     }
     events
+}
+
+pub fn of_start(disruption: &Disruption) -> Event {
+    let why = match disruption.reason {
+        Reason::Outdated => "The node is outdated".into(),
+        Reason::Expired => "The node is past its maximum age".into(),
+        Reason::AtRisk => "The cloud may end the node".into(),
+        _ => format!("Consolidation, to save {:.3} an hour", disruption.hourly_saving),
+    };
+    Event::new(EventCode::ReplacementStarted, format!("{why}: {disruption}"))
 }
 
 fn of_failure(group: &ResolvedGroup, failure: &FailureRecord, options: &Options) -> Event {

@@ -10,6 +10,7 @@ use crate::model::api::{ActionResult, Event, InvalidSnapshot, Outcome, ScaleDown
 use crate::model::k8s::Taint;
 use crate::model::state::{Change, Eviction, Life, Phase, State, Write};
 use crate::model::{MINUTE, Text, Time, migration};
+use crate::planner::inventory::cordons;
 
 /// The state's time tells since when a new instance can have been there, so it is not left to grow older than this.
 const REFRESH: i64 = 5 * MINUTE;
@@ -37,6 +38,8 @@ impl Memory {
         }
         memory.note_writes(&results, &snapshot.options.scale_down);
         memory.note_drains(&results, snapshot);
+        memory.state.cordons = cordons(snapshot, &memory.state.cordons, now);
+        memory.state.load = memory.state.load.sampled(snapshot, now);
         Ok(memory)
     }
 
@@ -85,11 +88,8 @@ impl Memory {
         match write.life {
             Life::Refused => record.fail(&code_of(result), &result.message, self.now, Some(write.asked_at)),
             // A replacement has not failed merely because the caller did nothing.
-            Life::Skipped
-                if !record.writes.iter().any(Write::may_land)
-                    && state.consolidation.round.as_ref().is_some_and(|it| it.started_at == write.asked_at) =>
-            {
-                state.consolidation.withdraw(|replacement| replacement.node_group == *group);
+            Life::Skipped if !record.writes.iter().any(Write::may_land) => {
+                state.disruptions.retain(|it| it.has_failed() || it.began_at != write.asked_at || !it.buys_from(group));
             }
             _ => {}
         }

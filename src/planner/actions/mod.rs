@@ -13,5 +13,5 @@ mod taints;
 mod terminates;
 
 pub use checks::Checks;
-pub use decision::decide;
+pub use decision::{Findings, decide};
 pub use memory::Memory;

@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::agenda::Agenda;
 use crate::groups::{ResolvedGroup, count_possible_members};
 use crate::model::Text;
-use crate::model::api::{ActionCode, Call, InstanceState, Plan, Replacement, ScaleUp};
+use crate::model::api::{ActionCode, Call, InstanceState, Plan, ScaleUp};
 use crate::model::k8s::{Pod, pods_and_workloads};
-use crate::model::state::{Change, GroupState, Round, SETTLING, State};
+use crate::model::state::{Change, Disruption, GroupState, SETTLING, State};
 use crate::planner::inventory::{GroupId, Inventory};
 use crate::words::{counted, listed};
 
@@ -24,25 +24,24 @@ struct Resize {
     message: String,
 }
 
-/// Gives each scale-up its message. `round` is the one that is under way after this plan.
-pub fn describe(plan: &mut Plan, round: Option<&Round>, inventory: &Inventory) {
+/// Gives each scale-up its message. `begun` are the disruptions that begin now.
+pub fn describe(plan: &mut Plan, begun: &[Disruption], inventory: &Inventory) {
     if plan.scale_ups.is_empty() {
         return;
     }
     let pods = inventory.pending.iter().map(|pending| (pending.key.as_str(), pending.pod)).collect();
-    let begun = round.filter(|_| inventory.state.consolidation.round.is_none()).map_or(&[][..], |it| &it.replacements);
     for scale_up in &mut plan.scale_ups {
         scale_up.message = message(scale_up, begun, inventory, &pods);
     }
 }
 
-fn message(scale_up: &ScaleUp, begun: &[Replacement], inventory: &Inventory, pending: &HashMap<&str, &Pod>) -> String {
+fn message(scale_up: &ScaleUp, begun: &[Disruption], inventory: &Inventory, pending: &HashMap<&str, &Pod>) -> String {
     let ScaleUp { node_group, from, to, nodes, .. } = scale_up;
     let Some(group) = inventory.group_named(node_group).map(|id| &inventory.groups[id]) else { return String::new() };
     let pods: Vec<_> =
         nodes.iter().flat_map(|node| &node.pods).filter_map(|key| pending.get(&**key).copied()).collect();
     let reservations: BTreeSet<_> = nodes.iter().flat_map(|node| &node.reserved_for).collect();
-    let replaced = listed(begun.iter().filter(|it| it.node_group == *node_group).flat_map(|it| &it.nodes));
+    let replaced = listed(begun.iter().filter(|it| it.buys_from(node_group)).flat_map(|it| &it.old));
 
     let mut purposes = Vec::new();
     purposes.extend((!pods.is_empty()).then(|| format!("for {}", pods_and_workloads(pods.len(), pods.into_iter()))));
@@ -58,12 +57,20 @@ fn message(scale_up: &ScaleUp, begun: &[Replacement], inventory: &Inventory, pen
     format!("group {node_group} from {from} to {to} {}, which adds {cost}", purposes.join(" and "))
 }
 
-/// Returns the groups that are resized.
-pub fn ask(plan: &mut Plan, inventory: &Inventory, state: &mut State, agenda: &mut Agenda) -> HashSet<GroupId> {
+/// Returns the groups that are resized. A disruption stays in `begun` only if its nodes are asked for. Its timers go on, so
+/// otherwise it is proposed again.
+pub fn ask(
+    plan: &mut Plan,
+    inventory: &Inventory,
+    begun: &mut Vec<Disruption>,
+    state: &mut State,
+    agenda: &mut Agenda,
+) -> HashSet<GroupId> {
     let needless = needless_growth(plan, inventory, state);
     let mut scale_ups: HashMap<_, _> = plan.scale_ups.iter_mut().map(|it| (it.node_group.clone(), it)).collect();
     let is_paused = !inventory.snapshot.options.paused.is_empty();
     let mut resized = HashSet::default();
+    let mut grown = HashSet::default();
     for (id, group) in inventory.groups.iter().enumerate() {
         let record = state.groups.entry(group.name().clone()).or_default();
         let scale_up = scale_ups.remove(group.name()).and_then(|scale_up| {
@@ -77,15 +84,19 @@ pub fn ask(plan: &mut Plan, inventory: &Inventory, state: &mut State, agenda: &m
             let action = agenda.add(Call::Resize { node_group: group.name().clone(), from, to }, code, message);
             record.writes.send(action, Change::Resize { from, to }, inventory.now);
             resized.insert(id);
+            let purchases = begun.iter().flat_map(|it| &it.new).filter(|it| it.node_group == *group.name());
+            if code == ActionCode::ScaleUp {
+                grown.insert(group.name());
+                if purchases.map(|it| it.missing() as i64).sum::<i64>() == to - from {
+                    record.replaced_at = Some(inventory.now);
+                }
+            }
         }
         if record.writes.iter().any(|write| write.is_raise() && inventory.now < write.since.plus(QUICK_FAILURE)) {
             agenda.ask_within(WHILE_IT_MAY_FAIL);
         }
     }
-    if inventory.state.consolidation.round.is_none() {
-        let is_bought = |group: &Text| inventory.group_named(group).is_some_and(|id| resized.contains(&id));
-        state.consolidation.withdraw(|it| is_paused || !(it.new_nodes == 0 || is_bought(&it.node_group)));
-    }
+    begun.retain(|it| !is_paused && it.new.iter().all(|it| it.missing() == 0 || grown.contains(&it.node_group)));
     resized
 }
 

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 
 use super::existing::{self, Availability, ExistingNode, Sources};
 use super::gangs::Gangs;
+use super::leaving::Leaving;
 use super::offerings::{self, GroupId, NextNode, Offering, OfferingId, Offerings};
-use super::pending::{self, Displaced, PendingPod, PodId, Triage};
+use super::pending::{self, PendingPod, PodId, Triage};
 use super::placeholders::Placeholders;
 use super::platforms::Platforms;
 use super::pod_set::{PodSet, Verdict};
@@ -32,6 +33,7 @@ pub struct Inventory<'a> {
     /// In the order of their names. A node's index here is its ID in the cluster.
     pub nodes: Vec<ExistingNode<'a>>,
     pub sieve: Sieve,
+    pub leaving: Leaving<'a>,
     /// The pods to plan for.
     pub pending: Vec<PendingPod<'a>>,
     pub ignored: Vec<Ignored>,
@@ -60,8 +62,9 @@ impl<'a> Inventory<'a> {
         let pools = Rc::new(Pools::new(snapshot));
         let storage = Rc::new(StorageCapacity::new(snapshot));
         let mut catalog = Catalog::new(snapshot, &pools, &storage, placeholders.pods.iter().flatten());
+        let leaving = Leaving::new(snapshot, state, now);
         let Triage { mut pending, ignored, gangs } =
-            pending::triage(snapshot, now, (placeholders, &mut pod_sets), &mut catalog);
+            pending::triage(snapshot, (now, &leaving), (placeholders, &mut pod_sets), &mut catalog);
         let pending_shapes = catalog.shapes().len();
         // Placeholders have a limit of their own.
         if pending_shapes > limits::PENDING_SHAPES + placeholders.pods.iter().map(Vec::len).sum::<usize>() {
@@ -76,7 +79,7 @@ impl<'a> Inventory<'a> {
         let mut warnings = Vec::new();
         let groups = groups::resolve(snapshot, state, now, &pools, &needs, &mut warnings);
 
-        let bound_pods = bound_pods(snapshot, &mut catalog);
+        let bound_pods = bound_pods(snapshot, &leaving, &mut catalog);
         let differs = |pod: &Pod| pod.has_ephemeral_volume() || pod.has_resource_claims() || pod.may_be_resized();
         let successors = bound_pods.iter().filter(|(pod, _)| differs(pod));
         let successors = successors.map(|(pod, _)| (pod.id(), catalog.add_successor(pod))).collect();
@@ -108,6 +111,7 @@ impl<'a> Inventory<'a> {
             groups: &groups,
             offerings: &offerings,
             bound_pods: &bound_pods,
+            leaving: &leaving,
             names_matter,
         };
         let (nodes, unknown_nodes) = existing::gather(&sources, &mut rules);
@@ -124,6 +128,7 @@ impl<'a> Inventory<'a> {
             groups,
             offerings,
             nodes,
+            leaving,
             pending,
             ignored,
             pod_sets,
@@ -150,6 +155,12 @@ impl<'a> Inventory<'a> {
 
     pub fn node_named(&self, name: &str) -> Option<NodeId> {
         existing::find(&self.nodes, name)
+    }
+
+    /// A draining node's pods are mostly among the pending ones, as displaced pods.
+    pub fn has_pods_left(&self, node: NodeId) -> bool {
+        let existing = &self.nodes[node];
+        !existing.is_empty() || self.pending.iter().any(|pending| pending.pod.spec.node_name == *existing.node.name())
     }
 
     pub fn group_named(&self, name: &str) -> Option<GroupId> {
@@ -211,10 +222,9 @@ fn too_many_matches() -> InvalidSnapshot {
 }
 
 /// Once for each copy. Displaced pods are planned for as pending ones, and so are left out.
-fn bound_pods<'a>(snapshot: &'a Snapshot, catalog: &mut Catalog<'a>) -> Vec<(&'a Pod, ShapeId)> {
-    let displaced = Displaced::new(snapshot);
+fn bound_pods<'a>(snapshot: &'a Snapshot, leaving: &Leaving, catalog: &mut Catalog<'a>) -> Vec<(&'a Pod, ShapeId)> {
     let mut bound = Vec::new();
-    for pod in snapshot.pods.each().filter(|pod| pod.is_bound() && !pod.is_finished() && !displaced.includes(pod)) {
+    for pod in snapshot.pods.each().filter(|pod| pod.is_bound() && !pod.is_finished() && !leaving.displaces(pod)) {
         bound.extend(std::iter::repeat_n((pod, catalog.add_pod(pod)), pod.copies()));
     }
     bound

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::leaving::Leaving;
 use super::offerings::{GroupId, Offerings};
 use crate::fit::{
     Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Pool, Pools, Rules, ShapeId, StorageCapacity, awaited_pools,
@@ -58,6 +59,7 @@ pub(super) struct Sources<'s, 'a> {
     pub groups: &'s [ResolvedGroup<'a>],
     pub offerings: &'s Offerings,
     pub bound_pods: &'s [(&'a Pod, ShapeId)],
+    pub leaving: &'s Leaving<'a>,
     /// Some pending pod could want one node in particular, which a copy of a template cannot stand for.
     pub names_matter: bool,
 }
@@ -115,6 +117,7 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
                 Availability::Starting(group)
             }
             Some((_, member)) if member.state == MemberState::Leaving => Availability::Closed,
+            _ if sources.leaving.includes(node.name()) => Availability::Closed,
             _ if node.is_ready() && !transient::is_leaving_node(node) => Availability::Ready,
             _ => Availability::Closed,
         };

@@ -3,6 +3,7 @@
 mod assembly;
 mod existing;
 mod gangs;
+mod leaving;
 mod offerings;
 mod pending;
 pub mod placeholders;
@@ -14,6 +15,7 @@ mod steering;
 pub use assembly::Inventory;
 pub use existing::{Availability, ExistingNode};
 pub use gangs::named_by_metadata;
+pub use leaving::cordons;
 pub use offerings::{GroupId, Offering, OfferingId};
 pub use pending::{PendingPod, PodId, SteeringTarget};
 pub use pod_set::{PodSet, PodSetId, Purpose, Verdict};

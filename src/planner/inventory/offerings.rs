@@ -79,6 +79,14 @@ impl Offerings {
         self.by_group[group].clone()
     }
 
+    /// What the group's next node has left after its daemons, whatever its zone.
+    pub fn least_room(&self, group: GroupId) -> Amounts {
+        let mut rooms = self.all[self.of(group)].iter().map(|offering| &offering.shape.room);
+        let mut least = rooms.next().cloned().unwrap_or_default();
+        rooms.for_each(|room| least.lower_to(room));
+        least
+    }
+
     /// By label key: the first group whose next node has it.
     pub fn first_with_each_label(&self) -> &BTreeMap<Text, GroupId> {
         self.first_with_each_label.get_or_init(|| {

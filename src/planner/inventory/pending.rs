@@ -3,15 +3,16 @@
 use foldhash::{HashMap, HashSet};
 
 use super::gangs::Gangs;
+use super::leaving::Leaving;
 use super::offerings::OfferingId;
 use super::placeholders::{Placeholders, awaited_requests};
 use super::pod_set::{PodSet, PodSetId, Verdict};
 use crate::fit::{Catalog, NodeId, ShapeId};
+use crate::model::Time;
 use crate::model::api::{Ignored, IgnoredCode, Options, ReservationCode, Snapshot};
 use crate::model::go::parse_go_duration;
 use crate::model::k8s::well_known::SCALE_UP_DELAY;
 use crate::model::k8s::{Object, Pod};
-use crate::model::{Text, Time};
 
 /// An index into the pending pods. Real ones come oldest first, and then the placeholders.
 pub type PodId = usize;
@@ -29,7 +30,7 @@ pub struct PendingPod<'a> {
 }
 
 impl PendingPod<'_> {
-    /// It is still on a draining node, and stands for its replacement.
+    /// It is still on a node that is leaving, and stands for its replacement.
     pub fn is_displaced(&self) -> bool {
         self.pod.is_bound()
     }
@@ -62,25 +63,6 @@ pub enum SteeringTarget {
     },
 }
 
-/// The pods on draining nodes that a controller will make again.
-pub struct Displaced<'a> {
-    nodes: HashSet<&'a Text>,
-    options: &'a Options,
-}
-
-impl<'a> Displaced<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let nodes = snapshot.nodes.each().filter(|node| node.is_draining()).map(|node| node.name()).collect();
-        Self { nodes, options: &snapshot.options }
-    }
-
-    pub fn includes(&self, pod: &Pod) -> bool {
-        self.nodes.contains(&pod.spec.node_name)
-            && pod.has_successor_to_come()
-            && !(pod.is_finished() || self.options.is_expendable(pod.spec.priority()))
-    }
-}
-
 pub struct Triage<'a> {
     /// The pods to plan for.
     pub pending: Vec<PendingPod<'a>>,
@@ -91,12 +73,11 @@ pub struct Triage<'a> {
 /// `sets` are those of the placeholders. They get their pods, and the gangs are added.
 pub fn triage<'a>(
     snapshot: &'a Snapshot,
-    now: Time,
+    (now, leaving): (Time, &Leaving),
     (placeholders, sets): (&'a Placeholders, &mut Vec<PodSet>),
     catalog: &mut Catalog<'a>,
 ) -> Triage<'a> {
-    let displaced = Displaced::new(snapshot);
-    let waiting: Vec<_> = snapshot.pods.each().filter(|pod| pod.is_pending() || displaced.includes(pod)).collect();
+    let waiting: Vec<_> = snapshot.pods.each().filter(|pod| pod.is_pending() || leaving.displaces(pod)).collect();
     let gangs = Gangs::new(snapshot, &waiting);
     let refused_gangs: HashSet<_> = gangs.refused().collect();
     let awaited = awaited_requests(sets);

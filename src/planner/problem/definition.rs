@@ -39,9 +39,9 @@ impl<'a> Problem<'a> {
         Self { inventory, supply, existing_room, followers: followers(inventory, &demands), demands }
     }
 
-    /// The same problem with further demands, whose IDs follow the present ones.
-    pub fn with_demands(&self, more: Vec<Demand<'a>>) -> Self {
-        Self::new(self.supply, self.existing_room, self.demands.iter().cloned().chain(more).collect())
+    /// The same problem with further demands, whose IDs follow the present ones. `supply` may rank the groups anew.
+    pub fn with_demands(&self, supply: &'a Supply<'a>, more: Vec<Demand<'a>>) -> Self {
+        Self::new(supply, self.existing_room, self.demands.iter().cloned().chain(more).collect())
     }
 
     /// Among the existing ones, for as long as those only gain pods.

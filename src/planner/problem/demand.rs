@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
+use foldhash::HashSet;
+
 use super::eligibility::{Eligibility, EligibilityCache};
 use super::{Rank, Size, Supply};
 use crate::cancel;
 use crate::fit::{Amounts, PodShape, ShapeId};
 use crate::model::state::Digest;
 use crate::model::{Text, Time};
-use crate::planner::inventory::{GroupId, OfferingId, PodId};
+use crate::planner::inventory::{GroupId, Inventory, OfferingId, PodId};
 
 /// An index into a problem's demands.
 pub type DemandId = usize;
@@ -68,11 +70,14 @@ impl<'a> Demand<'a> {
         let mut cache = EligibilityCache::new(inventory);
         let demands = lists.into_iter().map(|pods| {
             let oldest = &inventory.pending[pods[0]];
-            let eligibility = if oldest.set.is_none_or(|set| inventory.pod_sets[set].purpose.may_add_nodes()) {
+            let mut eligibility = if oldest.set.is_none_or(|set| inventory.pod_sets[set].purpose.may_add_nodes()) {
                 cache.of(inventory.rules.shape(oldest.shape), oldest.pod.metadata.created())
             } else {
                 vec![Eligibility::Refused; inventory.offerings.all().len()].into()
             };
+            if oldest.is_displaced() {
+                refuse_unproven_platforms(inventory, &pods, Rc::make_mut(&mut eligibility));
+            }
             let is_steered = pods.iter().any(|pod| inventory.pending[*pod].target.is_some());
             Self::new(supply, oldest.shape, Origin::Pending { pods, is_steered }, eligibility).priced(supply)
         });
@@ -94,7 +99,8 @@ impl<'a> Demand<'a> {
                 let doubtful = Rc::make_mut(&mut eligibility).iter_mut().filter(|it| **it == Eligibility::Doubtful);
                 doubtful.for_each(|it| *it = Eligibility::Refused);
             }
-            Self::new(supply, shape, Origin::Evicted, eligibility)
+            let demand = Self::new(supply, shape, Origin::Evicted, eligibility);
+            if index < replaceable { demand.priced(supply) } else { demand }
         });
         demands.collect()
     }
@@ -173,6 +179,21 @@ impl<'a> Demand<'a> {
 
     pub fn in_vain_in(&self, group: GroupId) -> Option<&InVain> {
         self.in_vain.iter().find(|it| it.group == group)
+    }
+}
+
+/// No node is bought for displaced pods that may not be able to start on it.
+fn refuse_unproven_platforms(inventory: &Inventory, pods: &[PodId], eligibility: &mut [Eligibility]) {
+    let mut seen = HashSet::default();
+    let pods = pods.iter().map(|pod| inventory.pending[*pod].pod).filter(|pod| seen.insert(pod.controller_id()));
+    for (pod, home) in pods.filter_map(|pod| Some((pod, inventory.node_named(&pod.spec.node_name)?))) {
+        cancel::check();
+        let labels = &inventory.nodes[home].node.metadata.labels;
+        for (offering, eligibility) in inventory.offerings.all().iter().zip(&mut *eligibility) {
+            if inventory.platforms.unproven(pod, labels, &offering.shape.traits.labels).is_some() {
+                *eligibility = Eligibility::Refused;
+            }
+        }
     }
 }
 

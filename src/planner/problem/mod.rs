@@ -3,10 +3,11 @@
 mod definition;
 mod demand;
 mod eligibility;
-mod fingerprints;
+pub mod fingerprints;
 mod in_vain;
 mod limits;
 mod rank;
+mod rates;
 mod size;
 mod supply;
 
@@ -16,5 +17,6 @@ pub use eligibility::Eligibility;
 pub use in_vain::{bar_groups_tried_in_vain, in_vain_records};
 pub use limits::{cores, gpus_of_kind};
 pub use rank::{Level, Rank};
+pub use rates::Rates;
 pub use size::{Resource, Size};
 pub use supply::{Class, Supply, too_many_nodes};

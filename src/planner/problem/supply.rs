@@ -102,6 +102,20 @@ impl<'a> Supply<'a> {
         }
     }
 
+    /// The supply with only prices to choose by.
+    pub fn on_one_level(&self) -> Self {
+        let groups: Vec<_> = self.groups.iter().map(|group| GroupSupply { level: 0, ..group.clone() }).collect();
+        Self {
+            inventory: self.inventory,
+            classes: classes(self.inventory, &groups, &(0..groups.len()).collect::<Vec<_>>()),
+            groups,
+            levels: 1,
+            limits: self.limits.clone(),
+            zone_of: self.zone_of.clone(),
+            full_nodes: self.full_nodes.clone(),
+        }
+    }
+
     /// The supply as it would be if these existing members were gone.
     pub fn without(&self, nodes: &[NodeId]) -> Self {
         let mut supply = self.restricted_to(&(0..self.groups.len()).collect::<Vec<_>>());

@@ -68,7 +68,7 @@ fn of_pending(placement: &mut Placement, outcomes: &Outcomes, pod: PodId) -> Exp
     };
 
     let demand = placement.problem().demands.len();
-    let problem = placement.problem().with_demands(demand_of_one(placement.problem(), pod));
+    let problem = placement.problem().with_demands(placement.problem().supply, demand_of_one(placement.problem(), pod));
     let mut node_groups: Vec<_> = placement.with_more_demands(&problem, |placement| {
         // The groups are asked as if this pod were the last to be placed.
         place.into_iter().for_each(|node| placement.evict(node, pending.shape, demand));
@@ -126,7 +126,8 @@ fn compare(problem: &Problem, demand: &Demand, group: GroupId, chosen: GroupId) 
     } else if is_behind && has_failed(group) && !has_failed(chosen) {
         (
             VerdictCode::LastResort,
-            "a launch failed recently, or none of its nodes is Ready, so it takes only pods that no other group can"
+            "a launch failed recently, none of its nodes is Ready, or the cloud is reclaiming one, so it takes only pods \
+             that no other group can"
                 .into(),
         )
     } else if is_behind {

@@ -22,6 +22,7 @@ pub fn group_report(inventory: &Inventory, id: GroupId, terminations: Vec<Instan
             starting: group.count(MemberState::Starting),
             overdue: group.count(MemberState::Overdue),
             leaving: group.count(MemberState::Leaving),
+            outdated: group.members.iter().filter(|member| member.outdated && !member.terminating).count(),
         },
         upcoming: group.upcoming(),
         backoff: backoff.map(|it| BackoffReport {

@@ -25,6 +25,10 @@ impl Outcomes {
         &self.plan.rejections
     }
 
+    pub fn displaced(&self) -> &[DisplacedPod] {
+        &self.plan.scale_down.displaced
+    }
+
     pub fn place_of(&self, pod: PodId) -> Option<NodeId> {
         self.places[pod]
     }

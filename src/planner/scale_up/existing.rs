@@ -58,11 +58,13 @@ pub fn use_existing_room<'a>(
     (room, demands)
 }
 
-/// One for each shape in each pod set, and for each shape outside them.
+/// One for each shape in each pod set, and for each shape outside them. Displaced pods have their own.
 pub fn demands_of<'a>(supply: &Supply<'a>, pods: impl Iterator<Item = PodId>) -> Vec<Demand<'a>> {
     let pending = &supply.inventory.pending;
     let mut lists = IndexMap::<_, Vec<_>, RandomState>::default();
-    pods.for_each(|id| lists.entry((pending[id].shape, pending[id].set)).or_default().push(id));
+    pods.for_each(|id| {
+        lists.entry((pending[id].shape, pending[id].set, pending[id].is_displaced())).or_default().push(id)
+    });
     Demand::of_pending(supply, lists.into_values())
 }
 

@@ -9,6 +9,7 @@ mod forecast;
 mod headroom;
 mod idle_nodes;
 mod improve;
+mod leftovers;
 mod parts;
 mod probes;
 mod repair;

@@ -6,6 +6,7 @@
 
 use super::attempt::{try_instead, try_instead_if};
 use super::improve::improve;
+use super::leftovers::prefer_usable_leftovers;
 use super::repair::repair;
 use super::settle::pack_and_settle;
 use super::steered::pack_around_targets;
@@ -32,6 +33,7 @@ pub fn search(placement: &mut Placement) {
         let adds_none = |afresh: &Placement, steered: &Score| !afresh.has_new_nodes() && Score::of(afresh) < *steered;
         try_instead_if(placement, start, |placement| pack_afresh(placement, &committed), adds_none);
     }
+    prefer_usable_leftovers(placement);
     if placement.problem().inventory.snapshot.options.steers {
         add_spare_nodes(placement);
     }

@@ -14,7 +14,7 @@ mod strategy;
 mod waiting;
 pub mod zones;
 
-pub use node_list::NodeList;
+pub use node_list::{ListCheckpoint, NodeList};
 pub use strategy::{GapChoice, Strategy};
 
 use super::placement::Placement;

@@ -18,6 +18,8 @@ pub struct NodeList<'a> {
     in_use: Vec<NodeId>,
     /// How many at the end of those take a pod only if no other does, whatever their score.
     last_resorts: usize,
+    /// These compete for each pod that is scored, wherever the list has got to.
+    pub newcomers: Vec<NodeId>,
     /// These are filled like new nodes, from the best choice of pods.
     empty_upcoming: BTreeMap<OfferingId, Vec<NodeId>>,
     passed: HashMap<Need<'a>, usize>,
@@ -61,6 +63,11 @@ impl<'a> NodeList<'a> {
 
     pub(super) fn last_resorts_from(&self) -> usize {
         self.in_use.len() - self.last_resorts
+    }
+
+    /// Those in use that are no last resorts.
+    pub fn first_choices(&self) -> &[NodeId] {
+        &self.in_use[..self.last_resorts_from()]
     }
 
     pub fn into_nodes(self) -> Vec<NodeId> {

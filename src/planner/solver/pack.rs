@@ -195,7 +195,8 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
                 }
             }
         };
-        let groups = problem.supply.classes[class].groups.iter().copied().filter(can_start);
+        let is_open = |group: &GroupId| self.waiting.strategy.barred_groups.get(*group) != Some(&true);
+        let groups = problem.supply.classes[class].groups.iter().copied().filter(is_open).filter(can_start);
         let mut ordered: SmallVec<[_; 16]> = groups
             .map(|it| {
                 (Reverse(placement.preference_for_group(&[wanted.demand], it)), placement.sizes().crowding(it), it)

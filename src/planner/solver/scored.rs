@@ -18,20 +18,21 @@ pub fn place_one<'a>(
     let mut steps = 0;
     let from = list.first_possible(placement, demand, &mut steps);
     waiting.count_steps(steps);
-    let nodes = list.in_use();
-    let Some(first) = waiting.first_to_take(placement, &nodes[from..], demand).map(|position| from + position) else {
-        return false;
-    };
     // Where such a pod goes decides the fate of those that must join it.
     let among = if placement.problem().followers(demand).is_empty() {
         among
     } else {
         among.max(tuning::SCORED_NODES_FOR_LEADERS)
     };
-    let end = first.saturating_add(among).min(list.last_resorts_from()).max(first + 1);
-    let mut feasible = vec![nodes[first]];
-    feasible.extend(nodes[first + 1..end].iter().filter(|node| waiting.can_put(placement, **node, demand)));
+    let mut feasible = list.newcomers.clone();
+    feasible.retain(|node| waiting.can_put(placement, *node, demand));
+    let nodes = if feasible.is_empty() { list.in_use() } else { list.first_choices() };
+    let first = nodes.get(from..).and_then(|nodes| waiting.first_to_take(placement, nodes, demand));
+    if let Some(first) = first.map(|position| from + position) {
+        let end = first.saturating_add(among).min(list.last_resorts_from()).max(first + 1);
+        feasible.push(nodes[first]);
+        feasible.extend(nodes[first + 1..end].iter().filter(|node| waiting.can_put(placement, **node, demand)));
+    }
     let best = fit::best_node(placement.cluster(), placement.problem().demands[demand].shape, &feasible);
-    placement.put(best.unwrap_or(nodes[first]), demand);
-    true
+    best.inspect(|node| placement.put(*node, demand)).is_some()
 }

@@ -17,6 +17,8 @@ pub struct Strategy {
     pub gap_choice: GapChoice,
     /// For the counter of a pod affinity: the domain that must get a pod which it counts before any other may.
     pub first_domains: Vec<(CounterId, Domain)>,
+    /// By group, or empty. These get no new node.
+    pub barred_groups: Vec<bool>,
     /// With a seed, choices are made with some chance.
     pub noise_seed: Option<u64>,
 }

@@ -12,6 +12,7 @@ metadata:
 {{- $writes := not .Values.dryRun }}
 {{- $lease := get .Values.extraArgs "leader-elect-resource-name" | default "cluster-autoscaler" }}
 {{- $status := get .Values.extraArgs "status-config-map-name" | default "cluster-autoscaler-status" }}
+{{- $setsCosts := regexMatch "(?i)\"-+consolidate(=(1|t|true))?\"" (include "scaleplan.ownFlags" .) }}
 {{- $name := include "scaleplan.name" . }}
 {{- /* With a kubeconfig for a cluster, the rights there are that kubeconfig's. */}}
 {{- $kubeconfigs := include "scaleplan.kubeconfigs" . | fromYaml }}
@@ -31,6 +32,9 @@ metadata:
   - {apiGroups: [""], resources: [nodes], verbs: [get, update]}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- if $setsCosts }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $lease | quote }}], verbs: [list]}
   {{- end }}
   {{- range .Values.rbac.additionalRules }}

@@ -13,7 +13,7 @@ use super::nomination::{Nomination, QUIET, WATCH_LAG};
 use super::places::Places;
 use crate::actuator::context::Context;
 use crate::fit::nominations::{Nominated, is_open_to, turn};
-use crate::kubernetes::{Backoff, NominationResult};
+use crate::kubernetes::{Backoff, PodWrite};
 use crate::model::Text;
 use crate::model::api::Snapshot;
 use crate::model::k8s::Pod;
@@ -198,22 +198,22 @@ impl Nominator<'_> {
     }
 
     /// Returns how long to back off for, if at all.
-    fn note(&mut self, Write { pod, node, is_node_open }: Write, result: Result<NominationResult>) -> Option<Duration> {
+    fn note(&mut self, Write { pod, node, is_node_open }: Write, result: Result<PodWrite>) -> Option<Duration> {
         self.context.metrics.count_nomination(match (&result, &node) {
-            (Ok(NominationResult::Written), Some(_)) => "written",
-            (Ok(NominationResult::Written), None) => "cleared",
-            (Ok(NominationResult::PodChanged), _) => "outdated",
-            (Ok(NominationResult::Forbidden(_)), _) => "forbidden",
+            (Ok(PodWrite::Written), Some(_)) => "written",
+            (Ok(PodWrite::Written), None) => "cleared",
+            (Ok(PodWrite::PodChanged), _) => "outdated",
+            (Ok(PodWrite::Forbidden(_)), _) => "forbidden",
             (Err(_), _) => "failed",
         });
         let tracked = self.tracked.entry(pod.metadata.uid.clone()).or_default();
         tracked.nomination.note_write(&pod, node.is_some(), is_node_open);
         match result {
-            Ok(NominationResult::Written | NominationResult::PodChanged) => {
+            Ok(PodWrite::Written | PodWrite::PodChanged) => {
                 self.backoff.reset();
                 None
             }
-            Ok(NominationResult::Forbidden(why)) => {
+            Ok(PodWrite::Forbidden(why)) => {
                 if self.forbidden.is_empty() {
                     tracing::warn!("pods are not steered, so a burst may take longer and cost more: {why}");
                 }

@@ -36,6 +36,8 @@ pub fn cancel(
     drain.successor = None;
     let node_group = Some(drain.node_group.clone());
     state.unneeded_since.remove(Digest::of(node));
-    state.consolidation.note_cancelled_drain(node);
+    for disruption in state.disruptions.iter_mut().filter(|it| !it.has_failed() && it.old.contains(node)) {
+        disruption.cancelled_drains = disruption.cancelled_drains.saturating_add(1);
+    }
     Some(Event { node_group, node: Some(node.clone()), ..Event::new(EventCode::DrainCancelled, why) })
 }

@@ -1,15 +1,16 @@
 //! Asks for a drain's evictions: all at once, or each once the last one's successor is bound.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::cancellation::Cancellation;
 use super::residents::Resident;
-use crate::model::api::{Call, Event, EventCode, ScaleDownOptions};
+use crate::model::api::{ActionCode, Call, Event, EventCode};
 use crate::model::k8s::Pod;
 use crate::model::k8s::well_known::EVICT_DAEMON;
-use crate::model::state::{Drain, DrainedPod, Eviction, SETTLING, Successor};
+use crate::model::state::{Digest, Drain, DrainedPod, Eviction, SETTLING, Successor};
 use crate::model::{MINUTE, Text};
 use crate::planner::actions::agenda::Agenda;
+use crate::planner::disruption::grace_seconds;
 use crate::planner::inventory::Inventory;
 
 const RETRY_SECONDS: i64 = 5;
@@ -20,6 +21,8 @@ pub struct Evictor<'e, 'a> {
     pub inventory: &'e Inventory<'a>,
     pub node: &'e Text,
     pub residents: &'e [Resident<'a>],
+    /// Those of them that hold a node which ends anyway. They are left to its shutdown.
+    pub held: HashSet<Digest>,
     pub agenda: &'e mut Agenda,
 }
 
@@ -27,7 +30,7 @@ impl Evictor<'_, '_> {
     /// Returns whether any pod is yet to be evicted, or any successor to be bound.
     pub fn evict_pods(&mut self, drain: &mut Drain) -> Result<bool, Cancellation> {
         let now = self.inventory.now;
-        let running = self.residents.iter().filter(|resident| !resident.is_stopping());
+        let running = self.residents.iter().filter(|it| !it.is_stopping() && !self.held.contains(&it.digest));
         let running: HashMap<_, _> = running.map(|resident| (resident.digest, resident)).collect();
         let mut left = Vec::new();
         for (index, pod) in drain.pods.iter_mut().enumerate() {
@@ -42,7 +45,12 @@ impl Evictor<'_, '_> {
         if self.awaits_successor(drain)? {
             return Ok(true);
         }
-        self.check_deadline(drain, &left)?;
+        if self.awaits_a_sibling(drain, &left) {
+            drain.since = now;
+        }
+        if drain.code != ActionCode::Ending {
+            self.check_deadline(drain, &left)?;
+        }
         for &(index, resident) in left.iter().take(if drain.in_order { 1 } else { left.len() }) {
             let retry_at = match drain.pods[index].eviction {
                 Eviction::Due => now,
@@ -70,11 +78,16 @@ impl Evictor<'_, '_> {
         let options = &self.inventory.snapshot.options.scale_down;
         let by_default =
             if drain.was_empty { options.evict_daemons_if_empty } else { options.evict_daemons != Some(false) };
-        let daemons = self.residents.iter().filter(|it| it.pod.is_daemon() && !it.pod.is_mirror());
-        let evicted =
-            daemons.filter(|it| it.pod.metadata.annotations.get(EVICT_DAEMON).map_or(by_default, |it| it == "true"));
+        let daemons = self
+            .residents
+            .iter()
+            .filter(|it| it.pod.is_daemon() && !it.pod.is_mirror() && !self.held.contains(&it.digest));
+        let evicted: Vec<_> = daemons
+            .filter(|it| it.pod.metadata.annotations.get(EVICT_DAEMON).map_or(by_default, |it| it == "true"))
+            .collect();
         let why = format!("evicted last, so that it can stop before node {} ends", self.node);
         evicted
+            .into_iter()
             .map(|it| DrainedPod { eviction: self.ask(it, drain, &Eviction::Due, why.clone()), ..it.to_drain() })
             .collect()
     }
@@ -93,13 +106,33 @@ impl Evictor<'_, '_> {
         Eviction::Asked { id, at: self.inventory.now }
     }
 
+    /// A budget refuses the next pod while the last one's successor is still starting. That is progress, however slow, and
+    /// to give up now would waste the evictions so far.
+    fn awaits_a_sibling(&self, drain: &Drain, left: &[(usize, &Resident)]) -> bool {
+        let is_refused =
+            |(index, _): &&(usize, &Resident)| matches!(drain.pods[*index].eviction, Eviction::Refused { .. });
+        let refused: HashSet<_> = left.iter().filter(is_refused).map(|(_, it)| it.pod.metadata.namespace()).collect();
+        let evicted = drain.pods.iter().filter(|pod| matches!(pod.eviction, Eviction::Done { .. }));
+        let controllers: HashSet<_> = evicted.filter_map(|pod| pod.controller).collect();
+        let made_after = self.inventory.now.plus(-self.inventory.snapshot.options.provision());
+        let is_starting = |pod: &&Pod| {
+            refused.contains(pod.metadata.namespace())
+                && pod.is_bound()
+                && pod.metadata.created() > made_after
+                && !pod.has_started()
+        };
+        !refused.is_empty()
+            && (self.inventory.snapshot.pods.each().filter(is_starting))
+                .any(|pod| Digest::of_controller(pod).is_some_and(|controller| controllers.contains(&controller)))
+    }
+
     /// `left` are the pods that have yet to go, each with its index in the drain.
     fn check_deadline(&mut self, drain: &Drain, left: &[(usize, &Resident)]) -> Result<(), Cancellation> {
         let options = &self.inventory.snapshot.options;
         let waited = self.inventory.now.seconds_since(drain.since);
         let allowed = options.scale_down.eviction_seconds.map_or(2 * MINUTE, i64::from);
         let refused = left.iter().filter_map(|(index, resident)| match &drain.pods[*index].eviction {
-            Eviction::Refused { why, .. } if waited >= allowed => Some((&resident.key, why)),
+            Eviction::Refused { why, at } if at.seconds_since(drain.since) >= allowed => Some((&resident.key, why)),
             _ => None,
         });
         let refused: Vec<_> = refused.collect();
@@ -167,8 +200,4 @@ impl Evictor<'_, '_> {
             |is_counted: &dyn Fn(&Pod) -> bool| staying.clone().filter(|pod| is_counted(pod)).map(Pod::copies).sum();
         (count(&|pod| pod.is_bound() && pod.spec.node_name != *self.node), count(&|pod| pod.unschedulable().is_some()))
     }
-}
-
-pub fn grace_seconds(pod: &Pod, options: &ScaleDownOptions) -> i64 {
-    pod.spec.termination_seconds.unwrap_or(30).clamp(0, options.max_grace_seconds.unwrap_or(u32::MAX).into())
 }

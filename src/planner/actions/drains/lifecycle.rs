@@ -3,16 +3,17 @@
 use foldhash::HashSet;
 
 use super::cancellation::{Cancellation, cancel};
-use super::evictions::{Evictor, grace_seconds};
+use super::evictions::Evictor;
 use super::objections::Objections;
 use super::residents::{Resident, residents};
 use crate::groups::{Member, ResolvedGroup};
-use crate::model::api::{DrainReport, Plan};
+use crate::model::api::{ActionCode, DrainReport, Plan};
 use crate::model::k8s::Node;
 use crate::model::k8s::well_known::DELAY_DELETION_PREFIX;
 use crate::model::state::{Drain, Eviction, Phase, SETTLING, State};
 use crate::model::{MINUTE, Text};
 use crate::planner::actions::agenda::{AFTER_A_WRITE, Agenda};
+use crate::planner::disruption::grace_seconds;
 use crate::planner::inventory::Inventory;
 
 /// Beyond a pod's grace period, for the kubelet to report that it is gone.
@@ -46,7 +47,8 @@ pub fn advance(plan: &mut Plan, inventory: &Inventory, state: &mut State, agenda
     let mut reports = Vec::new();
     let residents = residents(inventory, state.drains.keys());
     for (node, mut drain) in std::mem::take(&mut state.drains) {
-        let mut evictor = Evictor { inventory, node: &node, residents: &residents[&node], agenda };
+        let mut evictor =
+            Evictor { inventory, node: &node, residents: &residents[&node], held: HashSet::default(), agenda };
         let step = step(&mut drain, state, &objections, &mut evictor);
         let node_group = drain.node_group.clone();
         let mut report = |waits_for: &str| {
@@ -97,17 +99,35 @@ fn step<'a>(drain: &mut Drain, state: &State, objections: &Objections<'_, 'a>, e
     let is_the_same = |(group, member): &(&ResolvedGroup, &Member)| {
         *group.name() == drain.node_group && drain.instance == member.key()
     };
-    let Some((group, _)) = group.zip(member).filter(is_the_same) else {
+    let Some((group, member)) = group.zip(member).filter(is_the_same) else {
         return Step::Cancelled(Cancellation::Outdated("its group no longer lists it".into()));
     };
+    if member.notice.is_some() && node.is_ready() {
+        (drain.code, drain.in_order, drain.successor) = (ActionCode::Ending, false, None);
+        let held = evictor.residents.iter().filter(|resident| objections.hold(node, resident.pod).is_some());
+        evictor.held = held.map(|resident| resident.digest).collect();
+    } else if drain.code == ActionCode::Ending && member.notice.is_none() {
+        return Step::Cancelled(Cancellation::Outdated("its notice was withdrawn".into()));
+    }
     if let Some(why) = objections.to(drain, group, node, evictor.residents) {
         return Step::Cancelled(why);
     }
-    loop {
+    let step = loop {
         match in_phase(drain, node, evictor) {
             Ok(next) => drain.enter(next, inventory.now),
-            Err(step) => return step,
+            Err(step) => break step,
         }
+    };
+    // To give such a node back would only bring new pods to it.
+    let is_left_to_the_cloud = match step {
+        Step::Cancelled(_) => !matches!(drain.phase, Phase::Tainting(_)),
+        Step::Drained => group.surplus() < 0 || !evictor.held.is_empty(),
+        _ => false,
+    };
+    if drain.code == ActionCode::Ending && is_left_to_the_cloud {
+        Step::Waits("it waits for the cloud to end it")
+    } else {
+        step
     }
 }
 
@@ -125,7 +145,7 @@ fn in_phase(drain: &mut Drain, node: &Node, evictor: &mut Evictor) -> Result<Pha
         (Phase::Tainting(_), _) if has_lasted(SETTLING) => return outdated("its taint did not show"),
         (Phase::Tainting(_), _) => "it is being tainted",
         (Phase::Tainted, _) => {
-            let delay = options.taint_seconds.map_or(5, i64::from);
+            let delay = options.taint_delay();
             if has_lasted(delay) {
                 return Ok(Phase::Evicting);
             }

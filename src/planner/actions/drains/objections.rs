@@ -8,11 +8,11 @@ use super::cancellation::Cancellation;
 use super::residents::Resident;
 use crate::groups::ResolvedGroup;
 use crate::model::Text;
-use crate::model::api::{DisplacedPod, KeptCode, Plan};
-use crate::model::k8s::Node;
+use crate::model::api::{ActionCode, DisplacedPod, KeptCode, Plan};
+use crate::model::k8s::{Node, Pod};
 use crate::model::state::{Drain, Eviction};
+use crate::planner::disruption::{Budgets, Fate, fate};
 use crate::planner::inventory::Inventory;
-use crate::planner::scale_down::{Budgets, Fate, fate};
 
 pub struct Objections<'p, 'a> {
     inventory: &'p Inventory<'a>,
@@ -38,6 +38,9 @@ impl<'p, 'a> Objections<'p, 'a> {
         if let Some(why) = self.of_node(drain, group, node) {
             return Some(Cancellation::Outdated(why.into()));
         }
+        if drain.code == ActionCode::Ending {
+            return None;
+        }
         let known: HashSet<_> = drain.pods.iter().map(|known| known.pod).collect();
         pods.iter().find_map(|resident| match resident.pod.is_node_bound() || known.contains(&resident.digest) {
             true => self.of_pod(group, node, resident),
@@ -55,16 +58,26 @@ impl<'p, 'a> Objections<'p, 'a> {
             (!node.is_draining(), "someone removed the taint"),
             (node.pinned_by().is_some(), "scale-down was disabled on it"),
             (node.is_ready() && (drain.keeps_target || !drain.may_be_ready), "it is Ready again"),
-            (!drain.keeps_target && is_size_known && group.surplus() < 0, "its group would fall below its minimum"),
+            (
+                !drain.keeps_target && drain.code != ActionCode::Ending && is_size_known && group.surplus() < 0,
+                "its group would fall below its minimum",
+            ),
         ];
         let own = objections.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why);
         own.or(group.blocked()).or(self.holds.get(node.name()).copied())
     }
 
+    /// Why the pod holds its node.
+    pub fn hold(&self, node: &Node, pod: &'a Pod) -> Option<String> {
+        match fate(self.inventory, node, pod, self.budgets.get_or_init(|| Budgets::new(self.inventory))) {
+            Fate::Holds(why) => Some(why),
+            _ => None,
+        }
+    }
+
     fn of_pod(&self, group: &ResolvedGroup, node: &Node, resident: &Resident<'a>) -> Option<Cancellation> {
         let Resident { pod, key, .. } = resident;
-        let budgets = self.budgets.get_or_init(|| Budgets::new(self.inventory));
-        if let Fate::Holds(why) = fate(self.inventory, node, pod, !budgets.of(pod).is_empty()) {
+        if let Some(why) = self.hold(node, pod) {
             return Some(Cancellation::Outdated(format!("pod {key} {why}")));
         }
         let has_no_place = self.displaced.get(key.as_str()).is_some_and(|displaced| displaced.node.is_none());

@@ -24,7 +24,7 @@ impl<'a> Resident<'a> {
     }
 
     pub fn controller(&self) -> Option<Digest> {
-        self.pod.controller_id().map(|(namespace, kind, name)| Digest::of(&format!("{kind} {namespace}/{name}")))
+        Digest::of_controller(self.pod)
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -11,30 +11,30 @@ use crate::planner::actions::agenda::{AFTER_A_WRITE, Agenda};
 use crate::planner::inventory::Inventory;
 
 pub fn begin(plan: &mut Plan, inventory: &Inventory, state: &mut State, agenda: &mut Agenda) {
-    // A drain that has just failed pauses the others.
-    if !inventory.snapshot.options.paused.is_empty() || state.removals_paused_until > Some(inventory.now) {
+    if !inventory.snapshot.options.paused.is_empty() {
         return;
     }
+    // A drain that has just failed pauses the others, unless their nodes end anyway.
+    let is_paused = state.removals_paused_until > Some(inventory.now);
     let removals = &plan.scale_down.removals;
     let mut residents = residents(inventory, removals.iter().map(|removal| &removal.node));
     // One whose drain was just cancelled is left alone for a moment.
     for removal in removals.iter().filter(|removal| !inventory.state.drains.contains_key(&removal.node)) {
+        let is_ending = removal.code == ActionCode::Ending;
+        if is_paused && !is_ending {
+            continue;
+        }
         let Some((group, member, node)) = find(removal, inventory) else { continue };
         let mut pods = residents.remove(&removal.node).unwrap_or_default();
         pods.retain(|resident| !resident.pod.is_node_bound());
         // If that write gets no result, the group is locked, and the pods would have been evicted in vain.
-        if !pods.is_empty() && group.state.writes.iter().any(Write::may_land) {
+        if !pods.is_empty() && !is_ending && group.state.writes.iter().any(Write::may_land) {
             agenda.ask_within(AFTER_A_WRITE);
             continue;
         }
         let turns: HashMap<_, _> = removal.moves.iter().enumerate().map(|(turn, it)| (&it.pod, turn)).collect();
         pods.sort_by_key(|resident| turns.get(&resident.key).copied().unwrap_or(usize::MAX));
-        let code = match removal {
-            _ if !node.is_ready() => ActionCode::Unready,
-            _ if pods.is_empty() => ActionCode::Empty,
-            Removal { in_order: true, .. } => ActionCode::Consolidation,
-            _ => ActionCode::Underused,
-        };
+        let code = removal.code;
         let call = Call::Taint { node: removal.node.clone(), taint: Taint::of_drain() };
         let id = agenda.add(call, code, message(removal, group, &pods));
         let drain = Drain {
@@ -70,11 +70,12 @@ fn find<'i, 'a>(
 
 fn message(removal: &Removal, group: &ResolvedGroup, pods: &[Resident]) -> String {
     let Removal { node, node_group, message, .. } = removal;
-    let gain = match removal.replace {
-        true => "to have it replaced".into(),
-        false => format!("to save {}", group.describe_cost(removal.hourly_cost)),
+    let gain = match removal.code {
+        _ if removal.replace => " to have it replaced".into(),
+        ActionCode::Outdated | ActionCode::Expired | ActionCode::AtRisk | ActionCode::Ending => String::new(),
+        _ => format!(" to save {}", group.describe_cost(removal.hourly_cost)),
     };
     let evicted: Vec<_> = pods.iter().filter(|it| !it.is_stopping()).map(|resident| resident.pod).collect();
     let evicted = pods_and_workloads(evicted.len(), evicted.into_iter());
-    format!("node {node} of group {node_group} {gain}: {message}; it evicts {evicted}")
+    format!("node {node} of group {node_group}{gain}: {message}; it evicts {evicted}")
 }

@@ -10,10 +10,11 @@ use crate::groups::outage_of_nodes;
 use crate::model::api::{ScaleDown, Warning};
 use crate::planner::placement::Placement;
 
-pub fn gather(placement: &Placement, scale_down: &ScaleDown) -> Vec<Warning> {
+/// `warnings` are those that were found on the way.
+pub fn gather(placement: &Placement, scale_down: &ScaleDown, mut warnings: Vec<Warning>) -> Vec<Warning> {
     let problem = placement.problem();
     let inventory = problem.inventory;
-    let mut warnings = inventory.warnings.clone();
+    warnings.extend_from_slice(&inventory.warnings);
     let outage = outage_of_nodes(&inventory.groups, &inventory.snapshot.options);
     for group in 0..inventory.groups.len() {
         warnings.extend(groups::warnings(placement, group, scale_down, outage));

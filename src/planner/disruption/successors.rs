@@ -1,6 +1,7 @@
 //! The pods that will need room on the nodes that stay: the candidates', and those that lose their node anyway.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
@@ -15,7 +16,18 @@ use crate::model::api::KeptCode;
 use crate::model::k8s::{Object, Pod};
 use crate::planner::inventory::{Availability, Inventory};
 use crate::planner::placement::{Checkpoint, Placement};
-use crate::planner::problem::{Demand, DemandId, Problem};
+use crate::planner::problem::{Demand, DemandId, Problem, Supply};
+
+/// A pod that is evicted on trial, and the place of its successor.
+#[derive(Clone, Copy)]
+pub struct Move<'a> {
+    pub pod: &'a Pod,
+    pub shape: ShapeId,
+    /// Among its candidate's pods.
+    pub index: usize,
+    pub from: NodeId,
+    pub to: NodeId,
+}
 
 pub struct Successors<'a> {
     inventory: &'a Inventory<'a>,
@@ -24,25 +36,32 @@ pub struct Successors<'a> {
     replaceable: usize,
     /// Their demands follow the scale-up's.
     first_id: DemandId,
+    /// The nodes that may turn out unneeded, in their order.
+    pub candidates: Vec<NodeId>,
     /// By node, the pods that go whether or not this plan removes anything.
     pub leaving: Vec<(NodeId, Vec<(&'a Pod, ShapeId)>)>,
 }
 
 impl<'a> Successors<'a> {
     /// `replaceable` are the candidates whose pods a new node may take.
-    pub fn of(problem: &Problem<'a>, candidates: &[Candidate], replaceable: &[Candidate]) -> Self {
+    pub fn of<'k>(
+        problem: &Problem<'a>,
+        candidates: &[Candidate],
+        replaceable: impl Iterator<Item = &'k Candidate<'k>>,
+    ) -> Self {
         let inventory = problem.inventory;
         let leaving = leaving_pods(inventory, candidates);
         let successor = |(pod, shape): &(&Pod, ShapeId)| inventory.successor(pod, *shape);
-        let mut shapes: IndexSet<_, _> = replaceable.iter().flat_map(|it| &it.pods).map(successor).collect();
+        let mut shapes: IndexSet<_, _> = replaceable.flat_map(|it| &it.pods).map(successor).collect();
         let replaceable = shapes.len();
         let pods = candidates.iter().flat_map(|it| &it.pods).chain(leaving.iter().flat_map(|(_, pods)| pods));
         shapes.extend(pods.map(successor));
-        Self { inventory, shapes, replaceable, first_id: problem.demands.len(), leaving }
+        let candidates = candidates.iter().map(|candidate| candidate.node).collect();
+        Self { inventory, shapes, replaceable, first_id: problem.demands.len(), candidates, leaving }
     }
 
-    pub fn added_to(&self, problem: &Problem<'a>) -> Problem<'a> {
-        problem.with_demands(Demand::of_evicted(problem.supply, self.shapes.iter().copied(), self.replaceable))
+    pub fn added_to(&self, problem: &Problem<'a>, supply: &'a Supply<'a>) -> Problem<'a> {
+        problem.with_demands(supply, Demand::of_evicted(supply, self.shapes.iter().copied(), self.replaceable))
     }
 
     /// Returns the successors' demands, in the order of the pods.
@@ -56,42 +75,38 @@ impl<'a> Successors<'a> {
         demands
     }
 
-    /// The new node of each of the candidate's pods, provided that they can all run there.
-    pub fn places_since(
+    /// Where the successors of some of the candidate's pods were put, provided that each has a place.
+    pub fn moves_since(
         &self,
         placement: &Placement,
         since: Checkpoint,
-        candidate: &Candidate,
-    ) -> Result<Vec<NodeId>, Stay> {
+        candidate: &Candidate<'a>,
+        pods: Range<usize>,
+    ) -> Result<Vec<Move<'a>>, Stay> {
         let mut places = HashMap::<_, VecDeque<_>>::default();
         placement.pods_put_since(since).for_each(|(node, demand)| places.entry(demand).or_default().push_back(node));
-        let nodes = candidate.pods.iter().map(|&(pod, shape)| {
+        let moves = pods.map(|index| {
+            let (pod, shape) = candidate.pods[index];
             let place = self.demand_of(pod, shape).and_then(|demand| places.get_mut(&demand)?.pop_front());
-            place.ok_or_else(|| {
+            place.map(|to| Move { pod, shape, index, from: candidate.node, to }).ok_or_else(|| {
                 Stay::new(KeptCode::NoPlaceToMovePods, format!("no other node can take pod {}", pod.key()))
             })
         });
-        let places = nodes.collect::<Result<Vec<_>, _>>()?;
-        self.check_platforms(placement, candidate, &places)?;
-        self.check_shared_disks(candidate, &places)?;
-        Ok(places)
+        moves.collect()
     }
 
-    fn check_platforms(&self, placement: &Placement, candidate: &Candidate, places: &[NodeId]) -> Result<(), Stay> {
+    /// The scheduler would also bind some pods where they cannot run.
+    pub fn check_can_run(&self, placement: &Placement, moves: &[Move]) -> Result<(), Stay> {
         let labels = |node: NodeId| &placement.cluster().shape(node).traits.labels;
-        for ((pod, _), place) in candidate.pods.iter().zip(places) {
-            if let Some(platform) = self.inventory.platforms.unproven(pod, labels(candidate.node), labels(*place)) {
+        for Move { pod, from, to, .. } in moves {
+            if let Some(platform) = self.inventory.platforms.unproven(pod, labels(*from), labels(*to)) {
                 let message =
                     format!("pod {} would go to a {platform} node, and nothing shows that it runs there", pod.key());
                 return Err(Stay::new(KeptCode::NoPlaceToMovePods, message));
             }
         }
-        Ok(())
-    }
-
-    fn check_shared_disks(&self, candidate: &Candidate, places: &[NodeId]) -> Result<(), Stay> {
-        let moves = candidate.pods.iter().zip(places).map(|((pod, _), place)| (*pod, *place));
-        let Some((pod, claim)) = self.inventory.shared_disks.parted(moves).first().copied() else { return Ok(()) };
+        let parted = self.inventory.shared_disks.parted(moves.iter().map(|moved| (moved.pod, moved.to)));
+        let Some((pod, claim)) = parted.first() else { return Ok(()) };
         let message = format!("the pods that share the ReadWriteOnce claim {}/{claim} would be parted", pod.id().0);
         Err(Stay::new(KeptCode::NoPlaceToMovePods, message))
     }

@@ -3,121 +3,40 @@
 use foldhash::{HashMap, HashSet};
 
 use super::bindings::bindings_under_way;
-use super::budgets::{BudgetId, Budgets};
+use super::budgets::Budgets;
+use super::candidates::{Candidate, Service};
 use super::evidence::member_kept_as_evidence;
 use super::local_volumes::LocalVolumes;
-use super::pods::{Fate, Utilization, fate, may_end_soon, short_name, utilization};
+use super::pods::{Fate, fate, may_end_soon, short_name, utilization};
 use super::stay::Stay;
 use super::unreadable::Unreadable;
 use crate::cancel;
 use crate::fit::{NodeId, ShapeId};
 use crate::groups::{MemberState, ResolvedGroup};
-use crate::model::api::{Kept, KeptCode, Move, Removal};
+use crate::model::api::KeptCode;
+use crate::model::k8s::well_known::SAFE_TO_EVICT;
 use crate::model::k8s::{Object, Pod};
-use crate::model::state::Digest;
+use crate::model::state::{Digest, Reason};
 use crate::model::{HOUR, MINUTE, Text, Time};
-use crate::planner::inventory::{Availability, ExistingNode, GroupId, Inventory, PodSetId};
+use crate::planner::inventory::{ExistingNode, GroupId, Inventory, PodSetId};
 use crate::planner::placement::Placement;
-use crate::words::{listed, rough_duration};
-
-/// A node that could go if its pods have room elsewhere.
-pub struct Candidate<'a> {
-    pub node: NodeId,
-    pub group: GroupId,
-    pub service: Service,
-    pub cost: f64,
-    pub utilization: Utilization,
-    /// The pods that need another node, the most important and the largest first.
-    pub pods: Vec<(&'a Pod, ShapeId)>,
-    /// A budget for each covered pod that would be evicted.
-    pub budgets: Vec<BudgetId>,
-    /// Since when it has been unneeded.
-    pub since: Time,
-    pub wait_seconds: i64,
-    pub is_late: bool,
-    /// Pods hold it that are likely to end by themselves. It cannot go yet, but new pods can be kept off it.
-    pub passing_hold: Option<Stay>,
-}
-
-/// What a node is good for. Where only some may go, the least useful go first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Service {
-    Dead,
-    /// Cordoned, or about to leave.
-    TakesNoPods,
-    Working,
-}
-
-impl Service {
-    fn of(existing: &ExistingNode) -> Self {
-        match existing.availability {
-            Availability::Closed if !existing.node.is_ready() => Self::Dead,
-            Availability::Closed => Self::TakesNoPods,
-            Availability::Ready | Availability::Starting(_) => Self::Working,
-        }
-    }
-}
-
-impl Candidate<'_> {
-    /// It need not wait.
-    pub fn is_empty_late_arrival(&self) -> bool {
-        self.is_late && self.pods.is_empty()
-    }
-
-    /// Why scale-down takes it.
-    pub fn why_unneeded(&self, inventory: &Inventory) -> String {
-        let unneeded = rough_duration(inventory.now.seconds_since(self.since));
-        if self.is_empty_late_arrival() {
-            "it came after its launch was cancelled, and is empty".into()
-        } else if self.service == Service::Dead {
-            format!("it is not Ready, and has been unneeded for {unneeded}")
-        } else {
-            format!("{}, and it has been unneeded for {unneeded}", self.utilization)
-        }
-    }
-
-    /// `places` are those of its pods.
-    pub fn removal(&self, inventory: &Inventory, places: &[NodeId], message: String) -> Removal {
-        let name = |node: NodeId| inventory.nodes[node].node.name().clone();
-        // A pod with `replicas` is listed once for each copy.
-        let pods = self.pods.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).flat_map(|copies| copies[0].0.keys());
-        Removal {
-            node: name(self.node),
-            node_group: inventory.groups[self.group].name().clone(),
-            hourly_cost: self.cost,
-            message,
-            replace: false,
-            moves: pods.zip(places).map(|(pod, to)| Move { pod, node: name(*to) }).collect(),
-            in_order: false,
-        }
-    }
-
-    pub fn kept(&self, inventory: &Inventory, stay: Stay) -> Kept {
-        stay.of_member(inventory.nodes[self.node].node.name(), &inventory.groups[self.group])
-    }
-}
-
-/// What a member is screened for.
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    ScaleDown,
-    /// However much of it is in use.
-    Consolidation,
-}
+use crate::words::listed;
 
 pub struct Screening<'s, 'a> {
-    inventory: &'a Inventory<'a>,
+    pub inventory: &'a Inventory<'a>,
+    pub budgets: &'s Budgets<'a>,
     /// By group: this plan adds nodes to it.
     grows: Vec<bool>,
     /// By group: the member that shows its declaration to be wrong.
     evidence: Vec<Option<usize>>,
-    budgets: &'s Budgets<'a>,
     /// The nodes that this plan gives pods to.
     receivers: HashSet<NodeId>,
     /// The nodes with placeholders, each with one of their sets.
     reserved: HashMap<NodeId, PodSetId>,
-    /// The old and the new nodes of the consolidation that is under way.
-    in_round: &'s HashSet<NodeId>,
+    /// The old and the new nodes of the replacements that are under way. `None` while those themselves are screened.
+    taken: Option<HashSet<NodeId>>,
+    /// By node: until when it is not replaced, and why.
+    backoffs: HashMap<&'a Text, (Time, &'a Text)>,
     local_volumes: LocalVolumes<'a>,
     unreadable: Unreadable<'a>,
     /// By node: a pod that the scheduler is binding to it.
@@ -125,12 +44,13 @@ pub struct Screening<'s, 'a> {
 }
 
 impl<'s, 'a> Screening<'s, 'a> {
-    pub fn new(placement: &Placement<'_, 'a>, budgets: &'s Budgets<'a>, in_round: &'s HashSet<NodeId>) -> Self {
+    pub fn new(placement: &Placement<'_, 'a>, budgets: &'s Budgets<'a>) -> Self {
         let inventory = placement.problem().inventory;
         let mut receivers = placement.problem().existing_room.nodes();
         receivers.extend(placement.nodes().filter(|node| !placement.is_empty(*node)));
         let placeholders =
             placement.problem().existing_room.now.iter().filter(|(pod, _)| inventory.pending[*pod].is_placeholder);
+        let backoffs = inventory.state.disruptions.iter().filter_map(|it| Some((&it.old, it.backoff(inventory.now)?)));
         let groups = 0..inventory.groups.len();
         Self {
             reserved: placeholders.filter_map(|(pod, node)| Some((*node, inventory.pending[*pod].set?))).collect(),
@@ -139,40 +59,28 @@ impl<'s, 'a> Screening<'s, 'a> {
             evidence: groups.map(|id| member_kept_as_evidence(placement, id)).collect(),
             budgets,
             receivers,
-            in_round,
+            taken: None,
+            backoffs: backoffs.flat_map(|(nodes, backoff)| nodes.iter().map(move |node| (node, backoff))).collect(),
             local_volumes: LocalVolumes::new(inventory.snapshot),
             unreadable: Unreadable::new(inventory.snapshot),
             bindings: bindings_under_way(inventory),
         }
     }
 
-    /// Returns the candidates for scale-down, and the members that stay for reasons of their own.
-    pub fn all_members(&self) -> (Vec<Candidate<'a>>, Vec<Kept>) {
-        let mut candidates = Vec::new();
-        let mut kept = Vec::new();
-        for (id, group) in self.inventory.groups.iter().enumerate() {
-            for (index, member) in group.members.iter().enumerate() {
-                match self.member(id, index, Purpose::ScaleDown) {
-                    Ok(candidate) => candidates.push(candidate),
-                    Err(stay) => kept.push(stay.of_member(member.name(), group)),
-                }
-            }
-        }
-        (candidates, kept)
+    /// For new disruptions, which must leave these nodes alone.
+    pub fn without(self, taken: HashSet<NodeId>) -> Self {
+        Self { taken: Some(taken), ..self }
     }
 
-    /// `member` is an index into the group's members.
-    pub fn for_consolidation(&self, group: GroupId, member: usize) -> Result<Candidate<'a>, Stay> {
-        let mut candidate = self.member(group, member, Purpose::Consolidation)?;
-        candidate.passing_hold.take().map_or(Ok(candidate), Err)
+    pub fn gets_pods(&self, node: NodeId) -> bool {
+        self.receivers.contains(&node)
     }
 
-    fn member(&self, id: GroupId, position: usize, purpose: Purpose) -> Result<Candidate<'a>, Stay> {
+    /// All that holds a node whatever the reason. `position` is an index into the group's members.
+    pub fn may_be_drained(&self, id: GroupId, position: usize) -> Result<NodeId, Stay> {
         let inventory = self.inventory;
         let group = &inventory.groups[id];
         let member = &group.members[position];
-        let options = &inventory.snapshot.options.scale_down;
-        let own = &group.spec.scale_down;
         Stay::when(member.terminating, KeptCode::Leaving, "it is being removed already")?;
         if let Some(claim) = &member.local_claim {
             return Err(Stay::new(
@@ -202,52 +110,63 @@ impl<'s, 'a> Screening<'s, 'a> {
                 format!("it has {}: \"true\"", short_name(key)),
             ));
         }
-        group.blocked().map_or(Ok(()), |why| Err(Stay::new(KeptCode::GroupBlocked, why)))?;
-        Stay::when(
-            !node.is_ready() && options.unready_enabled == Some(false),
-            KeptCode::Unready,
-            "unready nodes are not removed",
-        )?;
+        group.blocked().map_or(Ok(index), |why| Err(Stay::new(KeptCode::GroupBlocked, why)))
+    }
 
-        let is_in_round = purpose == Purpose::ScaleDown && self.in_round.contains(&index);
-        Stay::when(is_in_round, KeptCode::Consolidating, "it is part of a replacement that is under way")?;
-
+    /// `Underused` stands for `Empty` and `Dead` too, and the candidate tells which it is.
+    pub fn candidate(&self, id: GroupId, position: usize, reason: Reason) -> Result<Candidate<'a>, Stay> {
+        let inventory = self.inventory;
+        let index = self.may_be_drained(id, position)?;
+        let group = &inventory.groups[id];
+        let existing = &inventory.nodes[index];
+        let node = existing.node;
+        let options = &inventory.snapshot.options.scale_down;
+        let own = &group.spec.scale_down;
+        if inventory.leaving.includes(node.name()) {
+            let has_notice = group.members[position].notice.is_some();
+            let why = if has_notice { "the cloud is about to end it" } else { "someone is draining it" };
+            return Err(Stay::new(KeptCode::Leaving, format!("{why}, so its pods get room elsewhere")));
+        }
+        let is_unready = !node.is_ready() && options.unready_enabled == Some(false);
+        Stay::when(is_unready, KeptCode::Unready, "unready nodes are not removed")?;
+        let is_taken = self.taken.as_ref().is_some_and(|taken| taken.contains(&index));
+        Stay::when(is_taken, KeptCode::Consolidating, "it is part of a replacement that is under way")?;
+        if let Some((until, why)) = self.backoffs.get(node.name()).filter(|_| reason.replaces()) {
+            let message = format!("its replacement failed, and is not tried again before {until:.0}: {why}");
+            return Err(Stay::new(KeptCode::Backoff, message));
+        }
         let used = utilization(inventory, existing, own);
-        if purpose == Purpose::ScaleDown && used.share > used.threshold {
+        if !reason.replaces() && used.share > used.threshold {
             let threshold = 100.0 * used.threshold;
             return Err(Stay::new(KeptCode::NotUnderutilized, format!("{used}, above {threshold:.0}%")));
         }
-        if let Some(set) = self.reserved.get(&index) {
-            return Err(Stay::new(
-                KeptCode::Reserved,
-                format!("it holds room for {}", inventory.pod_sets[*set].describe()),
-            ));
-        }
-        Stay::when(self.receivers.contains(&index), KeptCode::ReceivesPods, "this plan gives it pending pods")?;
-        Stay::when(self.grows[id], KeptCode::ScalingUp, "this plan adds nodes to its group")?;
-        let why = "it differs from its group's template; without it as proof, the group would launch another like it";
-        Stay::when(self.evidence[id] == Some(position), KeptCode::Evidence, why)?;
+        self.check_scale_up(id, position, index, reason)?;
 
-        let timer = match purpose {
-            Purpose::ScaleDown => inventory.state.unneeded_since.get(Digest::of(node.name())),
-            Purpose::Consolidation => inventory.state.consolidation.since.get(node.name()).copied(),
-        };
+        let timer = inventory.state.unneeded_since.get(Digest::of(node.name()));
         let timer = timer.map(|since| node.created().max(since).min(inventory.now));
         let wait_seconds = match node.is_ready() {
-            true => own.unneeded_seconds.or(options.unneeded_seconds).map_or(10 * MINUTE, i64::from),
+            true => own.unneeded_seconds.map_or(options.unneeded(), i64::from),
             false => own.unready_seconds.or(options.unready_seconds).map_or(20 * MINUTE, i64::from),
         };
+        let service = Service::of(existing);
         let mut candidate = Candidate {
+            reason: match reason {
+                Reason::Underused if service == Service::Dead => Reason::Dead,
+                Reason::Underused if existing.is_empty() => Reason::Empty,
+                other => other,
+            },
+            name: node.name(),
             node: index,
             group: id,
-            service: Service::of(existing),
-            cost: group.template.as_ref().map_or(0.0, |template| template.price_of(group.spec, node)),
+            service,
+            cost: group.price_of(node),
             utilization: used,
             pods: Vec::new(),
             budgets: Vec::new(),
             since: timer.unwrap_or(inventory.now),
             wait_seconds,
-            is_late: member.is_late,
+            is_late: group.members[position].is_late,
+            is_outdated: group.members[position].outdated,
             passing_hold: None,
         };
         self.add_pods(&mut candidate)?;
@@ -258,10 +177,22 @@ impl<'s, 'a> Screening<'s, 'a> {
         group.empty_only().filter(|_| evicts).map_or(Ok(()), |why| Err(Stay::new(KeptCode::GroupBlocked, why)))?;
         // Another node's drain empties a budget for a while, which must not reset this node's timer.
         let has_timer = timer.is_some_and(|since| inventory.now.seconds_since(since) <= wait_seconds + HOUR);
-        if !has_timer && !self.in_round.contains(&index) {
+        if !has_timer && self.taken.is_some() {
             self.budgets.check(&candidate.budgets)?;
         }
         Ok(candidate)
+    }
+
+    /// Taking nodes away does not fight scale-up.
+    fn check_scale_up(&self, id: GroupId, position: usize, node: NodeId, reason: Reason) -> Result<(), Stay> {
+        if let Some(set) = self.reserved.get(&node) {
+            let set = self.inventory.pod_sets[*set].describe();
+            return Err(Stay::new(KeptCode::Reserved, format!("it holds room for {set}")));
+        }
+        Stay::when(self.gets_pods(node), KeptCode::ReceivesPods, "this plan gives it pending pods")?;
+        Stay::when(self.grows[id] && !reason.replaces(), KeptCode::ScalingUp, "this plan adds nodes to its group")?;
+        let why = "it differs from its group's template; without it as proof, the group would launch another like it";
+        Stay::when(self.evidence[id] == Some(position), KeptCode::Evidence, why)
     }
 
     fn check_data(&self, existing: &ExistingNode<'a>, group: &ResolvedGroup) -> Result<(), Stay> {
@@ -283,8 +214,14 @@ impl<'s, 'a> Screening<'s, 'a> {
         for &(pod, shape) in &inventory.nodes[candidate.node].pods {
             cancel::check();
             let budgets = self.budgets.asked_for(pod);
-            let has_budget = !budgets.is_empty() || !self.budgets.of(pod).is_empty();
-            match fate(inventory, inventory.nodes[candidate.node].node, pod, has_budget) {
+            let is_a_job_at_work = || pod.is_of_a_job() && !pod.metadata.annotations.is(SAFE_TO_EVICT, "true");
+            let fate = match fate(inventory, inventory.nodes[candidate.node].node, pod, self.budgets) {
+                Fate::Moves if candidate.reason.replaces() && is_a_job_at_work() => {
+                    Fate::Holds("belongs to a Job, whose work would be lost".into())
+                }
+                other => other,
+            };
+            match fate {
                 Fate::Ends => continue,
                 Fate::Holds(why) => {
                     holders.push((pod.id(), why));

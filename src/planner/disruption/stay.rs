@@ -2,6 +2,7 @@
 
 use crate::groups::ResolvedGroup;
 use crate::model::api::{Kept, KeptCode};
+use crate::model::k8s::{Object, Pod};
 
 #[derive(Clone)]
 pub struct Stay {
@@ -17,6 +18,11 @@ impl Stay {
     /// An error if the condition holds.
     pub fn when(condition: bool, code: KeptCode, message: &str) -> Result<(), Self> {
         if condition { Err(Self::new(code, message)) } else { Ok(()) }
+    }
+
+    pub fn against_preference(pod: &Pod) -> Self {
+        let message = format!("moving pod {} would go against a preferred affinity or spread", pod.key());
+        Self::new(KeptCode::AgainstPreference, message)
     }
 
     pub fn code(&self) -> KeptCode {

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use super::budgets::Budgets;
 use crate::fit::filters::taints;
 use crate::fit::{Amounts, DeviceRules};
-use crate::model::api::GroupScaleDown;
+use crate::model::api::{GroupScaleDown, ScaleDownOptions};
 use crate::model::k8s::well_known::{DRAINING, SAFE_LOCAL_VOLUMES, SAFE_TO_EVICT};
 use crate::model::k8s::{Node, Object, Pod, Taint, Volume};
 use crate::model::state::Digest;
@@ -23,7 +24,7 @@ pub enum Fate {
     Holds(String),
 }
 
-pub fn fate<'a>(inventory: &Inventory<'a>, node: &Node, pod: &'a Pod, has_budget: bool) -> Fate {
+pub fn fate<'a>(inventory: &Inventory<'a>, node: &Node, pod: &'a Pod, budgets: &Budgets<'a>) -> Fate {
     let options = &inventory.snapshot.options.scale_down;
     let annotations = &pod.metadata.annotations;
     let holds = |why: &str| Fate::Holds(why.into());
@@ -66,7 +67,11 @@ pub fn fate<'a>(inventory: &Inventory<'a>, node: &Node, pod: &'a Pod, has_budget
     }
     let is_young =
         inventory.now.seconds_since(pod.metadata.created()) < options.system_pod_seconds.map_or(HOUR, i64::from);
-    if options.skip_system_pods != Some(false) && pod.metadata.namespace() == "kube-system" && is_young && !has_budget {
+    if options.skip_system_pods != Some(false)
+        && pod.metadata.namespace() == "kube-system"
+        && is_young
+        && budgets.of(pod).is_empty()
+    {
         return holds("is a young kube-system pod with no disruption budget");
     }
     let is_exempt =
@@ -84,9 +89,13 @@ pub fn fate<'a>(inventory: &Inventory<'a>, node: &Node, pod: &'a Pod, has_budget
 /// A job's pod will. Any other gets the benefit of the doubt for as long as its node would have to be unneeded.
 pub fn may_end_soon(pod: &Pod, now: Time, unneeded_seconds: i64) -> bool {
     !pod.is_node_bound()
-        && (pod.metadata.controller().is_some_and(|owner| owner.kind == "Job")
+        && (pod.is_of_a_job()
             || pod.metadata.annotations.is(SAFE_TO_EVICT, "on-completion")
             || now.seconds_since(pod.metadata.created()) < unneeded_seconds)
+}
+
+pub fn grace_seconds(pod: &Pod, options: &ScaleDownOptions) -> i64 {
+    pod.spec.termination_seconds.unwrap_or(30).clamp(0, options.max_grace_seconds.unwrap_or(u32::MAX).into())
 }
 
 /// An annotation's key as people know it: Cluster Autoscaler's without their prefix.

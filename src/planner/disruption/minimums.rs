@@ -1,10 +1,10 @@
 //! What must be left of the groups, their zones and the cluster, however many nodes are unneeded.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::candidates::{Candidate, Service};
 use super::stay::Stay;
-use crate::fit::Amounts;
+use crate::fit::{Amounts, NodeId};
 use crate::groups::ResolvedGroup;
 use crate::model::api::KeptCode;
 use crate::model::k8s::Node;
@@ -21,6 +21,7 @@ pub struct Minimums<'a> {
     /// By group: how many members stay in each zone.
     zone_sizes: Vec<HashMap<Option<&'a Text>, i64>>,
     totals: Vec<Total>,
+    removed: HashSet<NodeId>,
 }
 
 type Measure = Box<dyn Fn(&Amounts, &Labels) -> i64>;
@@ -47,6 +48,7 @@ impl<'a> Minimums<'a> {
             out_of_service: out_of_service(inventory),
             zone_sizes: inventory.groups.iter().map(zone_sizes).collect(),
             totals: totals(inventory),
+            removed: HashSet::default(),
         }
     }
 
@@ -85,16 +87,30 @@ impl<'a> Minimums<'a> {
             && sizes.get(&zone) < sizes.values().max()
     }
 
-    pub fn note_removal(&mut self, candidate: &Candidate) {
-        if self.replaces(candidate) {
-            return;
-        }
-        self.count(candidate, -1);
+    /// For working nodes that go together.
+    pub fn check_all(&mut self, old: &[&Candidate]) -> Result<(), Stay> {
+        let Some((first, rest)) = old.split_first() else { return Ok(()) };
+        self.check(first)?;
+        self.count(first, -1);
+        let result = self.check_all(rest);
+        self.count(first, 1);
+        result
     }
 
-    /// Undoes the removal of a working node.
-    pub fn note_return(&mut self, candidate: &Candidate) {
-        self.count(candidate, 1);
+    pub fn has_removed(&self, candidate: &Candidate) -> bool {
+        self.removed.contains(&candidate.node)
+    }
+
+    pub fn note_removal(&mut self, candidate: &Candidate) {
+        if !self.replaces(candidate) {
+            self.count(candidate, -1);
+        }
+        self.removed.insert(candidate.node);
+    }
+
+    /// Its group gets another node in its place.
+    pub fn note_replacement(&mut self, candidate: &Candidate) {
+        self.removed.insert(candidate.node);
     }
 
     fn count(&mut self, candidate: &Candidate, change: i64) {

@@ -1,0 +1,37 @@
+//! Taking nodes away: which the cluster can do without or should replace, which go now, and why the others stay.
+//!
+//! It is one mechanism with several [`reasons`]. Each supplies candidates, their order, and what it accepts. One
+//! [`simulation`] plays their drains, and one [`gate`] says when they may begin.
+
+mod bindings;
+mod budgets;
+mod candidates;
+mod deletion_costs;
+mod evidence;
+mod gate;
+mod instances;
+mod local_volumes;
+mod minimums;
+mod outcome;
+mod pods;
+mod preferences;
+mod progress;
+mod proposal;
+mod purchases;
+mod reasons;
+mod screening;
+mod simulation;
+mod soft_spread;
+mod stay;
+mod steps;
+mod successors;
+mod trend;
+mod under_way;
+mod unreadable;
+
+pub use budgets::Budgets;
+pub use deletion_costs::{CostChange, deletion_costs};
+pub use instances::end_instances;
+pub use outcome::{Outcome, Remembered};
+pub use pods::{Fate, fate, grace_seconds};
+pub use steps::disrupt;
