@@ -122,6 +122,7 @@ impl Template {
                 let own = (own, &Amounts::of(node.capacity()));
                 self.price.hourly * relative_price(spec, own, (priced_types, &self.capacity))
             }
+            Some(own) if priced_types.is_empty() => Price::of(spec, Some(own), &Amounts::of(node.capacity())).hourly,
             _ => self.price.hourly,
         }
     }

@@ -144,3 +144,21 @@ async fn a_short_pause_at_any_moment_fails_no_replacement() {
         assert_eq!((world.told("ConsolidationFailed", ""), world.wrote("resize")), (0, 1), "after {begins_after} s");
     }
 }
+
+fn pods_with_a_cost(world: &World) -> usize {
+    world.pods.values().filter(|pod| pod.object.own_deletion_cost().is_some()).count()
+}
+
+#[tokio::test(start_paused = true)]
+async fn deletion_costs_are_written_once_and_a_missing_right_stops_nothing_else() {
+    let mut rig = Rig::new(dear(4), "--consolidate");
+    rig.pass(120).await;
+    assert_eq!([pods_with_a_cost(&rig.world())], [2]);
+    assert_eq!(rig.world().cost_writes, 2);
+
+    let mut world = dear(4);
+    world.faults.denies_deletion_costs = true;
+    let mut rig = Rig::new(world, CONSOLIDATE);
+    rig.until(590, |world| world.targets()[0] > 1).await;
+    assert!((1..=2).contains(&rig.world().cost_writes));
+}

@@ -11,6 +11,7 @@ use scaleplan::actuator::Planner;
 use scaleplan::kubernetes::{Activity, ConfigMap, Event, Eviction, Kubernetes, Lease, NodeIdentity, PodWrite};
 use scaleplan::model::api::{Plan, Snapshot};
 use scaleplan::model::k8s::well_known::DRAINING;
+use scaleplan::model::k8s::well_known::{DELETION_COST, OWN_DELETION_COST};
 use scaleplan::model::k8s::{Node, Pod, Taint};
 use serde_json::{Value, json};
 use tokio::sync::watch::Receiver;
@@ -43,6 +44,7 @@ pub struct Faults {
     pub foreseen_refusal: Option<&'static str>,
     /// What the API server does with a nomination instead of taking it, and how often it has.
     pub refuse_nomination: Option<fn() -> Result<PodWrite>>,
+    pub denies_deletion_costs: bool,
     pub refused_nominations: usize,
     pub api_is_down: bool,
     pub cloud_is_down: bool,
@@ -260,6 +262,25 @@ impl Kubernetes for Link {
             let (now, live, value) = (world.now(), world.pod_mut(name), node.unwrap_or_default());
             (live.is_nominated_by_actuator, live.status.nominated_node) = (node.is_some(), value.into());
             world.nominations.extend(node.map(|node| (name.into(), node.into(), now)));
+            world.activity.send_modify(|activity| activity.changes += 1);
+            Ok(PodWrite::Written)
+        })
+        .await
+    }
+
+    async fn set_deletion_cost(&self, pod: &Pod, cost: Option<i32>) -> Result<PodWrite> {
+        self.api_write(|world| {
+            world.cost_writes += 1;
+            if world.faults.denies_deletion_costs {
+                return Ok(PodWrite::Forbidden("403".into()));
+            } else if !world.pods.contains_key(pod.metadata.name.as_str()) {
+                return Ok(PodWrite::PodChanged);
+            }
+            let annotations = &mut world.pod_mut(&pod.metadata.name).metadata.annotations.0;
+            let keys = [DELETION_COST, OWN_DELETION_COST];
+            let others = annotations.entries().filter(|(key, _)| !keys.contains(&key.as_str()));
+            let own = cost.into_iter().flat_map(|cost| keys.map(|key| (key.into(), cost.to_string().into())));
+            *annotations = others.chain(own).collect();
             world.activity.send_modify(|activity| activity.changes += 1);
             Ok(PodWrite::Written)
         })

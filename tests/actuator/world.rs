@@ -95,6 +95,7 @@ pub struct World {
     pub foreign_lease: Option<Lease>,
     pub events: Vec<Event>,
     /// Those that were written to ProvisioningRequests and CapacityBuffers.
+    pub cost_writes: usize,
     pub statuses: Vec<Value>,
     pub activity: Sender<Activity>,
     /// What reads of the cloud showed in the last seconds, newest first.

@@ -230,3 +230,19 @@ def test_externalgrpc_needs_its_config_and_no_groups():
     (deployment,) = (it for it in objects if it["kind"] == "Deployment")
     arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
     assert not [it for it in arguments if it.startswith(("--nodes", "--node-group"))]
+
+
+@pytest.mark.parametrize(
+    ("values", "is_granted"),
+    [
+        ({}, False),
+        ({"extraArgs": {"consolidate": False}}, False),
+        ({"extraArgs": {"consolidation-quiet-hours": "22-6"}}, False),
+        ({"extraArgs": {"consolidate": True}, "dryRun": True}, False),
+        ({"extraArgs": {"consolidate": True}}, True),
+        ({"customArgs": ["--consolidate"]}, True),
+    ],
+)
+def test_pods_may_be_patched_only_with_consolidation(values, is_granted):
+    rules = [rule for it in render(values) if it["kind"] == "ClusterRole" for rule in it["rules"]]
+    assert any("pods" in rule["resources"] and "patch" in rule["verbs"] for rule in rules) == is_granted

@@ -284,6 +284,15 @@ def test_an_example_shows_causes_nodes_and_sources(page):
 
 
 @ONLY_THE_SERVICE
+def test_outdated_nodes_are_counted_and_their_replacement_is_shown(page):
+    old = group("old") | {"instances": [{"nodeName": "a", "outdated": True}]}
+    cluster = {"nodeGroups": [old], "nodes": [node("a", "old")], "pods": [pod("web", 3, nodeName="a")]}
+    show(page, cluster | {"options": {"replaceOutdated": True}})
+    on_first_screen(page.get_by_text("1 outdated node,"))
+    expect(page.locator("tr", has_text="replace a by 1 node of group old")).to_contain_text("Outdated")
+
+
+@ONLY_THE_SERVICE
 def test_a_saving_is_shown_with_what_blocks_the_rest(page):
     pods = [pod("web", 3, nodeName="a"), pod("bare", 3, nodeName="b")]
     del pods[1]["metadata"]["ownerReferences"]

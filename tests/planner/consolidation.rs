@@ -1,9 +1,10 @@
-//! What consolidation finds, what holds it back, and a round from plan to plan.
+//! What consolidation finds, what holds it back, and a replacement from plan to plan.
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use scaleplan::Plan;
+use scaleplan::model::state::{Disruption, Stage};
 use serde_json::{Value, json};
 
 use crate::naive::bind;
@@ -15,30 +16,30 @@ const LONG_AGO: &str = "2026-01-05T08:00:00Z";
 const SAFE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-fn group(name: &str, cpu: u32, cost: f64) -> Value {
+pub fn group(name: &str, cpu: u32, cost: f64) -> Value {
     let template = json!({"allocatable": {"cpu": cpu, "memory": "16Gi"}, "labels": {"pool": name}, "taints": []});
     json!({"name": name, "maxSize": 9, "hourlyCost": cost, "selector": {"pool": name}, "template": template})
 }
 
 /// The nodes cost 1, and a node of the group `other` is as given.
-fn with_other_group(loads: &[(&str, u32)], cpu: u32, cost: f64) -> Value {
+pub fn with_other_group(loads: &[(&str, u32)], cpu: u32, cost: f64) -> Value {
     let mut snapshot = with(cluster(loads), &[("nodeGroups|0|hourlyCost", json!(1)), ("unneededSince", json!({}))]);
     push(&mut snapshot, "nodeGroups", group("other", cpu, cost));
     snapshot
 }
 
 /// A node with a pod of 5 CPUs, which a node for half the price could hold.
-fn dear() -> Value {
+pub fn dear() -> Value {
     with_other_group(&[("a", 5)], 6, 0.5)
 }
 
-fn due(snapshot: Value) -> Value {
+pub fn due(snapshot: Value) -> Value {
     let since = json!({"a": LONG_AGO, "b": LONG_AGO, "c": LONG_AGO});
     with(snapshot, &[("options|consolidation|enabled", json!(true)), ("consolidation|since", since)])
 }
 
 /// The first saving's change, or else the code for why the node `a` stays.
-fn verdict(snapshot: &Value) -> String {
+pub fn verdict(snapshot: &Value) -> String {
     let found = plan(snapshot).consolidation;
     assert_eq!(found, plan(&reversed(snapshot)).consolidation);
     match found.savings.first() {
@@ -52,7 +53,7 @@ fn without_the_option_a_saving_is_only_reported() {
     let found = plan(&with(dear(), &[("consolidation|since|a", json!(LONG_AGO))]));
     assert_eq!(found.consolidation.hourly_saving, 0.5);
     assert_eq!(found.consolidation.savings[0].message, "replace a by 1 node of group other: consolidation is off");
-    assert_eq!(state_of(&found).consolidation, Default::default());
+    assert!(state_of(&found).disruptions.is_empty() && state_of(&found).unneeded_since.is_empty());
     assert!(
         found.scale_ups.is_empty() && found.scale_down.removals.is_empty() && found.scale_down.discouraged.is_empty()
     );
@@ -124,7 +125,7 @@ fn all_that_holds_a_node_holds_it_here() {
                 ("pods|0|spec|topologySpreadConstraints", soft_spread),
                 ("nodeGroups|1|zones", json!(["y"])),
             ],
-            "AgainstPreference",
+            replaced,
         ),
         (
             vec![in_x, ("pods|0|spec|nodeSelector", json!({ZONE: "x"})), ("nodeGroups|1|zones", json!(["x", "y"]))],
@@ -200,7 +201,7 @@ fn a_later_replacement_can_use_the_new_node_of_an_earlier_one() {
 }
 
 #[test]
-fn a_round_waits_for_its_timer_the_pause_and_the_end_of_quiet_hours() {
+fn a_replacement_waits_for_its_timer_the_pause_and_the_end_of_quiet_hours() {
     let status = |changes: &[(&str, Value)]| {
         let found = plan(&with(due(dear()), changes));
         let status = found.consolidation.savings[0].message.split_once(": ").unwrap().1.to_owned();
@@ -216,24 +217,28 @@ fn a_round_waits_for_its_timer_the_pause_and_the_end_of_quiet_hours() {
 }
 
 #[test]
-fn a_round_takes_only_its_share_of_the_nodes() {
+fn replacements_take_only_their_share_of_the_nodes() {
     let snapshot = due(with_other_group(&[("a", 5), ("b", 5), ("c", 5)], 5, 0.5));
     let snapshot = with(snapshot, &[("options|consolidation|minSavingPerPod", json!(0.5))]);
-    let in_round = |percent| {
+    let replaced = |percent| {
         let found = plan(&with(snapshot.clone(), &[("options|consolidation|maxDisruptedPercent", json!(percent))]));
         assert_eq!(found.scale_down.discouraged.len(), found.summary.added_nodes);
         found.summary.added_nodes
     };
-    assert_eq!([in_round(10), in_round(60), in_round(100)], [1, 2, 3]);
+    assert_eq!([replaced(10), replaced(60), replaced(100)], [1, 2, 3]);
 }
 
-/// The snapshot in which the round of `dear` has begun, and its resize was accepted.
-fn begun() -> Value {
+/// The snapshot in which the replacement of `dear` has begun, and its resize was accepted.
+pub fn begun() -> Value {
     let first = plan(&due(dear()));
     next(&crate::applied(&due(dear()), &first), &first)
 }
 
-fn with_new_node(mut snapshot: Value, is_ready: bool) -> Value {
+pub fn failures(plan: &Plan) -> usize {
+    state_of(plan).disruptions.iter().filter(|it| it.has_failed()).count()
+}
+
+pub fn with_new_node(mut snapshot: Value, is_ready: bool) -> Value {
     let conditions = json!([{"type": "Ready", "status": is_ready}]);
     let status = json!({"allocatable": {"cpu": 6, "memory": "16Gi", "pods": 30}, "conditions": conditions});
     let metadata = json!({"name": "new", "labels": {"pool": "other"}, "creationTimestamp": NOW});
@@ -242,7 +247,7 @@ fn with_new_node(mut snapshot: Value, is_ready: bool) -> Value {
 }
 
 /// The snapshot with the plan's state, and each of its actions done.
-fn next(snapshot: &Value, plan: &Plan) -> Value {
+pub fn next(snapshot: &Value, plan: &Plan) -> Value {
     answered(snapshot, plan, "done")
 }
 
@@ -256,7 +261,7 @@ fn the_old_node_is_drained_only_once_the_new_one_is_ready_and_nothing_is_bought_
     for waiting in [begun(), with_new_node(begun(), false)] {
         let found = plan(&waiting);
         assert!(found.scale_ups.is_empty() && found.scale_down.removals.is_empty());
-        assert_eq!(state_of(&found).consolidation, state_of(&plan(&due(dear()))).consolidation);
+        assert_eq!(state_of(&found).disruptions, state_of(&plan(&due(dear()))).disruptions);
     }
     let found = plan(&with_new_node(begun(), true));
     let [removal] = &found.scale_down.removals[..] else { panic!("{found:?}") };
@@ -268,12 +273,12 @@ fn the_old_node_is_drained_only_once_the_new_one_is_ready_and_nothing_is_bought_
 fn a_replacement_that_fails_gives_its_node_back_and_backs_off() {
     let ready = with_new_node(begun(), true);
     let mut cancelled_often = state_of(&plan(&begun()));
-    cancelled_often.consolidation.round.iter_mut().for_each(|round| (round.draining, round.tries) = ("a".into(), 3));
+    cancelled_often.disruptions[0].cancelled_drains = 3;
     let given_back = with(ready.clone(), &[("state", json!(cancelled_often.encode()))]);
     let mut long_settled = state_of(&plan(&begun()));
     long_settled.groups.clear();
     let taken_back = with(begun(), &[("state", json!(long_settled.encode())), ("nodeGroups|1|targetSize", json!(0))]);
-    let mut taken = ready.clone();
+    let mut taken = next(&ready, &plan(&with(ready.clone(), &[("options|scaleDown|maxDrains", json!(0))])));
     push(&mut taken, "pods", pod("stranger", "new", 2));
     let cases = [
         (with(begun(), &[("nodeGroups|1|launchError", json!({"code": "OutOfCapacity"}))]), "did not come", "10:05"),
@@ -284,22 +289,27 @@ fn a_replacement_that_fails_gives_its_node_back_and_backs_off() {
     ];
     for (snapshot, why, until) in cases {
         let found = plan(&snapshot);
-        let state = state_of(&found).consolidation;
-        assert!(
-            state.round.is_none() && found.scale_down.removals.is_empty() && found.scale_down.discouraged.is_empty()
-        );
-        assert!(
-            state.backoffs[0].why.contains(why) && state.backoffs[0].until.to_string().contains(until),
-            "{state:?}"
-        );
+        assert!(found.scale_down.removals.is_empty() && !found.scale_down.discouraged.contains(&"a".into()), "{why}");
+        let [Disruption { stage: Stage::Failed { until: at, .. }, .. }] = &state_of(&found).disruptions[..] else {
+            panic!("{why}: {:?}", state_of(&found).disruptions)
+        };
+        assert!(at.to_string().contains(until), "{why}: {at}");
         assert!(plan(&next(&snapshot, &found)).scale_ups.is_empty(), "{why}");
     }
 }
 
 #[test]
+fn a_replacement_whose_new_node_went_to_other_pods_first_has_not_failed() {
+    let mut taken = with_new_node(begun(), true);
+    push(&mut taken, "pods", pod("stranger", "new", 2));
+    let found = plan(&taken);
+    assert!(state_of(&found).disruptions.is_empty() && found.scale_down.removals.is_empty());
+}
+
+#[test]
 fn a_replacement_whose_resize_was_skipped_has_not_failed_and_begins_again() {
     let skipped = plan(&answered(&due(dear()), &plan(&due(dear())), "skipped"));
-    assert_eq!((state_of(&skipped).consolidation.backoffs, skipped.summary.added_nodes), (vec![], 1));
+    assert_eq!((failures(&skipped), skipped.summary.added_nodes), (0, 1));
 }
 
 #[test]
@@ -308,9 +318,9 @@ fn nothing_is_bought_in_a_group_that_has_an_unneeded_node() {
 }
 
 #[test]
-fn switching_it_off_ends_a_round_with_no_eviction() {
+fn switching_it_off_ends_a_replacement_with_no_eviction() {
     let found = plan(&with(with_new_node(begun(), true), &[("options|consolidation|enabled", json!(false))]));
-    assert!(state_of(&found).consolidation.round.is_none() && found.scale_down.removals.is_empty());
+    assert!(state_of(&found).disruptions.is_empty() && found.scale_down.removals.is_empty());
 }
 
 #[test]
@@ -346,7 +356,7 @@ fn a_price_comes_from_the_table_unless_one_is_declared() {
 }
 
 #[test]
-fn the_pods_of_a_round_pass_the_naive_filters_and_no_node_is_named_twice() {
+fn the_pods_of_a_replacement_pass_the_naive_filters_and_no_node_is_named_twice() {
     let mut moved = 0;
     for seed in 0..800 {
         let cluster = Cluster { pending: Vec::new(), ..Cluster::new(&mut Rng::with_seed(seed)) };
@@ -364,9 +374,8 @@ fn the_pods_of_a_round_pass_the_naive_filters_and_no_node_is_named_twice() {
 
         let mut nodes = cluster.nodes.clone();
         let index = |name: &str| cluster.nodes.iter().position(|node| node.name == name).unwrap();
-        let second = plan(&next(&snapshot, &first));
-        assert_eq!(state_of(&second).consolidation.backoffs, [], "seed {seed}");
-        for removal in second.scale_down.removals.iter().filter(|removal| removal.in_order) {
+        assert_eq!(failures(&plan(&next(&snapshot, &first))), 0, "seed {seed}");
+        for removal in first.scale_down.removals.iter().filter(|removal| removal.in_order) {
             let pods = std::mem::take(&mut nodes[index(&removal.node)].pods);
             let home = |name: &str| &removal.moves.iter().find(|it| it.pod == format!("default/{name}")).unwrap().node;
             moved += pods.len();

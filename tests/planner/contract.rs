@@ -123,9 +123,14 @@ fn an_altered_state_does_no_harm() {
         let mut stored: Value = json!(State::decode(&moment.platform.state).unwrap());
         (0..rng.usize(1..4)).for_each(|_| damage(&mut rng, &mut stored));
         let Ok(state) = serde_json::from_value::<State>(stored) else { continue };
-        let mut story = Story { platform: moment.platform.clone(), ..*moment };
-        story.platform.state = state.encode().to_string();
-        story.finish(|_| {});
+        let mut platform = moment.platform.clone();
+        platform.state = state.encode().to_string();
+        // A backoff that it has made up sends the pods to another group.
+        let has_settled = |it: &Platform| {
+            it.has_settled_at(&it.sizes()) && it.sizes().iter().sum::<i64>() == moment.sizes.iter().sum::<i64>()
+        };
+        let settles = (0..1500).any(|_| platform.turn().actions.is_empty() && has_settled(&platform));
+        assert!(settles, "the {} does not end: {}", moment.name, platform.request());
         altered += 1;
     }
     assert!(altered > seeds().count() / 10, "only {altered} states could be read");

@@ -50,10 +50,11 @@ fn a_drain_under_way_is_judged_as_it_was_planned() {
 }
 
 #[test]
-fn a_small_pod_that_comes_first_can_take_a_large_ones_only_room() {
+fn where_a_small_pod_could_take_a_large_ones_only_room_they_go_in_order() {
     let mut snapshot = cluster(&[("a", 1), ("b", 5), ("c", 7)]);
     push(&mut snapshot, "pods", pod("large", "a", 3));
-    assert_eq!(fate(&snapshot, "a"), "NoPlaceToMovePods");
+    let removal = plan(&snapshot).scale_down.removals.remove(0);
+    assert_eq!((removal.in_order, removal.moves[0].pod.as_str()), (true, "default/large"));
 }
 
 #[test]

@@ -46,8 +46,11 @@ fn every_field_arrives_in_the_state() {
         "lost": {digest("lost"): millis_ago(2)},
     });
     let expected = json!({
-        "groups": {"g": group}, "unneededSince": {digest("idle"): millis_ago(11)}, "returnedPods": digest("shop/pinned"),
-        "boughtInVain": [in_vain], "consolidation": consolidation,
+        "groups": {"g": group}, "unneededSince": {digest("idle"): millis_ago(11), digest("old"): millis_ago(9)}, "returnedPods": digest("shop/pinned"),
+        "boughtInVain": [in_vain], "disruptions": [
+            {"old": ["old"], "beganAt": ago(7), "movedAt": ago(7)},
+            {"old": ["other"], "failures": 1, "stage": {"failed": {"until": ago(-8), "why": "cancelled"}}},
+        ],
         "packing": {"places": [{"name": "g#0.1", "pods": digest("default/web")}]},
     });
     assert_eq!(json!(migrated(&snapshot).unwrap()), expected);
@@ -101,13 +104,16 @@ fn a_drain_that_was_under_way_is_given_back_and_begins_again_without_a_new_wait(
 #[test]
 fn a_replacement_that_was_under_way_is_finished_with_the_node_that_it_has_bought() {
     let [.., story] = stories();
-    let has_round = |it: &Story| State::decode(&it.platform.state).unwrap().consolidation.round.is_some();
-    let moments: Vec<_> = story.moments().into_iter().filter(has_round).collect();
+    let under_way =
+        |it: &Story| State::decode(&it.platform.state).unwrap().disruptions.pop().filter(|it| !it.old.is_empty());
+    let moments: Vec<_> = story.moments().into_iter().filter_map(|it| Some((under_way(&it)?, it))).collect();
     assert!(moments.len() > 4);
-    for (index, mut moment) in moments.into_iter().enumerate() {
+    for (index, (disruption, mut moment)) in moments.into_iter().enumerate() {
         let platform = &mut moment.platform;
-        let consolidation = State::decode(&platform.state).unwrap().consolidation;
-        let stored = merged(platform.request(), json!({"state": null, "consolidation": consolidation}));
+        let replacements = json!([{"nodes": disruption.old, "nodeGroup": "cheap", "newNodes": 1}]);
+        let round =
+            json!({"startedAt": disruption.began_at, "movedAt": disruption.moved_at, "replacements": replacements});
+        let stored = merged(platform.request(), json!({"state": null, "consolidation": {"round": round}}));
         (platform.state, platform.results) = (migrated(&stored).unwrap().encode().to_string(), Vec::new());
         moment.finish(|_| {});
         assert_eq!((moment.platform.launches, moment.platform.evictions), (1, 3), "moment {index}");

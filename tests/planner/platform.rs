@@ -21,6 +21,8 @@ pub struct Group {
     pub refuses: bool,
     /// It takes a resize, and launches nothing.
     pub is_dry: bool,
+    /// More fields of the group.
+    pub more: Value,
 }
 
 #[derive(Clone)]
@@ -28,6 +30,8 @@ pub struct Machine {
     group: &'static str,
     launched_at: Time,
     pub taints: Vec<Taint>,
+    /// More fields of its instance.
+    pub instance: Value,
 }
 
 #[derive(Clone)]
@@ -38,6 +42,9 @@ pub struct Platform {
     pub machines: BTreeMap<String, Machine>,
     /// By name: the node, or an empty text while the pod waits.
     pods: BTreeMap<String, String>,
+    made_at: BTreeMap<String, Time>,
+    /// Pods that are made from now on never become Ready.
+    pub broken_since: Option<Time>,
     replicas: usize,
     pod_cpus: u32,
     serial: usize,
@@ -51,13 +58,16 @@ pub struct Platform {
 impl Platform {
     /// Each group has a name, a size and a price. The pods are spread over the first machines, which have long been up.
     pub fn new(groups: &[(&'static str, i64, f64)], replicas: usize, pod_cpus: u32) -> Self {
-        let groups = groups.iter().map(|&(name, size, cost)| (name, Group { size, cost, ..Group::default() }));
+        let groups =
+            groups.iter().map(|&(name, size, cost)| (name, Group { size, cost, more: json!({}), ..Group::default() }));
         let mut platform = Self {
             now: NOW.parse::<Time>().unwrap().plus(-3600),
             options: json!({"scaleDown": {"unneededSeconds": 60, "delayAfterAddSeconds": 60}}),
             groups: groups.collect(),
             machines: BTreeMap::new(),
             pods: BTreeMap::new(),
+            made_at: BTreeMap::new(),
+            broken_since: None,
             replicas,
             pod_cpus,
             serial: 0,
@@ -82,6 +92,10 @@ impl Platform {
         self.sizes() == sizes && is_clean && self.pods.values().all(|node| !node.is_empty())
     }
 
+    pub fn waiting_pods(&self) -> usize {
+        self.pods.values().filter(|node| node.is_empty()).count()
+    }
+
     /// One turn of the loop, after a step of time.
     pub fn turn(&mut self) -> Plan {
         self.pass(STEP_SECONDS);
@@ -93,17 +107,26 @@ impl Platform {
 
     pub fn request(&self) -> Value {
         let groups = self.groups.iter().map(|(name, group)| {
-            let instances: Value = self.members(name).map(|machine| json!({"providerID": machine})).collect();
+            let instances: Value = self
+                .members(name)
+                .map(|id| merged(json!({"providerID": id}), self.machines[id].instance.clone()))
+                .collect();
             let own =
                 json!({"targetSize": group.size, "hourlyCost": group.cost, "instances": instances, "selector": null});
-            merged(small_group(name, 9), own)
+            merged(merged(small_group(name, 9), own), group.more.clone())
         });
         let nodes = self.nodes().map(|(name, machine)| {
             let metadata = json!({"uid": name, "creationTimestamp": machine.launched_at.plus(BOOT_SECONDS)});
             let spec = json!({"providerID": name, "taints": machine.taints});
             merged(small_node(name, machine.group), json!({"metadata": metadata, "spec": spec}))
         });
-        let pods = self.pods.iter().map(|(name, node)| pod_of(name, &self.pod_cpus.to_string(), node));
+        let pods = self.pods.iter().map(|(name, node)| {
+            let made_at = self.made_at[name];
+            let is_ready = self.broken_since.is_none_or(|since| made_at < since);
+            let status = json!({"conditions": [{"type": "Ready", "status": is_ready}]});
+            let more = json!({"metadata": {"creationTimestamp": made_at}, "status": status});
+            merged(pod_of(name, &self.pod_cpus.to_string(), node), more)
+        });
         json!({
             "now": self.now, "options": self.options, "state": self.state, "results": self.results,
             "nodeGroups": groups.collect::<Value>(), "nodes": nodes.collect::<Value>(), "pods": pods.collect::<Value>(),
@@ -153,7 +176,7 @@ impl Platform {
     pub fn pass(&mut self, seconds: i64) {
         for (name, group) in self.groups.clone().into_iter().filter(|(_, group)| !group.is_dry) {
             for _ in self.members(name).count() as i64..group.size {
-                let machine = Machine { group: name, launched_at: self.now, taints: Vec::new() };
+                let machine = Machine { group: name, launched_at: self.now, taints: Vec::new(), instance: json!({}) };
                 let id = self.next_name(name);
                 self.machines.insert(id, machine);
                 self.launches += 1;
@@ -162,6 +185,7 @@ impl Platform {
         self.now = self.now.plus(seconds);
         for _ in self.pods.len()..self.replicas {
             let name = self.next_name("web");
+            self.made_at.insert(name.clone(), self.now);
             self.pods.insert(name, String::new());
         }
         for (pod, _) in self.pods.clone().into_iter().filter(|(_, node)| node.is_empty()) {
@@ -204,7 +228,7 @@ pub fn stories() -> [Story; 5] {
         platform
     };
     let mut wasteful = Platform::new(&[("cheap", 0, 1.0), ("dear", 1, 3.0)], 3, 1);
-    wasteful.options["consolidation"] = json!({"enabled": true});
+    wasteful.options["consolidation"] = json!({"enabled": true, "deletionCosts": false});
     [
         Story { name: "scale-up", platform: two_groups(|_| {}), sizes: &[2, 0] },
         Story { name: "refusal", platform: two_groups(|spot| spot.refuses = true), sizes: &[0, 2] },

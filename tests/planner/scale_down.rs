@@ -145,7 +145,7 @@ fn the_costliest_node_goes_first() {
     let removals = serde_json::to_value(plan(&snapshot).scale_down.removals).unwrap();
     assert_eq!(
         removals,
-        json!([{"node": "b", "nodeGroup": "dear", "hourlyCost": 9.0, "message": why, "moves": [{"pod": "default/on-b", "node": "a"}]}])
+        json!([{"node": "b", "nodeGroup": "dear", "hourlyCost": 9.0, "code": "Underused", "message": why, "moves": [{"pod": "default/on-b", "node": "a"}]}])
     );
 }
 

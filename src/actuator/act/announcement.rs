@@ -79,6 +79,7 @@ pub fn tell_answer(context: &Context, call: &CloudCall, answer: &Result<(), Writ
             context.metrics.count_removal(Some(match action.code {
                 ActionCode::Unready => "unready",
                 ActionCode::Empty => "empty",
+                ActionCode::Outdated | ActionCode::Expired | ActionCode::AtRisk | ActionCode::Ending => "replaced",
                 _ => "underutilized",
             }));
             context.events.tell(Subject::node(node), "ScaleDown", "node removed".into());

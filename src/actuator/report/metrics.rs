@@ -139,7 +139,7 @@ impl Metrics {
         };
         zero(&metrics.errors, "type", &["apiCallError", "cloudProviderError", "internalError"]);
         zero(&metrics.failed_scale_ups, "reason", &["cloudProviderError", "timeout"]);
-        zero(&metrics.scaled_down, "reason", &["empty", "underutilized", "unready"]);
+        zero(&metrics.scaled_down, "reason", &["empty", "underutilized", "unready", "replaced"]);
         zero(&metrics.evicted, "eviction_result", &["succeeded", "failed"]);
         zero(&metrics.nominations, "result", &["written", "cleared", "outdated", "forbidden", "failed"]);
         zero(&metrics.deletion_costs, "result", &["written", "outdated", "forbidden"]);

@@ -3,7 +3,7 @@
 use super::summary::is_cluster_healthy;
 use crate::actuator::context::Context;
 use crate::kubernetes::Subject;
-use crate::model::api::{Event, EventCode, Plan, ReasonCode, Snapshot};
+use crate::model::api::{ActionCode, Event, EventCode, Plan, ReasonCode, Snapshot};
 use crate::model::k8s::{Node, Object};
 
 pub fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan) {
@@ -22,6 +22,7 @@ pub fn tell(context: &Context, snapshot: &Snapshot, plan: &Plan) {
 
 fn tell_event(context: &Context, snapshot: &Snapshot, event: &Event) {
     let Event { code, node_group: group, message, .. } = event;
+    let is_for_a_saving = event.reason == Some(ActionCode::Consolidation);
     let warn = |reason| context.events.warn(context.status_subject(), reason, message.clone());
     match code {
         EventCode::NodeJoined => event.seconds.into_iter().for_each(|it| context.metrics.record_time_to_node(it)),
@@ -43,11 +44,15 @@ fn tell_event(context: &Context, snapshot: &Snapshot, event: &Event) {
         }
         EventCode::ReplacementStarted => {
             tracing::info!("{message}");
-            context.events.tell(context.status_subject(), "Consolidation", message.clone());
+            context.events.tell(
+                context.status_subject(),
+                if is_for_a_saving { "Consolidation" } else { "Replacement" },
+                message.clone(),
+            );
         }
         EventCode::ReplacementFailed => {
             tracing::warn!("{message}");
-            warn("ConsolidationFailed");
+            warn(if is_for_a_saving { "ConsolidationFailed" } else { "ReplacementFailed" });
         }
         _ => tracing::info!("{message}"),
     }

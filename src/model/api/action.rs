@@ -202,11 +202,14 @@ pub struct Event {
     /// Of `NodeJoined`: the time since the group was resized.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<i64>,
+    /// Of `ReplacementStarted` and `ReplacementFailed`: what the replacement is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<ActionCode>,
     pub message: String,
 }
 
 impl Event {
     pub(crate) fn new(code: EventCode, message: String) -> Self {
-        Self { code, node_group: None, node: None, pod: None, seconds: None, message }
+        Self { code, node_group: None, node: None, pod: None, seconds: None, reason: None, message }
     }
 }

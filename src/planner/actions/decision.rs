@@ -49,6 +49,7 @@ pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: 
     state.packing = nominations::steer(&plan, inventory, &mut agenda);
     taints::correct_soft_taints(&plan, inventory, &state, &mut agenda);
     statuses::update(&plan, inventory, &mut agenda);
+    let sets_costs = !findings.deletion_costs.is_empty();
     findings.deletion_costs.into_iter().for_each(|change| set_deletion_cost(change, &mut agenda));
 
     agenda.events.extend(events::between(&memory.sent, &state, inventory));
@@ -59,7 +60,7 @@ pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: 
     next_step_at.into_iter().for_each(|time| agenda.ask_at(time));
     agenda.ask_within(routine_wait(&plan, inventory, &state));
     let Agenda { actions, events, ask_again_seconds, .. } = agenda;
-    Plan { state: memory.seal(state), actions, events, ask_again_seconds, ..plan }
+    Plan { state: memory.seal(state, sets_costs), actions, events, ask_again_seconds, ..plan }
 }
 
 fn set_deletion_cost(CostChange { pod, cost }: CostChange, agenda: &mut Agenda) {

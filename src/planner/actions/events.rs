@@ -21,7 +21,11 @@ pub fn between(before: &State, after: &State, inventory: &Inventory) -> Vec<Even
         let Some((until, why)) = disruption.backoff(inventory.now).filter(|it| !known.contains(it)) else { continue };
         events.extend(disruption.old.iter().map(|node| {
             let message = format!("Node {node} stays, and is not replaced before {until:.0}: {why}");
-            Event { node: Some(node.clone()), ..Event::new(EventCode::ReplacementFailed, message) }
+            Event {
+                node: Some(node.clone()),
+                reason: Some(disruption.reason.code()),
+                ..Event::new(EventCode::ReplacementFailed, message)
+            }
         }));
     }
     events
@@ -34,7 +38,10 @@ pub fn of_start(disruption: &Disruption) -> Event {
         Reason::AtRisk => "The cloud may end the node".into(),
         _ => format!("Consolidation, to save {:.3} an hour", disruption.hourly_saving),
     };
-    Event::new(EventCode::ReplacementStarted, format!("{why}: {disruption}"))
+    Event {
+        reason: Some(disruption.reason.code()),
+        ..Event::new(EventCode::ReplacementStarted, format!("{why}: {disruption}"))
+    }
 }
 
 fn of_failure(group: &ResolvedGroup, failure: &FailureRecord, options: &Options) -> Event {

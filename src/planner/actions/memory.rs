@@ -55,9 +55,10 @@ impl Memory {
         snapshot
     }
 
-    /// A state that has not changed keeps its text, so that the caller need not store it again.
-    pub fn seal(&self, mut next: State) -> Text {
-        if next != self.sent || self.now >= self.sent.at.plus(REFRESH) {
+    /// A state that has not changed keeps its text, so that the caller need not store it again. `needs_new_ids` tells
+    /// of actions that leave no trace in it, and that a later plan may ask for anew.
+    pub fn seal(&self, mut next: State, needs_new_ids: bool) -> Text {
+        if needs_new_ids || next != self.sent || self.now >= self.sent.at.plus(REFRESH) {
             next.at = self.now.max(Time::from_unix_millis(self.sent.at.unix_millis().saturating_add(1)));
         }
         next.encode()

@@ -1,13 +1,14 @@
 //! Consolidation: nodes that could go although they are well used, or be replaced by cheaper ones.
 //!
-//! Each wasteful node is tried alone and with a few others, and the best replacement that holds is kept. The next node is
-//! judged on the cluster that this leaves.
+//! First go those whose pods fit on the others. Then each wasteful node is tried alone and with a few others,
+//! and the best replacement that holds is kept. The next node is judged on the cluster that this leaves.
 
 use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
 use crate::cancel;
+use crate::groups::rounded;
 use crate::model::api::KeptCode;
 use crate::model::state::{Digest, Reason};
 use crate::planner::disruption::candidates::Candidate;
@@ -99,6 +100,11 @@ pub fn propose<'k, 'a>(
     let rates = Rates::of(simulation.placement.problem().supply);
     let mut search = Search { last_step: simulation.steps + effort.steps, simulation, barred, rates, effort };
     let mut proposals = Vec::new();
+    for candidate in candidates {
+        if search.simulation.steps + effort.steps / 2 <= search.last_step {
+            proposals.extend(search.removal_of(candidate));
+        }
+    }
     for (index, first) in candidates.iter().enumerate() {
         if search.simulation.minimums.has_removed(first) {
             continue;
@@ -133,6 +139,14 @@ struct Attempt<'k, 'a> {
 }
 
 impl<'a> Search<'_, '_, '_, 'a> {
+    /// The node goes, and nothing is bought. No replacement saves more for the same evictions.
+    fn removal_of<'k>(&mut self, candidate: &'k Candidate<'a>) -> Option<Proposal<'k, 'a>> {
+        let inventory = self.simulation.inventory();
+        let proposal = Proposal::new(vec![candidate], Vec::new());
+        let pays = proposal.saving(inventory) >= least_saving(inventory, &proposal);
+        (pays && self.simulation.take_away(&proposal.old, &[]).is_ok()).then_some(proposal)
+    }
+
     /// What it finds stays in the simulation.
     fn best_for<'k>(
         &mut self,
@@ -205,7 +219,7 @@ fn least_saving(inventory: &Inventory, proposal: &Proposal) -> f64 {
     for_the_price.max(proposal.evictions() as f64 * options.min_saving_per_pod.unwrap_or(0.001))
 }
 
-/// What it saves for each eviction.
+/// What it saves for each eviction. At a tie the fewest nodes win, since they are tried first.
 fn merit(inventory: &Inventory, proposal: &Proposal) -> f64 {
-    proposal.saving(inventory) / (proposal.evictions() as f64 + 0.01)
+    rounded(proposal.saving(inventory) / proposal.evictions().max(1) as f64)
 }

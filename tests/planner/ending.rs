@@ -1,0 +1,97 @@
+//! Nodes that are about to go whatever a plan decides: the cloud ends them, or someone drains them.
+
+use scaleplan::model::api::ActionCode;
+use serde_json::{Value, json};
+
+use crate::consolidation::with_other_group;
+use crate::platform::Platform;
+use crate::scale_down::{cluster, fate, pod, push, with};
+use crate::{NOW, added, ago, plan, remembering};
+
+fn tainted(key: &str) -> (&'static str, Value) {
+    ("nodes|0|spec|taints", json!([{"key": key, "effect": "NoSchedule"}]))
+}
+
+fn ends_in(minutes: i64) -> (&'static str, Value) {
+    ("nodeGroups|0|instances", json!([{"nodeName": "a", "endsAt": ago(-minutes)}]))
+}
+
+#[test]
+fn each_kind_of_notice_buys_at_once_and_a_reclaim_does_so_in_another_group() {
+    let preempted = json!([{"type": "Ready", "status": "True"}, {"type": "PreemptionScheduled", "status": "True"}]);
+    let cases = [
+        (tainted("aws-node-termination-handler/spot-itn"), "other"),
+        (tainted("cloud.google.com/impending-node-termination"), "other"),
+        (("nodes|0|status|conditions", preempted), "other"),
+        (ends_in(2), "other"),
+        (tainted("aws-node-termination-handler/scheduled-maintenance"), "g"),
+    ];
+    for (notice, group) in cases {
+        let found = plan(&with(with_other_group(&[("a", 5)], 8, 2.0), std::slice::from_ref(&notice)));
+        assert_eq!(added(&found), [(group, 1)], "{notice:?}");
+        assert!(found.scale_down.unneeded.is_empty() && found.scale_down.removals.is_empty(), "{notice:?}");
+    }
+}
+
+#[test]
+fn a_group_that_is_being_reclaimed_still_grows_if_no_other_can() {
+    assert_eq!(added(&plan(&with(cluster(&[("a", 5)]), &[ends_in(2)]))), [("g", 1)]);
+}
+
+#[test]
+fn only_the_pods_without_room_get_a_node_and_the_drain_begins_once_all_have_it() {
+    let found = plan(&with(cluster(&[("a", 1), ("b", 5)]), &[tainted("aws-node-termination-handler/spot-itn")]));
+    assert_eq!((added(&found), found.scale_down.unneeded.len()), (vec![], 0));
+    assert_eq!(found.scale_down.removals.iter().map(|it| it.code).collect::<Vec<_>>(), [ActionCode::Ending]);
+}
+
+#[test]
+fn without_room_the_drain_begins_in_time_for_the_grace_periods() {
+    let with_grace = |seconds| {
+        with(cluster(&[("a", 5)]), &[ends_in(2), ("pods|0|spec|terminationGracePeriodSeconds", json!(seconds))])
+    };
+    assert_eq!([fate(&with_grace(30), "a"), fate(&with_grace(110), "a")], ["Leaving", "removed"]);
+}
+
+#[test]
+fn the_pods_of_a_spot_node_never_wait_and_get_one_node() {
+    let mut platform = Platform::new(&[("spot", 1, 1.0), ("sure", 0, 3.0)], 3, 1);
+    let ends_at = platform.now.plus(120);
+    platform.machines.get_mut("spot-1").unwrap().instance = json!({"endsAt": ends_at});
+    while platform.now < ends_at {
+        platform.turn();
+        assert_eq!(platform.waiting_pods(), 0);
+    }
+    assert!(platform.has_settled_at(&[0, 1]));
+    assert_eq!((platform.launches, platform.evictions), (1, 3));
+}
+
+/// Five pods, which need a whole other node.
+fn cordoned() -> Value {
+    let mut snapshot = with(cluster(&[("a", 1)]), &[("nodes|0|spec|unschedulable", json!(true))]);
+    (1..5).for_each(|index| push(&mut snapshot, "pods", pod(&format!("web-{index}"), "a", 1)));
+    snapshot
+}
+
+#[test]
+fn a_cordon_buys_nothing_until_a_pod_is_evicted_and_then_for_all() {
+    let first = plan(&cordoned());
+    assert_eq!(added(&first), []);
+
+    let evicted = json!([{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}]);
+    let stopping =
+        with(cordoned(), &[("pods|0|status|conditions", evicted), ("pods|0|metadata|deletionTimestamp", json!(NOW))]);
+    let made_again =
+        with(remembering(&cordoned(), &first), &[("pods|0", pod("successor", "", 1)), ("unneededSince", json!(null))]);
+    for snapshot in [stopping, made_again] {
+        let found = plan(&snapshot);
+        assert_eq!((added(&found), found.scale_down.displaced.len()), (vec![("g", 1)], 4));
+    }
+}
+
+#[test]
+fn a_pod_that_ends_by_itself_on_a_cordoned_node_buys_nothing() {
+    let mut later = with(remembering(&cordoned(), &plan(&cordoned())), &[("unneededSince", json!(null))]);
+    later["pods"].as_array_mut().unwrap().pop();
+    assert_eq!(added(&plan(&later)), []);
+}
