@@ -54,8 +54,10 @@ json_replies! {
         orchestration_mode: String,
         overprovision: Option<bool>,
         platform_fault_domain_count: i64,
+        upgrade_policy: UpgradePolicy,
         virtual_machine_profile: Profile,
     }
+    struct UpgradePolicy { mode: String, }
     struct Profile { priority: String, storage_profile: Storage, os_profile: OsProfile, }
     struct OsProfile { windows_configuration: Option<Nothing>, }
     struct Nothing {}

@@ -99,6 +99,10 @@ pub fn apply_members(set: &ScaleSet, listing: &Listing, group: &mut CloudGroup) 
     // Azure does not try such a launch again, so none can come before the write lands.
     let has_left_no_vm = set.properties.provisioning_state == "Failed" && listing.members.is_empty();
     group.spec.quirks.keeps_failed_target = Some(!has_left_no_vm);
+    let mode = set.properties.upgrade_policy.mode.as_str();
+    if ["Rolling", "Automatic"].contains(&mode) && group.spec.alive().any(|instance| instance.outdated) {
+        group.spec.scale_down.rolling = format!("Azure is upgrading the set's VMs, by its {mode} policy").into();
+    }
     let deallocated = listing.count(&Condition::SwitchedOff);
     if deallocated > 0 {
         let warning =
@@ -129,6 +133,23 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::cloud::members::{Members, Question};
+
+    #[tokio::test]
+    async fn a_set_is_rolling_while_azure_has_vms_to_upgrade_by_itself() {
+        let is_rolling = async |mode: &str, is_latest: bool| {
+            let set = serde_json::from_value(json!({"properties": {"upgradePolicy": {"mode": mode}}})).unwrap();
+            let vm = serde_json::from_value(json!({"properties": {"latestModelApplied": is_latest}})).unwrap();
+            let question = Question { action: "list", group: &"set".into(), size: 1, fingerprint: String::new() };
+            let fetch = async { Ok(vec![member(&set, &vm, "vm".into())]) };
+            let mut group = CloudGroup::default();
+            let listing = Members::default().read_live(question, fetch, &mut group).await.unwrap();
+            apply_members(&set, &listing, &mut group);
+            !group.spec.scale_down.rolling.is_empty()
+        };
+        assert!(is_rolling("Rolling", false).await && is_rolling("Automatic", false).await);
+        assert!(!is_rolling("Rolling", true).await && !is_rolling("Manual", false).await);
+    }
 
     #[test]
     fn a_vm_counts_as_failed_only_if_it_does_not_run() {

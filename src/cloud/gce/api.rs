@@ -37,6 +37,7 @@ json_replies! {
         target_size_policy: SizePolicy,
         instance_template: String,
         versions: Vec<Version>,
+        update_policy: UpdatePolicy,
         current_actions: BTreeMap<String, i64>,
         status: MigStatus,
         stateful_policy: StatefulPolicy,
@@ -45,7 +46,9 @@ json_replies! {
     }
     struct SizePolicy { mode: String, }
     struct Version { instance_template: String, target_size: Option<Value>, }
-    struct MigStatus { autoscaler: String, }
+    struct UpdatePolicy { #[serde(rename = "type")] kind: String, }
+    struct MigStatus { autoscaler: String, version_target: VersionTarget, }
+    struct VersionTarget { is_reached: bool, }
     struct StatefulPolicy { preserved_state: PreservedState, }
     struct PreservedState {
         disks: BTreeMap<String, Value>,

@@ -9,7 +9,7 @@ use crate::cloud::error::launch_failure;
 use crate::cloud::members::{Condition, Listing, Member};
 use crate::cloud::rest::WRITE_SECONDS;
 use crate::groups::settings::{self, PAUSED};
-use crate::model::api::{Instance, NodeGroup, Quirks};
+use crate::model::api::{GroupScaleDown, Instance, NodeGroup, Quirks};
 
 const STATEFUL: &str = "it is stateful, so deleting an instance could lose its disks or addresses";
 
@@ -24,6 +24,7 @@ pub fn outline(place: &Place, mig: &Mig, (min_size, max_size): Bounds) -> CloudG
         zone_labels: vec![crate::machines::gce::DISK_ZONE.into()],
         unusable: unusable(place, mig).unwrap_or_default().into(),
         paused: settings::pause(&format!("setting {PAUSED} in its description"), paused),
+        scale_down: GroupScaleDown { rolling: rolling(mig).unwrap_or_default().into(), ..GroupScaleDown::default() },
         // A resize creates instances, but each try has the same request IDs, so it can be sent again.
         quirks: Quirks { write_seconds: Some(WRITE_SECONDS), keeps_failed_target: Some(true), ..Quirks::default() },
         ..NodeGroup::default()
@@ -52,6 +53,15 @@ fn unusable(place: &Place, mig: &Mig) -> Option<&'static str> {
         Some("it has a standby pool of stopped or suspended instances")
     } else {
         (mig.target_size_policy.mode == "BULK").then_some("it makes its instances only all at once (BULK)")
+    }
+}
+
+fn rolling(mig: &Mig) -> Option<&'static str> {
+    if mig.update_policy.kind == "PROACTIVE" && !mig.status.version_target.is_reached {
+        Some("Compute Engine is updating the group's machines")
+    } else {
+        // The canary's instances count as outdated, and Google would make each again from the same template.
+        (mig.versions.len() > 1).then_some("the group has a canary version")
     }
 }
 
@@ -119,5 +129,24 @@ pub fn apply_pool_state(pool: &NodePool, group: &mut CloudGroup) {
         );
     } else if ["PROVISIONING", "RECONCILING", "STOPPING"].contains(&pool.status.as_str()) {
         group.spec.paused = format!("GKE is changing its pool ({})", pool.status).into();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_group_is_rolling_during_a_proactive_update_or_a_canary() {
+        let is_rolling = |kind: &str, is_reached: bool, versions: usize| {
+            let status = json!({"versionTarget": {"isReached": is_reached}});
+            let mig = json!({"updatePolicy": {"type": kind}, "status": status, "versions": vec![json!({}); versions]});
+            let place = Place { project: "test".into(), location: "us-central1-a".into() };
+            !outline(&place, &serde_json::from_value(mig).unwrap(), (0, 9)).spec.scale_down.rolling.is_empty()
+        };
+        assert!(is_rolling("PROACTIVE", false, 1) && is_rolling("OPPORTUNISTIC", true, 2));
+        assert!(!is_rolling("PROACTIVE", true, 1) && !is_rolling("OPPORTUNISTIC", false, 1));
     }
 }
