@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tokio::sync::Notify;
 
 use super::{Change, Checked, CloudGroup, Discovered, WriteError};
 use crate::kubernetes::rights::Right;
@@ -25,6 +26,12 @@ pub trait Provider: Send + Sync {
     /// Waits for the prices that `groups` has begun to read in the background. Returns whether there were any.
     async fn await_prices(&self) -> bool {
         false
+    }
+
+    /// Receives the cloud's word that machines will end, and signals `news` when `groups` has more to tell. It may take
+    /// messages from a queue, so only the leader runs it. It never returns, and is safe to cancel.
+    async fn listen(&self, _news: &Notify) {
+        std::future::pending().await
     }
 
     async fn rights(&self) -> Rights;

@@ -1,5 +1,6 @@
 """AWS as moto emulates it, behind a proxy that adds the faults which moto lacks."""
 
+import json
 import logging
 import threading
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ CLUSTER, ZONE = "test", "us-east-1a"
 TAG = "k8s.io/cluster-autoscaler/"
 KEYS = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
 TERMINATE, RESIZE = "TerminateInstanceInAutoScalingGroup", "SetDesiredCapacity"
+REFRESHES = "DescribeInstanceRefreshes"
 
 
 def error(code, status=400):
@@ -31,8 +33,8 @@ class Aws:
     values = {"awsRegion": "us-east-1"}
 
     def __init__(self, url, proxy):
-        self.autoscaling, self.ec2, self.eks = (
-            boto3.client(name, "us-east-1", endpoint_url=url, **KEYS) for name in ("autoscaling", "ec2", "eks")
+        self.autoscaling, self.ec2, self.eks, self.sqs = (
+            boto3.client(name, "us-east-1", endpoint_url=url, **KEYS) for name in ("autoscaling", "ec2", "eks", "sqs")
         )
         self.proxy, proxy.intercept = proxy, self.intercept
         self.env = {"AWS_ENDPOINT_URL": proxy.url, "AWS_REGION": "us-east-1", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -40,6 +42,7 @@ class Aws:
         self.lock = threading.RLock()  # moto is not safe for threads
         # By action: a function like the proxy's `intercept`. moto has no prices worth the name.
         self.faults = dict.fromkeys(["GetProducts", "DescribeSpotPriceHistory"], lambda *_: error("AccessDenied", 403))
+        self.faults[REFRESHES] = lambda *_: result(REFRESHES)  # nor has it instance refreshes
         self.dry = {}  # by group: the target that it pretends to have
         self.node_taints = {}
         self.role = "arn:aws:iam::123456789012:role/test"
@@ -81,6 +84,19 @@ class Aws:
                 Tags=[tag | {"ResourceId": group, "ResourceType": "auto-scaling-group"}]
             )
 
+    def announce(self, queue, kind, instance, at):
+        """Sends what EventBridge would."""
+        event = {"detail-type": kind, "time": f"{at:%Y-%m-%dT%H:%M:%SZ}", "detail": {"instance-id": instance}}
+        self.sqs.send_message(QueueUrl=queue, MessageBody=json.dumps(event))
+
+    def queue_length(self, queue):
+        counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
+        answer = self.sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=counts)
+        return sum(map(int, answer["Attributes"].values()))
+
+    def polls(self):
+        return sum('"WaitTimeSeconds"' in body for body in self.proxy.bodies)
+
     def groups(self):
         with self.lock:
             return {
@@ -102,6 +118,8 @@ class Aws:
         return sum(f"Action={action}&" in body for body in self.proxy.bodies)
 
     def intercept(self, body, forward):
+        if '"WaitTimeSeconds"' in body:
+            return forward()  # a long poll must not hold the lock
         request = {"Action": "GetProducts"} if '"ServiceCode"' in body else dict(parse_qsl(body))
 
         def answer():

@@ -1,12 +1,14 @@
 import json
 import threading
+from datetime import UTC, datetime, timedelta
 
-from aws import RESIZE, TAG, TERMINATE, error, result
+from aws import REFRESHES, RESIZE, TAG, TERMINATE, error, result
 from conftest import QUICK_REMOVAL
 from support import free_port, session, until
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cluster-autoscaler"
 CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
+SPOT_WARNING = "EC2 Spot Instance Interruption Warning"
 
 
 def test_the_snapshot_describes_every_kind_of_group_and_explains_a_pod(world):
@@ -190,3 +192,97 @@ def test_requirements_for_accelerators_give_a_group_its_gpus(world):
     world.install()
     (group,) = json.loads(world.run("scaleplan", "snapshot", *world.arguments).stdout)["nodeGroups"]
     assert group["template"]["allocatable"]["nvidia.com/gpu"] == "2"
+
+
+def test_a_spot_warning_on_the_queue_moves_the_pod_in_time_and_outlasts_a_restart(world):
+    cloud, cluster = world.cloud, world.cluster
+    queue = cloud.sqs.create_queue(QueueName="notices")["QueueUrl"]
+    cloud.add_group("spot", size=1)
+    cloud.add_group("other", cost=2)
+    cluster.deploy("web", 1, "3")
+    world.await_running(1)
+    (old,) = cloud.machines()
+    # With so long an interval, only the notice can start a plan.
+    world.start(QUICK_REMOVAL | {"interruption-queue": "notices", "scan-interval": "10m"})
+    until(lambda: world.planner.bodies and cloud.polls())
+
+    def ends_at():
+        groups = session().get(f"http://{world.debug}/plans/latest/snapshot").json().get("nodeGroups", [])
+        return [it["endsAt"] for group in groups for it in group.get("instances", []) if "endsAt" in it]
+
+    world.kubelets.registers = False
+    now = datetime.now(UTC)
+    cloud.sqs.send_message(QueueUrl=queue, MessageBody="not an event")
+    cloud.announce(queue, SPOT_WARNING, "i-gone", now - timedelta(hours=1))
+    cloud.announce(queue, SPOT_WARNING, old, now)
+    until(lambda: len(cloud.machines()) == 2, 15)
+    until(lambda: cloud.queue_length(queue) == 1)
+
+    world.actuator.kill()
+    world.start(QUICK_REMOVAL | {"interruption-queue": queue})
+    until(lambda: ends_at() == [f"{now + timedelta(seconds=120):%Y-%m-%dT%H:%M:%SZ}"])
+    assert [pod["spec"]["nodeName"] for pod in cluster.running_pods()] == [old]
+    world.kubelets.registers = True
+    (new,) = cloud.machines().keys() - {old}
+    until(lambda: [pod["spec"]["nodeName"] for pod in cluster.running_pods()] == [new])
+    assert datetime.now(UTC) < now + timedelta(seconds=120)
+    until(lambda: cloud.machines().keys() == {new})
+
+
+def test_a_missing_queue_stops_no_scaling_and_only_the_leader_asks_for_it(world):
+    def lookups():
+        return sum('"QueueName"' in body for body in world.cloud.proxy.bodies)
+
+    flags = {"interruption-queue": "notices"}
+    world.cloud.add_group("general")
+    world.cluster.deploy("web", 1, "3")
+    world.start(flags, dryRun=True)
+    world.await_plans(2)
+    assert lookups() == 0
+    world.actuator.kill()
+
+    world.start(flags)
+    world.await_running(1)
+    assert lookups() > 0 and world.log.read_text().count("sqs:GetQueueUrl") == 1
+    assert world.run("scaleplan-actuator", "--check", *world.arguments).returncode == 1
+    world.cloud.sqs.create_queue(QueueName="notices")
+    assert world.run("scaleplan-actuator", "--check", *world.arguments).returncode == 0
+
+    world.cloud.sqs.create_queue(QueueName="standby")
+    world.start({"interruption-queue": "standby"})
+    leader = world.cluster.call("GET", LEASE)["spec"]["holderIdentity"]
+    until(lambda: leader in session().get(f"http://{world.debug}/plans").json()["state"])
+    assert not any("standby" in body for body in world.cloud.proxy.bodies)
+
+
+def test_a_group_is_rolling_unless_aws_says_that_no_refresh_is_under_way(world):
+    def is_rolling(*flags):
+        (group,) = json.loads(world.run("scaleplan", "snapshot", *world.arguments, *flags).stdout)["nodeGroups"]
+        return "rolling" in group.get("scaleDown", {})
+
+    def refresh(status):
+        return lambda *_: result(
+            REFRESHES, f"<InstanceRefreshes><member><Status>{status}</Status></member></InstanceRefreshes>"
+        )
+
+    cloud = world.cloud
+    cloud.add_group("general", size=1)
+    world.install()
+    cloud.faults[REFRESHES] = refresh("InProgress")
+    assert not is_rolling() and not is_rolling("--replace-outdated-nodes") and cloud.calls(REFRESHES) == 0
+    assert is_rolling("--max-node-age=24h")
+
+    def with_other_type(_, answer):
+        status, body = answer()
+        return status, body.replace(b"m5.xlarge", b"m4.xlarge")
+
+    cloud.faults["DescribeAutoScalingGroups"] = with_other_type
+    assert is_rolling("--replace-outdated-nodes") and not is_rolling()
+    cloud.faults[REFRESHES] = refresh("Successful")
+    assert not is_rolling("--replace-outdated-nodes")
+    cloud.faults[REFRESHES] = lambda *_: error("AccessDenied", 403)
+    assert is_rolling("--replace-outdated-nodes")
+    checks = [
+        world.run("scaleplan-actuator", "--check", *world.arguments, f"--max-node-age={it}") for it in ("0", "1h")
+    ]
+    assert [it.returncode for it in checks] == [0, 1]

@@ -34,7 +34,10 @@ async fn provider(flags: &Flags, management: &kube::Client) -> Result<Arc<dyn Pr
     match flags.cloud_provider {
         #[cfg(feature = "aws")]
         CloudProvider::Aws => {
-            Ok(Arc::new(cloud::aws::Aws::connect(cloud::aws::Discovery::parse(filters, &flags.nodes)?).await?))
+            let discovery = cloud::aws::Discovery::parse(filters, &flags.nodes)?;
+            let mut options = flags.planning.options(&flags.removal);
+            flags.consolidation.add_to(&mut options);
+            Ok(Arc::new(cloud::aws::Aws::connect(discovery, flags.interruption_queue(), &options).await?))
         }
         #[cfg(feature = "azure")]
         CloudProvider::Azure => {

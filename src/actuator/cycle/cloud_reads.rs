@@ -75,7 +75,7 @@ impl CloudReads {
         Ok(self.last.insert(read).clone())
     }
 
-    /// Call after a write.
+    /// Call after a write, or a notice.
     pub fn forget(&mut self) {
         self.last = None;
     }

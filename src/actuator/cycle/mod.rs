@@ -2,6 +2,7 @@
 
 mod cloud_reads;
 mod last_plan;
+mod notices;
 mod schedule;
 mod steerer;
 
@@ -9,6 +10,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::sync::watch::Sender;
 use tokio::time::Instant;
 use tracing::{Instrument, info_span};
@@ -69,6 +71,18 @@ impl Loop {
     }
 
     pub async fn run(&mut self) {
+        let context = self.context.clone();
+        let news = Notify::new();
+        // To read the queue is to hide its messages, which a dry run must not do.
+        let listens = context.flags.interruption_queue().is_some() && !context.flags.dry_run;
+        tokio::select! {
+            biased;
+            () = notices::listen(&context, &news), if listens => {}
+            () = self.run_cycles(&news) => {}
+        }
+    }
+
+    async fn run_cycles(&mut self, news: &Notify) {
         loop {
             let Some(term) = &mut self.term else {
                 self.schedule.wait().await;
@@ -78,6 +92,10 @@ impl Loop {
             tokio::select! {
                 biased;
                 done = term.next_done() => self.finish_task(done).await,
+                () = news.notified() => {
+                    self.cloud.forget();
+                    self.schedule.run_within(Duration::ZERO);
+                }
                 () = self.schedule.wait() => self.tick().await,
                 () = self.steerer.wait(&self.context) => self.steerer.steer(&self.context, term).await,
             }

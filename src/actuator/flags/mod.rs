@@ -67,6 +67,9 @@ pub struct Flags {
     /// MIN:MAX:NAME. On Google Cloud the name is the group's URL
     #[arg(long, help_heading = "Groups")]
     pub nodes: Vec<String>,
+    /// AWS: the name or URL of an SQS queue with spot interruptions, rebalance advice and scheduled events. Nothing else may read it
+    #[arg(long, help_heading = "Groups")]
+    interruption_queue: Option<String>,
     /// Google Cloud: discover groups in all zones of the region, not only in this machine's
     #[arg(long, value_parser = parse_go_bool, help_heading = "Groups")]
     pub regional: bool,
@@ -168,6 +171,9 @@ impl Flags {
                 "--cloud-config is not read on AWS: set its endpoints in AWS_ENDPOINT_URL_AUTO_SCALING, _EC2 and _EKS"
             );
         }
+        if flags.cloud_provider != CloudProvider::Aws && flags.interruption_queue().is_some() {
+            bail!("--interruption-queue is read only on AWS: it names an SQS queue");
+        }
         if flags.cloud_provider == CloudProvider::Clusterapi && !flags.nodes.is_empty() {
             bail!("--nodes is not read with Cluster API: a group's bounds are its annotations");
         }
@@ -193,6 +199,10 @@ impl Flags {
 
     pub fn holds_a_lease(&self) -> bool {
         self.election.leader_elect && !self.dry_run
+    }
+
+    pub fn interruption_queue(&self) -> Option<&str> {
+        self.interruption_queue.as_deref().filter(|queue| !queue.is_empty())
     }
 
     pub fn uses_priorities(&self) -> bool {
@@ -248,6 +258,13 @@ mod tests {
         let scale_down = flags.planning.options(&flags.removal).scale_down;
         assert_eq!(needless, ["--enable-proactive-scaleup"]);
         assert_eq!((scale_down.max_unready_percent, scale_down.replace_stuck), (Some(33.5), true));
+    }
+
+    #[test]
+    fn only_aws_takes_an_interruption_queue() {
+        assert_eq!(read("--interruption-queue=spot").unwrap().0.interruption_queue(), Some("spot"));
+        assert!(read("--cloud-provider=gce --interruption-queue=spot").is_err());
+        assert!(read("--cloud-provider=gce --interruption-queue=").is_ok());
     }
 
     #[test]

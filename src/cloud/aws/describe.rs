@@ -9,6 +9,7 @@ use aws_sdk_eks::types::{CapacityTypes, Nodegroup};
 use super::clients::Clients;
 use super::ec2::{self, Ebs, Image, InstanceType, LaunchData, Mapping, TemplateVersion};
 use super::prices::{self, Prices};
+use super::refreshes::Refreshes;
 use super::template::{self, Launch, Managed};
 use super::{Discovery, error, group, tags};
 use crate::cloud::CloudGroup;
@@ -33,6 +34,7 @@ pub struct Describer {
     pub discovery: Discovery,
     details: Details,
     pub prices: Prices,
+    pub refreshes: Refreshes,
 }
 
 #[derive(Default)]
@@ -48,8 +50,8 @@ struct Details {
 }
 
 impl Describer {
-    pub fn new(clients: Clients, discovery: Discovery) -> Self {
-        Self { prices: Prices::new(clients.query.clone()), clients, discovery, details: Details::default() }
+    pub fn new(clients: Clients, discovery: Discovery, refreshes: Refreshes) -> Self {
+        Self { prices: Prices::new(clients.query.clone()), clients, discovery, refreshes, details: Details::default() }
     }
 
     pub async fn describe(&self, asg: AutoScalingGroup, max_age: Duration) -> CloudGroup {
@@ -72,6 +74,7 @@ impl Describer {
             spec.launch_error =
                 trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
         }
+        self.refreshes.mark(&self.clients.reader, max_age, spec).await;
         trouble.report(spec);
         found
     }

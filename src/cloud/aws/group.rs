@@ -74,6 +74,11 @@ pub fn provider_id(instance: &aws_sdk_autoscaling::types::Instance) -> Text {
     .into()
 }
 
+/// Kubelets differ in how they write the zone, but not the instance ID.
+pub fn instance_id(provider_id: &str) -> &str {
+    provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).unwrap_or(provider_id)
+}
+
 /// An instance on standby, detached or in the warm pool is no member: it does not count towards the target.
 fn instance(instance: &aws_sdk_autoscaling::types::Instance) -> Option<Instance> {
     let state = match instance.lifecycle_state().map_or("", |state| state.as_str()) {

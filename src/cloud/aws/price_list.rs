@@ -35,7 +35,7 @@ pub async fn on_demand(query: &Query, instance_type: &str, is_windows: bool) -> 
         ("marketoption", "OnDemand"),
     ];
     let filters = filters.map(|(field, value)| json!({"Type": "TERM_MATCH", "Field": field, "Value": value}));
-    let answer = query.call_price_list(PRODUCTS, &json!({"ServiceCode": "AmazonEC2", "Filters": filters})).await?;
+    let answer = query.call_json(PRODUCTS, &json!({"ServiceCode": "AmazonEC2", "Filters": filters})).await?;
     least_price(&answer).ok_or_else(|| CallError::not_found(PRODUCTS, &format!("a price for {instance_type}")))
 }
 

@@ -7,14 +7,19 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use futures::StreamExt;
+use tokio::sync::Notify;
 
 use super::clients::Clients;
 use super::describe::Describer;
+use super::interruptions::Interruptions;
+use super::refreshes::Refreshes;
 use super::rights::{self, RESIZE, Simulator, TERMINATE};
 use super::{Discovery, error, group};
 use crate::cloud::{
     AfterTerminate, Change, Checked, CloudGroup, Discovered, LiveGroup, Provider, Rights, WriteError, Written,
 };
+use crate::model::Time;
+use crate::model::api::Options;
 
 /// Groups whose details are read at once.
 const CONCURRENCY: usize = 16;
@@ -22,11 +27,17 @@ const CONCURRENCY: usize = 16;
 pub struct Aws {
     describer: Describer,
     simulator: Simulator,
+    interruptions: Option<Interruptions>,
 }
 
 impl Aws {
-    pub async fn connect(discovery: Discovery) -> Result<Self> {
-        Ok(Self { describer: Describer::new(Clients::connect().await?, discovery), simulator: Simulator::default() })
+    pub async fn connect(discovery: Discovery, interruption_queue: Option<&str>, options: &Options) -> Result<Self> {
+        let clients = Clients::connect().await?;
+        Ok(Self {
+            interruptions: interruption_queue.map(|queue| Interruptions::new(clients.query.clone(), queue.into())),
+            describer: Describer::new(clients, discovery, Refreshes::new(options)),
+            simulator: Simulator::default(),
+        })
     }
 }
 
@@ -34,11 +45,15 @@ impl Aws {
 impl Provider for Aws {
     async fn groups(&self, max_age: Duration) -> Result<Discovered> {
         let Describer { clients, discovery, .. } = &self.describer;
+        let began = Time::now();
         let found = discovery.all(&clients.reader).await.context("cannot list the Auto Scaling groups")?;
         let missing = discovery.missing(&found);
         let described = futures::stream::iter(found).map(|asg| self.describer.describe(asg, max_age));
         let mut groups: Vec<_> = described.buffer_unordered(CONCURRENCY).collect().await;
         groups.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
+        if let Some(interruptions) = &self.interruptions {
+            interruptions.mark(&mut groups, began);
+        }
         Ok(Discovered { groups, missing, ..Discovered::default() })
     }
 
@@ -54,17 +69,27 @@ impl Provider for Aws {
         Ok(Some(Box::new(LiveAsg { aws: self, asg, group })))
     }
 
-    /// Kubelets differ in how they write the zone, but not the instance ID.
     fn instance_id<'a>(&self, provider_id: &'a str) -> Cow<'a, str> {
-        provider_id.rsplit('/').next().filter(|id| id.starts_with("i-")).unwrap_or(provider_id).into()
+        group::instance_id(provider_id).into()
     }
 
     async fn await_prices(&self) -> bool {
         self.describer.prices.settle().await
     }
 
+    async fn listen(&self, news: &Notify) {
+        match &self.interruptions {
+            Some(interruptions) => interruptions.listen(news).await,
+            None => std::future::pending().await,
+        }
+    }
+
     async fn rights(&self) -> Rights {
-        rights::check(&self.describer).await
+        let mut rights = rights::check(&self.describer).await;
+        if let Some(interruptions) = &self.interruptions {
+            interruptions.check(&mut rights).await;
+        }
+        rights
     }
 }
 

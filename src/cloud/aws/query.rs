@@ -1,4 +1,4 @@
-//! Signed calls to AWS's APIs, for the few read-only ones that have no SDK crate here.
+//! Signed calls to AWS's APIs, for the few that have no SDK crate here.
 //!
 //! aws-sdk-ec2 alone takes 8 minutes and 8.5 GB to compile on two cores, for three calls. Credentials, the partition
 //! and endpoint overrides still come from the SDK.
@@ -119,11 +119,14 @@ impl Query {
         Err(self.refusal(action, status, &failure.code, &failure.message).await)
     }
 
-    /// The Price List API takes JSON.
-    pub async fn call_price_list(&self, action: &'static str, request: &Value) -> Result<Value, CallError> {
-        let target = action.replace("pricing:", "AWSPriceListService.");
-        let headers = [("content-type", "application/x-amz-json-1.1"), ("x-amz-target", &target)];
-        let answer = self.post("pricing", &headers, request.to_string()).await;
+    /// SQS and the Price List API take JSON.
+    pub async fn call_json(&self, action: &'static str, request: &Value) -> Result<Value, CallError> {
+        let (service, content_type, target) = match action.strip_prefix("sqs:") {
+            Some(name) => ("sqs", "application/x-amz-json-1.0", format!("AmazonSQS.{name}")),
+            None => ("pricing", "application/x-amz-json-1.1", action.replace("pricing:", "AWSPriceListService.")),
+        };
+        let headers = [("content-type", content_type), ("x-amz-target", &target)];
+        let answer = self.post(service, &headers, request.to_string()).await;
         let (status, text) = answer.map_err(|error| CallError::unanswered(action, format!("{error:#}")))?;
         let answer: Value = serde_json::from_str(&text).unwrap_or_default();
         if status == 200 {

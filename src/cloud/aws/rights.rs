@@ -66,14 +66,12 @@ pub async fn check(describer: &Describer) -> Rights {
     errors.extend(ec2::instance_type(query, "t3.micro").await.err());
     errors.extend(ec2::image(query, "ami-00000000000000000").await.err());
     errors.extend(ec2::template_version(query, ("LaunchTemplateName", "scaleplan-check"), "1").await.err());
-    if let Some(asg) = groups.first() {
-        errors.extend(
-            describer
-                .launch_failure(asg.auto_scaling_group_name().unwrap_or_default())
-                .await
-                .err()
-                .map(|miss| miss.error),
-        );
+    if let Some(name) = groups.first().and_then(|asg| asg.auto_scaling_group_name()) {
+        errors.extend(describer.launch_failure(name).await.err().map(|miss| miss.error));
+        if describer.refreshes.are_watched() {
+            errors
+                .extend(describer.refreshes.is_under_way(&describer.clients.reader, name, Duration::ZERO).await.err());
+        }
     }
     for asg in &groups {
         errors.extend(describer.managed_group(asg, Duration::MAX).await.err().map(|miss| miss.error));
