@@ -278,7 +278,7 @@ fn a_replacement_that_fails_gives_its_node_back_and_backs_off() {
     let mut long_settled = state_of(&plan(&begun()));
     long_settled.groups.clear();
     let taken_back = with(begun(), &[("state", json!(long_settled.encode())), ("nodeGroups|1|targetSize", json!(0))]);
-    let mut taken = next(&ready, &plan(&with(ready.clone(), &[("options|scaleDown|maxDrains", json!(0))])));
+    let mut taken = ready.clone();
     push(&mut taken, "pods", pod("stranger", "new", 2));
     let cases = [
         (with(begun(), &[("nodeGroups|1|launchError", json!({"code": "OutOfCapacity"}))]), "did not come", "10:05"),
@@ -296,14 +296,6 @@ fn a_replacement_that_fails_gives_its_node_back_and_backs_off() {
         assert!(at.to_string().contains(until), "{why}: {at}");
         assert!(plan(&next(&snapshot, &found)).scale_ups.is_empty(), "{why}");
     }
-}
-
-#[test]
-fn a_replacement_whose_new_node_went_to_other_pods_first_has_not_failed() {
-    let mut taken = with_new_node(begun(), true);
-    push(&mut taken, "pods", pod("stranger", "new", 2));
-    let found = plan(&taken);
-    assert!(state_of(&found).disruptions.is_empty() && found.scale_down.removals.is_empty());
 }
 
 #[test]

@@ -103,6 +103,12 @@ fn a_node_at_risk_is_replaced_from_another_group_without_any_option() {
 }
 
 #[test]
+fn of_two_like_nodes_the_older_one_goes() {
+    let changes = [("nodes|0|metadata|creationTimestamp", ago(200)), ("nodes|1|metadata|creationTimestamp", ago(300))];
+    assert_eq!(plan(&with(cluster(&[("a", 1), ("b", 1)]), &changes)).scale_down.removals[0].node, "b");
+}
+
+#[test]
 fn of_two_nodes_at_one_price_the_outdated_one_goes() {
     for (old, new) in [("a", "b"), ("b", "a")] {
         let instances = json!([{"nodeName": old, "outdated": true}, {"nodeName": new}]);

@@ -6,7 +6,7 @@ use crate::consolidation::{begun, dear, due, failures, group, next, verdict, wit
 use crate::platform::Platform;
 use crate::random::ZONE;
 use crate::scale_down::{cluster, fate, pod, push, with};
-use crate::{NOW, added, ago, plan};
+use crate::{NOW, added, ago, plan, state_of};
 
 const REPLACED: &str = "replace a by 1 node of group other";
 const HOST: &str = "kubernetes.io/hostname";
@@ -136,6 +136,18 @@ fn a_node_that_stands_empty_serves_in_place_of_a_new_one() {
     platform.groups.get_mut("cheap").unwrap().more = json!({"scaleDown": {"unneededSeconds": 600}});
     (0..60).for_each(|_| _ = platform.turn());
     assert!(platform.has_settled_at(&[0, 1]) && platform.launches == 1, "{}", platform.request());
+}
+
+#[test]
+fn a_new_node_that_another_pod_got_to_first_is_still_its_replacements_own() {
+    let mut snapshot = with_new_node(begun(), true);
+    push(&mut snapshot, "pods", pod("stranger", "new", 1));
+    assert_eq!(state_of(&plan(&snapshot)).disruptions[0].new[0].nodes, ["new"]);
+}
+
+#[test]
+fn other_pods_are_kept_off_a_new_node_from_when_it_registers() {
+    assert_eq!(plan(&with_new_node(begun(), false)).scale_down.discouraged, ["a", "new"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! It is one mechanism with several [`reasons`]. Each supplies candidates, their order, and what it accepts. One
 //! [`simulation`] plays their drains, and one [`gate`] says when they may begin.
 
+mod arrivals;
 mod bindings;
 mod budgets;
 mod candidates;

@@ -209,15 +209,16 @@ impl<'p, 's, 'c, 'a> Progress<'p, 's, 'c, 'a> {
         record: &mut Disruption,
     ) -> Fate {
         let inventory = self.inventory;
-        let ready = record.new.iter().flat_map(|purchase| &purchase.nodes);
-        let coming = disruption.new.len() - ready.clone().count();
+        let coming = disruption.new.len() - record.new.iter().map(|purchase| purchase.nodes.len()).sum::<usize>();
         let turn = match coming {
             0 => self.gate.check_drain(candidate, false).map_err(|stay| stay.message().to_owned()),
             _ => Err("it waits for its new nodes".into()),
         };
         if let Err(waits_for) = turn {
             // Or they would draw other pods meanwhile.
-            self.outcome.scale_down.discouraged.extend(ready.filter(|_| record.stage == Stage::Launching).cloned());
+            let registered = disruption.new.iter().filter_map(|node| inventory.nodes.get(*node));
+            let waiting = registered.filter(|_| record.stage == Stage::Launching);
+            self.outcome.scale_down.discouraged.extend(waiting.map(|existing| existing.node.name().clone()));
             record.moved_at = if coming > 0 { inventory.now } else { record.moved_at };
             return Fate::GoesOn(waits_for);
         }

@@ -1,18 +1,18 @@
 //! The stored disruptions, as the snapshot shows them.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
+use super::arrivals::Arrivals;
 use super::candidates::Candidate;
 use super::screening::Screening;
 use super::simulation::{Departure, Simulation};
 use super::stay::Stay;
 use crate::fit::NodeId;
-use crate::groups::Member;
 use crate::model::Text;
 use crate::model::k8s::{Object, Pod};
-use crate::model::state::{Digest, Disruption, Purchase, Stage};
-use crate::planner::inventory::{Availability, GroupId, Inventory};
-use crate::planner::placement::{Placement, Role};
+use crate::model::state::{Digest, Disruption, Stage};
+use crate::planner::inventory::Inventory;
+use crate::planner::placement::Placement;
 
 pub struct UnderWay<'a> {
     /// With the old nodes that are still there, and the new ones that have become Ready.
@@ -95,64 +95,5 @@ impl<'a> UnderWay<'a> {
         let pod = has_had_time.then(|| self.unready_successor(inventory))??;
         let fault = format!("pod {} was moved to node {}, and has not become Ready", pod.key(), pod.spec.node_name);
         Some((&self.record.node_group, fault))
-    }
-}
-
-/// Gives each purchase its own nodes. Pending pods come first, so a node that gets any is not among them.
-struct Arrivals<'r, 'a> {
-    inventory: &'a Inventory<'a>,
-    screening: &'r Screening<'r, 'a>,
-    claimed: HashSet<Text>,
-    /// By group.
-    on_their_way: HashMap<GroupId, Vec<NodeId>>,
-}
-
-impl<'r, 'a> Arrivals<'r, 'a> {
-    fn new(placement: &Placement<'_, 'a>, screening: &'r Screening<'r, 'a>, records: &[&Disruption]) -> Self {
-        let inventory = screening.inventory;
-        let mut on_their_way = HashMap::<_, Vec<_>>::default();
-        for node in placement.nodes().filter(|node| !screening.gets_pods(*node)) {
-            match placement.role(node) {
-                Role::Upcoming(offering) => {
-                    on_their_way.entry(inventory.offerings[offering].group).or_default().push(node)
-                }
-                Role::Starting(group) => on_their_way.entry(group).or_default().push(node),
-                _ => {}
-            }
-        }
-        let claimed =
-            records.iter().flat_map(|record| &record.new).flat_map(|purchase| &purchase.nodes).cloned().collect();
-        Self { inventory, screening, claimed, on_their_way }
-    }
-
-    fn claim(&mut self, record: &mut Disruption) -> Vec<NodeId> {
-        let inventory = self.inventory;
-        let ready = |name: &str| {
-            inventory.node_named(name).filter(|it| inventory.nodes[*it].availability == Availability::Ready)
-        };
-        let mut new = Vec::new();
-        for purchase in &mut record.new {
-            let Some(group) = inventory.group_named(&purchase.node_group) else { continue };
-            purchase.nodes.retain(|name| ready(name).is_some());
-            // A Node's time is in whole seconds.
-            let is_free = |member: &&Member| {
-                let is_unused = |node: NodeId| inventory.nodes[node].is_empty() && !self.screening.gets_pods(node);
-                member.created > record.began_at.plus(-1)
-                    && !self.claimed.contains(member.name())
-                    && ready(member.name()).is_some_and(is_unused)
-            };
-            let arrived = inventory.groups[group].members.iter().rev().filter(is_free).take(purchase.missing());
-            let arrived: Vec<_> = arrived.map(|member| Text::from(member.name())).collect();
-            self.claimed.extend(arrived.iter().cloned());
-            purchase.nodes.extend(arrived);
-            new.extend(purchase.nodes.iter().filter_map(|name| ready(name)));
-            new.extend(self.take_upcoming(group, purchase));
-        }
-        new
-    }
-
-    fn take_upcoming(&mut self, group: GroupId, purchase: &Purchase) -> Vec<NodeId> {
-        let upcoming = self.on_their_way.entry(group).or_default();
-        upcoming.split_off(upcoming.len().saturating_sub(purchase.missing()))
     }
 }

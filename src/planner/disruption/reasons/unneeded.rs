@@ -32,6 +32,7 @@ pub fn candidates<'a>(screening: &Screening<'_, 'a>, outcome: &mut Outcome) -> V
             it.since,
             it.pods.len(),
             it.utilization.share.to_bits(),
+            inventory.nodes[it.node].node.created(),
             it.node,
         )
     });
