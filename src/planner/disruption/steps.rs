@@ -34,7 +34,7 @@ pub fn disrupt(placement: &mut Placement, displaced: &[DisplacedPod]) -> Outcome
     let screening = screening.without(under_way.iter().flat_map(|it| &it.old).chain(&owned).copied().collect());
     let underused = unneeded::candidates(&screening, &mut outcome);
     let renewable = renewal::candidates(&screening, &under_way, &mut outcome);
-    let wasteful = cheaper::candidates(&screening, &underused, &mut outcome);
+    let wasteful = cheaper::candidates(placement.problem().supply, &screening, &underused, &mut outcome);
     ending::begin_drains(&screening, displaced, &mut outcome);
 
     let replaceable = under_way.iter().flat_map(UnderWay::candidates).chain(&renewable).chain(&wasteful);

@@ -19,15 +19,16 @@ use crate::planner::disruption::screening::Screening;
 use crate::planner::disruption::simulation::Simulation;
 use crate::planner::disruption::stay::Stay;
 use crate::planner::inventory::{Availability, GroupId, Inventory};
-use crate::planner::problem::Rates;
+use crate::planner::problem::{Rates, Supply};
 use crate::planner::tuning::{self, Effort};
 
 fn effort(inventory: &Inventory) -> Effort {
     tuning::consolidation_effort(inventory.snapshot.options.consolidation.enabled, inventory.snapshot.pods.len())
 }
 
-/// Those with the fewest pods for their price first. Scale-down has the first word on `underused` nodes, so those do not use up the effort.
+/// The most wasteful first. Scale-down has the first word on `underused` nodes, so those do not use up the effort.
 pub fn candidates<'a>(
+    supply: &Supply,
     screening: &Screening<'_, 'a>,
     underused: &[Candidate],
     outcome: &mut Outcome,
@@ -37,7 +38,7 @@ pub fn candidates<'a>(
     let mut candidates = Vec::new();
     // Those that are well used, and those that are not.
     let mut judged = [0, 0];
-    for (id, position) in in_order(inventory) {
+    for (id, position) in by_waste(supply) {
         let group = &inventory.groups[id];
         let name = group.members[position].name();
         let judged = &mut judged[usize::from(underused.contains(name))];
@@ -60,7 +61,8 @@ pub fn candidates<'a>(
 }
 
 /// Each Ready member's group, and its index there. Those whose timers run keep their turn.
-fn in_order(inventory: &Inventory) -> Vec<(GroupId, usize)> {
+fn by_waste(supply: &Supply) -> Vec<(GroupId, usize)> {
+    let (inventory, rates) = (supply.inventory, Rates::of(supply));
     let mut members = Vec::new();
     for (id, group) in inventory.groups.iter().enumerate().filter(|(_, group)| group.hourly_cost() > 0.0) {
         for (position, member) in group.members.iter().enumerate() {
@@ -70,15 +72,10 @@ fn in_order(inventory: &Inventory) -> Vec<(GroupId, usize)> {
                 continue;
             };
             let price = group.price_of(inventory.nodes[node].node);
-            let pods = inventory.nodes[node].pods.iter().filter(|(pod, _)| pod.has_successor_to_come()).count();
+            let used = rates.cost_share_on(inventory, node) / price;
             let timers = &inventory.state.unneeded_since;
             let has_timer = !timers.is_empty() && timers.get(Digest::of(member.name())).is_some();
-            members.push((
-                (!has_timer, (pods as f64 / price).to_bits(), !member.outdated, group.spec.priority),
-                node,
-                id,
-                position,
-            ));
+            members.push(((!has_timer, used.to_bits(), !member.outdated, group.spec.priority), node, id, position));
         }
     }
     members.sort_unstable();
