@@ -1,6 +1,7 @@
-"""Deletion costs and termination notices, with the real controllers."""
+"""Deletion costs, termination notices and outdated nodes, with the real controllers."""
 
-from conftest import uids
+from aws import result
+from conftest import QUICK_REMOVAL, uids
 from support import until
 
 COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -67,3 +68,29 @@ def test_a_termination_handlers_taint_moves_the_pods_to_a_new_node_of_another_gr
     world.await_sizes(spot=0, sure=1)
     world.await_running(3)
     assert not before & uids(world.cluster.running_pods()) and not world.cluster.events("FailedScheduling")
+
+
+def test_outdated_nodes_are_counted_and_then_replaced_new_node_first(world):
+    two_nodes_with_three_pods_each(world)
+    old = nodes_of(world.cluster.running_pods())
+
+    def with_old_type(_, answer):
+        """moto gives every instance the launch template's default version, so here the type differs."""
+        status, body = answer()
+        members = body.decode().split("<member>")
+        members = [it.replace("m5.xlarge", "m4.xlarge") if any(id in it for id in old) else it for it in members]
+        return status, "<member>".join(members).encode()
+
+    world.cloud.faults["DescribeAutoScalingGroups"] = with_old_type
+    world.cloud.faults["DescribeInstanceRefreshes"] = lambda *_: result("DescribeInstanceRefreshes", "")
+    world.start()
+    until(lambda: 'scaleplan_outdated_nodes{node_group="general"} 2' in world.metrics())
+    status = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
+    until(lambda: "outdated: 2" in str(world.cluster.call("GET", status, allow=[404])))
+
+    world.actuator.kill()
+    world.start(QUICK_REMOVAL | {"replace-outdated-nodes": "true"})
+    until(lambda: not old & {it["metadata"]["name"] for it in world.cluster.items("/api/v1/nodes")}, 180)
+    world.await_running(6)
+    world.await_sizes(general=2)
+    assert world.cluster.events("Replacement") and not world.cluster.events("FailedScheduling")
