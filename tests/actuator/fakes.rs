@@ -70,6 +70,7 @@ impl Default for Faults {
             throttled_writes: 0,
             foreseen_refusal: None,
             refuse_nomination: None,
+            denies_deletion_costs: false,
             refused_nominations: 0,
             api_is_down: false,
             cloud_is_down: false,

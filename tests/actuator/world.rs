@@ -129,6 +129,7 @@ impl World {
             lease: None,
             foreign_lease: None,
             events: Vec::new(),
+            cost_writes: 0,
             statuses: Vec::new(),
             activity: Sender::default(),
             past_reads: VecDeque::new(),

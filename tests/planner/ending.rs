@@ -1,6 +1,7 @@
 //! Nodes that are about to go whatever a plan decides: the cloud ends them, or someone drains them.
 
 use scaleplan::model::api::ActionCode;
+use scaleplan::model::state::{Digest, State};
 use serde_json::{Value, json};
 
 use crate::consolidation::with_other_group;
@@ -64,6 +65,50 @@ fn the_pods_of_a_spot_node_never_wait_and_get_one_node() {
     }
     assert!(platform.has_settled_at(&[0, 1]));
     assert_eq!((platform.launches, platform.evictions), (1, 3));
+}
+
+const ADVICE: &str = "aws-node-termination-handler/rebalance-recommendation";
+
+/// Node `a` has a pod that holds it, and a drain that is past its taint.
+fn held_and_draining(mut snapshot: Value) -> Value {
+    let taints = [ADVICE, "ToBeDeletedByClusterAutoscaler"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
+    snapshot["nodes"][0]["spec"] = json!({"taints": taints});
+    let drain = json!({"nodeGroup": "g", "instance": "a", "code": "Ending", "mayBeReady": true, "phase": "evicting", "since": NOW});
+    let mut state: State = serde_json::from_value(json!({"drains": {"a": drain}})).unwrap();
+    state.unneeded_since.insert(Digest::of("b"), serde_json::from_value(ago(60)).unwrap());
+    with(
+        snapshot,
+        &[
+            ("pods|0|metadata|ownerReferences", json!([])),
+            ("unneededSince", json!(null)),
+            ("state", json!(state.encode())),
+        ],
+    )
+}
+
+#[test]
+fn a_node_that_waits_for_its_end_holds_up_no_other_drain() {
+    assert_eq!(fate(&held_and_draining(cluster(&[("a", 5), ("b", 1), ("c", 5)])), "b"), "removed");
+}
+
+#[test]
+fn a_pod_that_holds_an_ending_node_is_not_evicted_even_if_that_is_not_ready() {
+    for is_ready in ["True", "Unknown"] {
+        let mut snapshot = held_and_draining(cluster(&[("a", 5), ("c", 5)]));
+        push(&mut snapshot, "pods", pod("free", "a", 1));
+        let actions =
+            plan(&with(snapshot, &[("nodes|0|status|conditions", json!([{"type": "Ready", "status": is_ready}]))]))
+                .actions;
+        let evicted: Vec<_> = actions.iter().filter_map(|it| json!(it)["pod"].as_str().map(String::from)).collect();
+        assert_eq!(evicted, ["default/free"], "{is_ready}");
+    }
+}
+
+#[test]
+fn rebalance_advice_buys_nothing_for_a_pod_that_may_not_be_evicted() {
+    let held = ("pods|0|metadata|annotations", json!({"karpenter.sh/do-not-disrupt": "true"}));
+    let bought = |notice| plan(&with(cluster(&[("a", 5)]), &[notice, held.clone()])).summary.added_nodes;
+    assert_eq!([bought(tainted(ADVICE)), bought(ends_in(2))], [0, 1]);
 }
 
 /// Five pods, which need a whole other node.

@@ -4,9 +4,11 @@ use scaleplan::Plan;
 use scaleplan::model::api::WarningCode;
 use serde_json::{Value, json};
 
+use crate::consolidation::{failures, next};
 use crate::platform::Platform;
-use crate::scale_down::{cluster, with};
-use crate::{ago, merged, plan};
+use crate::random::ZONE;
+use crate::scale_down::{cluster, push, with};
+use crate::{NOW, added, ago, merged, plan};
 
 /// Three nodes with a pod each that fills most of it.
 fn fleet(instance: Value, options: Value) -> Platform {
@@ -83,6 +85,51 @@ fn an_image_whose_pods_do_not_get_ready_stops_the_roll_until_they_do() {
     platform.broken_since = None;
     assert!(!stops_roll(&run(&mut platform, 200)));
     assert_eq!(first_nodes_left(&platform), 0);
+}
+
+#[test]
+fn quiet_hours_do_not_make_a_stopped_roll_go_on() {
+    let mut platform = outdated();
+    platform.broken_since = Some(platform.now.plus(1));
+    platform.options["consolidation"] = json!({"quietHours": ["10:15-10:20"]});
+    assert!(stops_roll(&run(&mut platform, 400)));
+    assert_eq!(platform.evictions, 1);
+}
+
+#[test]
+fn pods_that_do_not_get_ready_also_stop_the_replacements_that_have_begun() {
+    let mut platform = outdated();
+    platform.broken_since = Some(platform.now.plus(1));
+    platform.options["consolidation"] = json!({"maxDisruptedPercent": 100});
+    (0..400).for_each(|_| _ = platform.turn());
+    assert!(platform.evictions < 3 && platform.has_settled_at(&[3, 0]), "{}", platform.request());
+}
+
+#[test]
+fn a_replacement_that_only_waits_for_its_turn_does_not_fail() {
+    let mut platform = outdated();
+    platform.turn();
+    platform.options["scaleDown"]["maxDrains"] = json!(0);
+    assert_eq!(failures(&run(&mut platform, 400)), 0);
+    assert_eq!(platform.launches, 1);
+}
+
+#[test]
+fn a_new_node_in_another_zone_of_a_rebalancing_group_is_not_bought_again_at_once() {
+    let mut snapshot = cluster(&[("a", 5), ("b", 5)]);
+    for (node, zone) in ["x", "y"].into_iter().enumerate() {
+        snapshot["nodes"][node]["metadata"]["labels"][ZONE] = json!(zone);
+    }
+    let group = json!({"zones": ["x", "y"], "scaleDown": {"rebalancesZones": true}, "instances": [{"nodeName": "a", "outdated": true}]});
+    snapshot["nodeGroups"][0] = merged(snapshot["nodeGroups"][0].take(), group);
+    let mut snapshot = with(snapshot, &[("options|replaceOutdated", json!(true)), ("unneededSince", json!(null))]);
+    let first = plan(&snapshot);
+    assert_eq!(added(&first), [("g", 1)]);
+
+    let new = merged(snapshot["nodes"][1].clone(), json!({"metadata": {"name": "new", "creationTimestamp": NOW}}));
+    push(&mut snapshot, "nodes", new);
+    let second = plan(&next(&snapshot, &first));
+    assert_eq!((failures(&second), added(&plan(&next(&snapshot, &second)))), (1, vec![]));
 }
 
 #[test]

@@ -327,6 +327,6 @@ impl Instance {
     /// An end that is further off than the provision time leaves time for an ordinary replacement, and is no notice yet.
     pub(crate) fn notice(&self, now: Time, options: &Options) -> Option<Notice> {
         let ends_at = self.ends_at.filter(|at| *at <= now.plus(options.provision()))?;
-        Some(Notice { ends_at: Some(ends_at), is_reclaim: true })
+        Some(Notice { ends_at: Some(ends_at), is_reclaim: true, is_advice: false })
     }
 }

@@ -28,6 +28,8 @@ pub struct Notice {
     pub ends_at: Option<Time>,
     /// The cloud may want the machine back, and then another of its kind would not last either.
     pub is_reclaim: bool,
+    /// It may also never come to that.
+    pub is_advice: bool,
 }
 
 impl Notice {
@@ -36,7 +38,7 @@ impl Notice {
             let condition = || node.status.conditions.iter().find(|it| it.kind == sign.name && it.holds());
             let since = if node.has_taint(sign.name) { node.taints_written_at() } else { condition()?.since };
             let ends_at = since.zip(sign.seconds).map(|(since, seconds)| since.plus(seconds));
-            Some(Self { ends_at, is_reclaim: sign.is_reclaim })
+            Some(Self { ends_at, is_reclaim: sign.is_reclaim, is_advice: sign.is_reclaim && sign.seconds.is_none() })
         })
     }
 

@@ -102,6 +102,11 @@ impl Reason {
         matches!(self, Self::Cheaper | Self::Outdated | Self::Expired | Self::AtRisk)
     }
 
+    /// All of a group's nodes may come to be replaced for it, one after another.
+    pub fn is_of_a_roll(self) -> bool {
+        matches!(self, Self::Outdated | Self::Expired)
+    }
+
     pub fn code(self) -> ActionCode {
         match self {
             Self::Empty => ActionCode::Empty,

@@ -1,12 +1,16 @@
 //! When a disruption may begin, and when a drain may: timers, pauses, hours, budgets, and how many may run at once.
 
+use std::rc::Rc;
+
 use super::budgets::Budgets;
 use super::candidates::Candidate;
 use super::proposal::Proposal;
+use super::rolls::Rolls;
 use super::stay::Stay;
 use super::under_way::UnderWay;
 use crate::groups::Member;
 use crate::model::api::KeptCode;
+use crate::model::k8s::Object;
 use crate::model::state::Reason;
 use crate::model::{MINUTE, Time};
 use crate::planner::inventory::{GroupId, Inventory};
@@ -14,18 +18,22 @@ use crate::planner::placement::GroupSizes;
 use crate::planner::tuning;
 use crate::words::{counted, rough_duration};
 
+/// Enough for the boots to keep the drains busy. More new nodes would only stand waiting.
+const REPLACEMENTS_PER_DRAIN: usize = 5;
+
 #[derive(Clone)]
 pub struct Gate<'a> {
     inventory: &'a Inventory<'a>,
+    pub rolls: Rc<Rolls<'a>>,
     unready_cluster: Option<Stay>,
     /// By group.
     paused_until: Vec<Time>,
     /// How many more removals may start, and how many of those may have pods to move.
     removals: usize,
     drains: usize,
-    /// How many nodes are being replaced, and how many replacements only wait for their pods to become Ready.
+    /// How many nodes are being replaced, and how many more replacements may queue for the drains.
     replacing: usize,
-    checking: usize,
+    places: usize,
     /// By group: one of its nodes is going, or one is on its way.
     is_changing: Vec<bool>,
     budgets: Budgets<'a>,
@@ -39,26 +47,27 @@ impl<'a> Gate<'a> {
         sizes: &GroupSizes,
         budgets: Budgets<'a>,
         under_way: &[UnderWay<'a>],
+        rolls: Rolls<'a>,
     ) -> Self {
         let options = &inventory.snapshot.options.scale_down;
         let members = inventory.groups.iter().flat_map(|group| &group.members);
-        let draining: Vec<_> = members.filter(|member| member.is_draining()).collect();
+        // A node with a notice drains outside the limits, and may wait long for its end.
+        let draining: Vec<_> = members.filter(|member| member.is_draining() && member.notice.is_none()).collect();
         let removals = options.max_removals().saturating_sub(draining.len());
         let nodes = draining.iter().filter(|_| removals > 0).filter_map(|member| inventory.node_named(member.name()));
         let drains = nodes.filter(|node| inventory.has_pods_left(*node)).count();
-        // One that has stopped its own group's roll must not hold up the others.
-        let is_checking = |it: &&UnderWay<'a>| {
-            it.old.is_empty() && it.unready_successor(inventory).is_some() && it.stops_roll(inventory).is_none()
-        };
+        let most_drains = options.max_drains.unwrap_or(1) as usize;
+        let queued = under_way.iter().filter(|disruption| !disruption.old.is_empty()).count();
         Self {
+            rolls: rolls.into(),
             eviction_price: eviction_price(inventory),
             inventory,
             unready_cluster: unready_cluster(inventory),
             paused_until: pauses(inventory, sizes),
             removals,
-            drains: (options.max_drains.unwrap_or(1) as usize).saturating_sub(drains),
+            drains: most_drains.saturating_sub(drains),
             replacing: under_way.iter().map(|disruption| disruption.old.len()).sum(),
-            checking: under_way.iter().filter(is_checking).count(),
+            places: (REPLACEMENTS_PER_DRAIN * most_drains).saturating_sub(queued),
             is_changing: (inventory.groups.iter())
                 .map(|group| group.upcoming() > 0 || group.members.iter().any(Member::is_draining))
                 .collect(),
@@ -99,8 +108,9 @@ impl<'a> Gate<'a> {
         if !reason.replaces() {
             return self.check_drain(proposal.old[0], proposal.keeps_target);
         }
-        let taken = self.replacing + if reason == Reason::Cheaper { 0 } else { self.checking };
-        let is_full = taken > 0 && taken + proposal.old.len() > most_replaced(self.inventory);
+        self.check_roll(proposal.old[0])?;
+        let is_full = self.places == 0
+            || (self.replacing > 0 && self.replacing + proposal.old.len() > most_replaced(self.inventory));
         Stay::when(is_full, KeptCode::RemovalLimit, "as many nodes as allowed are being replaced")?;
         proposal.old.iter().try_for_each(|candidate| self.budgets.check(&candidate.budgets))
     }
@@ -177,11 +187,22 @@ impl<'a> Gate<'a> {
         // Nodes that are only cut off from the API server may still be serving.
         let must_wait = keeps_target && self.is_changing[candidate.group];
         Stay::when(must_wait, KeptCode::RemovalLimit, "its group's dead nodes are replaced one at a time")?;
+        self.check_roll(candidate)?;
         self.budgets.check(&candidate.budgets)
+    }
+
+    fn check_roll(&self, candidate: &Candidate) -> Result<(), Stay> {
+        self.rolls.awaited_pod(candidate.group, candidate.reason).map_or(Ok(()), |pod| {
+            Err(Stay::new(
+                KeptCode::RemovalLimit,
+                format!("it waits for pod {}, which was moved earlier, to become Ready", pod.key()),
+            ))
+        })
     }
 
     pub fn note_start(&mut self, replacement: &Proposal) {
         self.replacing += replacement.old.len();
+        self.places -= 1;
     }
 
     pub fn note_drain(&mut self, candidate: &Candidate, keeps_target: bool) {

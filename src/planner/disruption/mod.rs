@@ -20,6 +20,7 @@ mod progress;
 mod proposal;
 mod purchases;
 mod reasons;
+mod rolls;
 mod screening;
 mod simulation;
 mod soft_spread;

@@ -13,6 +13,7 @@ use super::under_way::UnderWay;
 use crate::fit::{self, Amounts, NodeId};
 use crate::model::HOUR;
 use crate::model::api::KeptCode;
+use crate::model::k8s::Object;
 use crate::model::state::{Disruption, Purchase, Reason, Stage};
 use crate::planner::inventory::{GroupId, Inventory};
 
@@ -171,12 +172,10 @@ impl<'p, 's, 'c, 'a> Progress<'p, 's, 'c, 'a> {
     fn fate(&mut self, disruption: &UnderWay<'a>, record: &mut Disruption) -> Fate {
         let inventory = self.inventory;
         let departure = disruption.simulate(self.simulation);
-        if self.gate.check_allowed(record.reason).is_err() {
-            return Fate::Over;
-        }
+        let is_allowed = self.gate.check_allowed(record.reason).is_ok();
         if record.old.is_empty() {
             record.stage = Stage::Checking;
-            let unready = disruption.unready_successor(inventory);
+            let unready = self.gate.rolls.unready_successor(record);
             return unready.map_or(Fate::Over, |_| Fate::GoesOn("it waits for its pods to become Ready".into()));
         }
         let is_draining = |node: &NodeId| inventory.nodes[*node].node.is_draining();
@@ -184,6 +183,16 @@ impl<'p, 's, 'c, 'a> Progress<'p, 's, 'c, 'a> {
         if disruption.old.iter().all(is_draining) || disruption.old.iter().any(is_moving_pods) {
             (record.stage, record.moved_at) = (Stage::Draining, inventory.now);
             return Fate::GoesOn("its pods are being moved".into());
+        }
+        let is_roll_halted = |candidate: &Candidate| {
+            let is_rolling = !inventory.groups[candidate.group].spec.scale_down.rolling.is_empty();
+            record.reason.is_of_a_roll() && (is_rolling || self.gate.rolls.fault(candidate.group).is_some())
+        };
+        if !is_allowed || disruption.candidates().iter().any(is_roll_halted) {
+            // Only the record tells of pods that were moved and are not Ready.
+            let has_moved_pods = record.stage == Stage::Draining || record.cancelled_drains > 0;
+            let unready = has_moved_pods.then(|| self.gate.rolls.unready_successor(record)).flatten();
+            return unready.map_or(Fate::Over, |pod| Fate::Failed(format!("pod {} has not become Ready", pod.key())));
         }
         let waits_for = match (&disruption.left, departure) {
             // Pending pods that are meant for it may yet land elsewhere.
@@ -211,16 +220,19 @@ impl<'p, 's, 'c, 'a> Progress<'p, 's, 'c, 'a> {
         let inventory = self.inventory;
         let coming = disruption.new.len() - record.new.iter().map(|purchase| purchase.nodes.len()).sum::<usize>();
         let turn = match coming {
-            0 => self.gate.check_drain(candidate, false).map_err(|stay| stay.message().to_owned()),
-            _ => Err("it waits for its new nodes".into()),
+            0 => self.gate.check_drain(candidate, false),
+            _ => Err(Stay::new(KeptCode::Starting, "it waits for its new nodes")),
         };
-        if let Err(waits_for) = turn {
+        if let Err(stay) = turn {
             // Or they would draw other pods meanwhile.
             let registered = disruption.new.iter().filter_map(|node| inventory.nodes.get(*node));
             let waiting = registered.filter(|_| record.stage == Stage::Launching);
             self.outcome.scale_down.discouraged.extend(waiting.map(|existing| existing.node.name().clone()));
-            record.moved_at = if coming > 0 { inventory.now } else { record.moved_at };
-            return Fate::GoesOn(waits_for);
+            // A boot and the drains before it have their own time limits.
+            if matches!(stay.code(), KeptCode::Starting | KeptCode::RemovalLimit) && record.cancelled_drains == 0 {
+                record.moved_at = inventory.now;
+            }
+            return Fate::GoesOn(stay.message().into());
         }
         if disruption.new.iter().any(|node| inventory.nodes[*node].node.is_discouraged()) {
             self.gate.note_drain(candidate, false);
@@ -274,11 +286,16 @@ fn is_like(simulation: &Simulation, idle: &Candidate, group: GroupId) -> bool {
     classes.any(|class| class.groups.contains(&group) && class.groups.contains(&idle.group))
 }
 
-/// A cluster changes. That is no failure of a disruption which has cost nothing yet, or whose node is of use to another.
+/// A cluster changes. That is no failure of a disruption which has cost nothing yet.
 fn gives_up(record: &Disruption, stay: &Stay) -> Fate {
-    let has_cost_nothing = record.new.is_empty() && record.cancelled_drains == 0;
-    let serves_another_zone = record.reason != Reason::Cheaper && stay.code() == KeptCode::ZoneBalance;
-    if has_cost_nothing || serves_another_zone { Fate::Over } else { Fate::Failed(stay.message().into()) }
+    if record.new.is_empty() && record.cancelled_drains == 0 {
+        Fate::Over
+    } else if record.reason != Reason::Cheaper && stay.code() == KeptCode::ZoneBalance {
+        // The node serves that zone's replacement, and a later one may land in this one.
+        Fate::NoNodes("its new node came in another zone".into())
+    } else {
+        Fate::Failed(stay.message().into())
+    }
 }
 
 fn lacks_nodes(inventory: &Inventory, purchase: &Purchase, record: &Disruption) -> Fate {

@@ -8,6 +8,7 @@ use super::gate::Gate;
 use super::outcome::Outcome;
 use super::progress::Progress;
 use super::reasons::{cheaper, ending, renewal, unneeded};
+use super::rolls::Rolls;
 use super::screening::Screening;
 use super::simulation::Simulation;
 use super::successors::Successors;
@@ -28,12 +29,13 @@ pub fn disrupt(placement: &mut Placement, displaced: &[DisplacedPod]) -> Outcome
 
     // Each reason screens the members for its candidates.
     let budgets = Budgets::new(inventory);
+    let rolls = Rolls::new(inventory);
     let screening = Screening::new(placement, &budgets);
     let under_way = UnderWay::all(placement, &screening);
     let owned: HashSet<_> = under_way.iter().flat_map(|disruption| &disruption.new).copied().collect();
     let screening = screening.without(under_way.iter().flat_map(|it| &it.old).chain(&owned).copied().collect());
     let underused = unneeded::candidates(&screening, &mut outcome);
-    let renewable = renewal::candidates(&screening, &under_way, &mut outcome);
+    let renewable = renewal::candidates(&screening, &rolls, &mut outcome);
     let wasteful = cheaper::candidates(placement.problem().supply, &screening, &underused, &mut outcome);
     ending::begin_drains(&screening, displaced, &mut outcome);
 
@@ -41,7 +43,7 @@ pub fn disrupt(placement: &mut Placement, displaced: &[DisplacedPod]) -> Outcome
     let successors = Successors::of(placement.problem(), &underused, replaceable);
     let supply = placement.problem().supply.on_one_level();
     let problem = successors.added_to(placement.problem(), &supply);
-    let mut gate = Gate::new(inventory, placement.sizes(), budgets.clone(), &under_way);
+    let mut gate = Gate::new(inventory, placement.sizes(), budgets.clone(), &under_way, rolls);
     placement.with_more_demands(&problem, |placement| {
         // First find all that could be done together, whether or not it is due.
         let mut simulation = Simulation::new(placement, &successors, owned.clone());

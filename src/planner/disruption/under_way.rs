@@ -8,10 +8,7 @@ use super::screening::Screening;
 use super::simulation::{Departure, Simulation};
 use super::stay::Stay;
 use crate::fit::NodeId;
-use crate::model::Text;
-use crate::model::k8s::{Object, Pod};
-use crate::model::state::{Digest, Disruption, Stage};
-use crate::planner::inventory::Inventory;
+use crate::model::state::{Disruption, Stage};
 use crate::planner::placement::Placement;
 
 pub struct UnderWay<'a> {
@@ -73,27 +70,5 @@ impl<'a> UnderWay<'a> {
                 .take_away(&left, &self.new)
                 .or_else(|stay| if has_begun { simulation.take_away(&[first], &self.new) } else { Err(stay) }),
         )
-    }
-
-    /// A pod that was made in place of a Ready one, and has not become so.
-    pub fn unready_successor(&self, inventory: &Inventory<'a>) -> Option<&'a Pod> {
-        let Disruption { workloads, began_at, moved_at, .. } = &self.record;
-        // A pod's time is in whole seconds.
-        let was_moved = |pod: &&Pod| (began_at.plus(-1)..=moved_at.plus(1)).contains(&pod.metadata.created());
-        let pods = inventory.snapshot.pods.each().filter(|_| !workloads.is_empty()).filter(was_moved);
-        let unready = pods
-            .filter(|pod| pod.is_bound() && pod.metadata.deleted.is_none() && !pod.is_finished() && !pod.has_started());
-        unready
-            .filter(|pod| Digest::of_controller(pod).is_some_and(|it| workloads.contains(it)))
-            .min_by_key(|pod| pod.id())
-    }
-
-    /// Its group and the fault, if the pods that it moved have had their time to become Ready.
-    pub fn stops_roll(&self, inventory: &Inventory<'a>) -> Option<(&Text, String)> {
-        let options = &inventory.snapshot.options;
-        let has_had_time = inventory.now >= self.record.moved_at.plus(options.grace().min(options.provision()));
-        let pod = has_had_time.then(|| self.unready_successor(inventory))??;
-        let fault = format!("pod {} was moved to node {}, and has not become Ready", pod.key(), pod.spec.node_name);
-        Some((&self.record.node_group, fault))
     }
 }

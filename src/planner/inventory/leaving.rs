@@ -16,7 +16,10 @@ const JUST_MADE: i64 = MINUTE;
 /// Draining, about to be ended, or being drained by someone else.
 pub struct Leaving<'a> {
     nodes: HashSet<&'a Text>,
+    /// Those that may last for long yet.
+    advised: HashSet<&'a Text>,
     options: &'a Options,
+    now: Time,
 }
 
 impl<'a> Leaving<'a> {
@@ -26,17 +29,21 @@ impl<'a> Leaving<'a> {
         let ending = snapshot.node_groups.iter().flat_map(|group| &group.instances).filter(is_ending);
         let ending: HashSet<_> =
             ending.flat_map(|it| [&it.provider_id, &it.node_name]).filter(|it| !it.is_empty()).collect();
+        let is_ending = |node: &Node| ending.contains(&node.spec.provider_id) || ending.contains(node.name());
         let is_drained_by_hand = |node: &Node| {
             let cordon = node.spec.unschedulable.then(|| state.cordons.get(&Digest::of(node.name()))).flatten();
             cordon.is_some_and(|cordon| cordon.evicted_at.is_some())
         };
         // The pods of a dead node are made again when Kubernetes gives it up, and are pending then.
         let is_leaving = |node: &&Node| {
-            let is_ending = || ending.contains(&node.spec.provider_id) || ending.contains(node.name());
             node.is_draining()
-                || (node.is_ready() && (is_ending() || Notice::of_node(node).is_some() || is_drained_by_hand(node)))
+                || (node.is_ready() && (is_ending(node) || Notice::of_node(node).is_some() || is_drained_by_hand(node)))
         };
-        Self { nodes: snapshot.nodes.each().filter(is_leaving).map(Node::name).collect(), options }
+        let nodes: Vec<_> = snapshot.nodes.each().filter(is_leaving).collect();
+        let is_advised =
+            |node: &&&Node| !is_ending(node) && Notice::of_node(node).is_some_and(|notice| notice.is_advice);
+        let advised = nodes.iter().filter(is_advised).map(|node| node.name()).collect();
+        Self { nodes: nodes.into_iter().map(Node::name).collect(), advised, options, now }
     }
 
     pub fn includes(&self, node: &Text) -> bool {
@@ -47,6 +54,7 @@ impl<'a> Leaving<'a> {
     pub fn displaces(&self, pod: &Pod) -> bool {
         self.includes(&pod.spec.node_name)
             && pod.has_successor_to_come()
+            && !(self.advised.contains(&pod.spec.node_name) && pod.holding_annotation(self.now).is_some())
             && !(pod.is_finished() || self.options.is_expendable(pod.spec.priority()))
     }
 }

@@ -104,10 +104,13 @@ fn step<'a>(drain: &mut Drain, state: &State, objections: &Objections<'_, 'a>, e
     };
     if member.notice.is_some() && node.is_ready() {
         (drain.code, drain.in_order, drain.successor) = (ActionCode::Ending, false, None);
+    }
+    if drain.code == ActionCode::Ending {
+        if member.notice.is_none() {
+            return Step::Cancelled(Cancellation::Outdated("its notice was withdrawn".into()));
+        }
         let held = evictor.residents.iter().filter(|resident| objections.hold(node, resident.pod).is_some());
         evictor.held = held.map(|resident| resident.digest).collect();
-    } else if drain.code == ActionCode::Ending && member.notice.is_none() {
-        return Step::Cancelled(Cancellation::Outdated("its notice was withdrawn".into()));
     }
     if let Some(why) = objections.to(drain, group, node, evictor.residents) {
         return Step::Cancelled(why);

@@ -1,6 +1,6 @@
 //! Nodes that should go whatever they cost: outdated and expired ones, and those that their cloud may end.
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::fit::NodeId;
 use crate::groups::{Member, ResolvedGroup};
@@ -12,10 +12,10 @@ use crate::planner::disruption::gate::Gate;
 use crate::planner::disruption::outcome::Outcome;
 use crate::planner::disruption::proposal::Proposal;
 use crate::planner::disruption::purchases::{self, Gaps};
+use crate::planner::disruption::rolls::Rolls;
 use crate::planner::disruption::screening::Screening;
 use crate::planner::disruption::simulation::Simulation;
 use crate::planner::disruption::stay::Stay;
-use crate::planner::disruption::under_way::UnderWay;
 use crate::planner::inventory::Inventory;
 use crate::planner::tuning;
 
@@ -35,22 +35,16 @@ fn reason(inventory: &Inventory, member: &Member) -> Option<Reason> {
 }
 
 /// Those at risk first, and then the oldest. New pods are kept off them.
-pub fn candidates<'a>(
-    screening: &Screening<'_, 'a>,
-    under_way: &[UnderWay<'a>],
-    outcome: &mut Outcome,
-) -> Vec<Candidate<'a>> {
+pub fn candidates<'a>(screening: &Screening<'_, 'a>, rolls: &Rolls, outcome: &mut Outcome) -> Vec<Candidate<'a>> {
     let inventory = screening.inventory;
-    let stopped: HashMap<_, _> = under_way.iter().filter_map(|it| it.stops_roll(inventory)).collect();
     let barred = std::cell::LazyCell::new(|| purchases::barred_groups(inventory));
     let mut candidates = Vec::new();
     for (id, group) in inventory.groups.iter().enumerate() {
         let members =
             group.members.iter().enumerate().filter_map(|(position, it)| Some((position, reason(inventory, it)?)));
         let members: Vec<_> = members.collect();
-        let is_rolling = members.iter().any(|(_, reason)| *reason != Reason::AtRisk);
-        let fault =
-            stopped.get(group.name()).cloned().or_else(|| is_rolling.then(|| launch_fault(group, barred[id]))?);
+        let is_rolling = members.iter().any(|(_, reason)| reason.is_of_a_roll());
+        let fault = is_rolling.then(|| rolls.fault(id).or_else(|| launch_fault(group, barred[id]))).flatten();
         if let Some(fault) = &fault {
             let message = format!("Group {:?} has no more of its nodes replaced for now: {fault}.", group.name());
             outcome.warnings.push(Warning::of_group(WarningCode::RollStopped, group.name(), message));
@@ -58,7 +52,7 @@ pub fn candidates<'a>(
         let rolling = Some(&group.spec.scale_down.rolling).filter(|why| !why.is_empty());
         let obstacle = rolling.map(Text::to_string).or(fault);
         for (position, reason) in members {
-            let candidate = match obstacle.as_ref().filter(|_| reason != Reason::AtRisk) {
+            let candidate = match obstacle.as_ref().filter(|_| reason.is_of_a_roll()) {
                 Some(why) => Err(Stay::new(KeptCode::GroupBlocked, why)),
                 None => screening.candidate(id, position, reason),
             };
