@@ -155,8 +155,14 @@ mod tests {
         expected["returnedPods"] = json!(Digest::of("shop/pinned-5d9-x2k"));
         expected["boughtInVain"] = stored["boughtInVain"].clone();
         expected["boughtInVain"][0].as_object_mut().unwrap().remove("fingerprints");
-        expected["consolidation"] = stored["consolidation"].clone();
-        expected["consolidation"]["round"].as_object_mut().unwrap().remove("tries");
+        expected["unneededSince"][Digest::of("node-4").to_string()] = json!(1_767_606_000_000_i64);
+        expected["disruptions"] = json!([
+            {
+                "old": ["node-4"], "new": [{"nodeGroup": "spot", "count": 1}], "hourlySaving": 0.25, "evictions": 7,
+                "beganAt": at("09:57:00"), "movedAt": at("09:59:00"),
+            },
+            {"old": ["node-5"], "failures": 1, "stage": {"failed": {"until": at("10:20:00"), "why": "its drain was given back"}}},
+        ]);
         assert_eq!(opened(FORMAT_2), expected);
     }
 

@@ -8,6 +8,7 @@ mod problem;
 mod report;
 mod scale_up;
 mod solver;
+mod trend;
 mod tuning;
 
 pub use actions::Checks;

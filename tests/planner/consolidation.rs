@@ -188,7 +188,7 @@ fn nothing_is_bought_while_a_budget_is_empty_or_one_nodes_timer_is_young() {
 }
 
 #[test]
-fn a_later_replacement_can_use_the_new_node_of_an_earlier_one() {
+fn a_stored_round_that_counted_on_one_new_node_twice_fails_nothing() {
     let replacements = json!([{"nodes": ["a"], "nodeGroup": "other", "newNodes": 1}, {"nodes": ["b"]}]);
     let round = json!({"startedAt": NOW, "movedAt": NOW, "replacements": replacements, "draining": "a", "tries": 1});
     let changes = [
@@ -197,7 +197,7 @@ fn a_later_replacement_can_use_the_new_node_of_an_earlier_one() {
         ("pods|0|spec|nodeName", json!("new")),
     ];
     let found = plan(&with(with_new_node(due(with_other_group(&[("a", 1), ("b", 5)], 6, 0.5)), true), &changes));
-    assert_eq!(found.scale_down.removals[0].moves[0].node, "new");
+    assert_eq!((failures(&found), found.summary.added_nodes), (0, 0));
 }
 
 #[test]

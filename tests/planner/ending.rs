@@ -73,7 +73,13 @@ const ADVICE: &str = "aws-node-termination-handler/rebalance-recommendation";
 fn held_and_draining(mut snapshot: Value) -> Value {
     let taints = [ADVICE, "ToBeDeletedByClusterAutoscaler"].map(|key| json!({"key": key, "effect": "NoSchedule"}));
     snapshot["nodes"][0]["spec"] = json!({"taints": taints});
-    let drain = json!({"nodeGroup": "g", "instance": "a", "code": "Ending", "mayBeReady": true, "phase": "evicting", "since": NOW});
+    let pods = ["on-a", "free"].map(|name| json!({"pod": Digest::of(&format!("default/{name}  0"))}));
+    snapshot["pods"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|it| it["metadata"]["creationTimestamp"] = json!("1970-01-01T00:00:00Z"));
+    let drain = json!({"pods": pods, "nodeGroup": "g", "instance": "a", "code": "Ending", "mayBeReady": true, "phase": "evicting", "since": NOW});
     let mut state: State = serde_json::from_value(json!({"drains": {"a": drain}})).unwrap();
     state.unneeded_since.insert(Digest::of("b"), serde_json::from_value(ago(60)).unwrap());
     with(
@@ -94,8 +100,9 @@ fn a_node_that_waits_for_its_end_holds_up_no_other_drain() {
 #[test]
 fn a_pod_that_holds_an_ending_node_is_not_evicted_even_if_that_is_not_ready() {
     for is_ready in ["True", "Unknown"] {
-        let mut snapshot = held_and_draining(cluster(&[("a", 5), ("c", 5)]));
+        let mut snapshot = cluster(&[("a", 5), ("c", 5)]);
         push(&mut snapshot, "pods", pod("free", "a", 1));
+        let snapshot = held_and_draining(snapshot);
         let actions =
             plan(&with(snapshot, &[("nodes|0|status|conditions", json!([{"type": "Ready", "status": is_ready}]))]))
                 .actions;

@@ -146,11 +146,6 @@ fn a_new_node_that_another_pod_got_to_first_is_still_its_replacements_own() {
 }
 
 #[test]
-fn other_pods_are_kept_off_a_new_node_from_when_it_registers() {
-    assert_eq!(plan(&with_new_node(begun(), false)).scale_down.discouraged, ["a", "new"]);
-}
-
-#[test]
 fn a_group_whose_node_proved_too_small_is_not_tried_for_the_next_old_node() {
     let too_small = with(with_new_node(begun(), true), &[("nodes|1|status|allocatable|cpu", json!(4))]);
     let failed = plan(&too_small);

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Kept;
-use crate::model::{Counts, Hours, Text};
+use super::{Kept, Replacement};
+use crate::model::Hours;
 
 strict! {
     /// Every plan reports what consolidation could save. These settings decide whether and when it acts.
@@ -22,21 +22,6 @@ strict! {
         /// Whether pods get a deletion cost, so that a workload which shrinks empties the right nodes. Default true.
         deletion_costs "deletionCosts": Option<bool>,
     }
-}
-
-/// Some nodes go, and perhaps others come.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct Replacement {
-    pub nodes: Vec<Text>,
-    /// The group of the new nodes, or of most of them. Absent if the pods fit on nodes that are there.
-    #[serde(skip_serializing_if = "crate::model::read::is_default")]
-    pub node_group: Text,
-    pub new_nodes: u32,
-    pub new_nodes_by_group: Counts,
-    pub hourly_saving: f64,
-    pub evictions: u32,
 }
 
 /// What could be saved beyond the unneeded nodes. It is empty while scale-down is switched off.

@@ -22,7 +22,7 @@ pub use codes::{
     ActionCode, EventCode, IgnoredCode, KeptCode, ReasonCode, ReservationCode, TerminationCode, VerdictCode,
     WarningCode,
 };
-pub use consolidation::{Consolidation, ConsolidationOptions, Replacement, Saving};
+pub use consolidation::{Consolidation, ConsolidationOptions, Saving};
 pub use group::{
     DeclareWith, DeclaredDevices, DeclaredTemplate, Instance, InstanceState, LaunchError, NodeGroup, Quirks, ZoneChoice,
 };
@@ -34,6 +34,8 @@ pub use plan::{
 };
 pub use refusal::{GroupRefusal, Reason, Rejection};
 pub use reservation::Reservation;
-pub use scale_down::{DisplacedPod, DrainReport, Kept, Move, Removal, ReplacementReport, ScaleDown, Unneeded};
+pub use scale_down::{
+    DisplacedPod, DrainReport, Kept, Move, Removal, Replacement, ReplacementReport, ScaleDown, Unneeded,
+};
 pub use scale_down_options::{GroupScaleDown, ScaleDownOptions};
 pub use snapshot::{InvalidSnapshot, Snapshot};

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ActionCode, KeptCode, Replacement};
-use crate::model::{Text, Time};
+use super::{ActionCode, KeptCode};
+use crate::model::{Counts, Text, Time};
 
 /// Every member of a group is in `removals` or `kept`, unless scale-down is switched off.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -26,6 +26,21 @@ pub struct ScaleDown {
     pub drains: Vec<DrainReport>,
     /// Those under way of nodes that are outdated, expired or at risk.
     pub replacements: Vec<ReplacementReport>,
+}
+
+/// Some nodes go, and perhaps others come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Replacement {
+    pub nodes: Vec<Text>,
+    /// The group of the new nodes, or of most of them. Absent if the pods fit on nodes that are there.
+    #[serde(skip_serializing_if = "crate::model::read::is_default")]
+    pub node_group: Text,
+    pub new_nodes: u32,
+    pub new_nodes_by_group: Counts,
+    pub hourly_saving: f64,
+    pub evictions: u32,
 }
 
 /// A replacement that is not for a saving, and how far it has got.

@@ -11,6 +11,7 @@ use crate::model::k8s::Taint;
 use crate::model::state::{Change, Eviction, Life, Phase, State, Write};
 use crate::model::{MINUTE, Text, Time, migration};
 use crate::planner::inventory::cordons;
+use crate::planner::trend;
 
 /// The state's time tells since when a new instance can have been there, so it is not left to grow older than this.
 const REFRESH: i64 = 5 * MINUTE;
@@ -39,7 +40,7 @@ impl Memory {
         memory.note_writes(&results, &snapshot.options.scale_down);
         memory.note_drains(&results, snapshot);
         memory.state.cordons = cordons(snapshot, &memory.state.cordons, now);
-        memory.state.load = memory.state.load.sampled(snapshot, now);
+        memory.state.load = trend::sampled(&memory.state.load, snapshot, now);
         Ok(memory)
     }
 

@@ -15,7 +15,7 @@ use crate::model::state::Reason;
 use crate::model::{MINUTE, Time};
 use crate::planner::inventory::{GroupId, Inventory};
 use crate::planner::placement::GroupSizes;
-use crate::planner::tuning;
+use crate::planner::{trend, tuning};
 use crate::words::{counted, rough_duration};
 
 /// Enough for the boots to keep the drains busy. More new nodes would only stand waiting.
@@ -31,8 +31,9 @@ pub struct Gate<'a> {
     /// How many more removals may start, and how many of those may have pods to move.
     removals: usize,
     drains: usize,
-    /// How many nodes are being replaced, and how many more replacements may queue for the drains.
+    /// How many nodes are being replaced and may be, and how many more replacements may queue for the drains.
     replacing: usize,
+    most_replaced: usize,
     places: usize,
     /// By group: one of its nodes is going, or one is on its way.
     is_changing: Vec<bool>,
@@ -67,6 +68,7 @@ impl<'a> Gate<'a> {
             removals,
             drains: most_drains.saturating_sub(drains),
             replacing: under_way.iter().map(|disruption| disruption.old.len()).sum(),
+            most_replaced: most_replaced(inventory, under_way),
             places: (REPLACEMENTS_PER_DRAIN * most_drains).saturating_sub(queued),
             is_changing: (inventory.groups.iter())
                 .map(|group| group.upcoming() > 0 || group.members.iter().any(Member::is_draining))
@@ -109,8 +111,8 @@ impl<'a> Gate<'a> {
             return self.check_drain(proposal.old[0], proposal.keeps_target);
         }
         self.check_roll(proposal.old[0])?;
-        let is_full = self.places == 0
-            || (self.replacing > 0 && self.replacing + proposal.old.len() > most_replaced(self.inventory));
+        let is_full =
+            self.places == 0 || (self.replacing > 0 && self.replacing + proposal.old.len() > self.most_replaced);
         Stay::when(is_full, KeptCode::RemovalLimit, "as many nodes as allowed are being replaced")?;
         proposal.old.iter().try_for_each(|candidate| self.budgets.check(&candidate.budgets))
     }
@@ -119,8 +121,10 @@ impl<'a> Gate<'a> {
     fn check_pays(&self, proposal: &Proposal) -> Result<(), Stay> {
         let is_for_money = matches!(proposal.reason(), Reason::Underused | Reason::Cheaper);
         if is_for_money && proposal.saving(self.inventory) < self.eviction_price * proposal.evictions() as f64 {
-            let [pods, pace] =
-                [counted(proposal.evictions(), "pod"), format!("{:.0}%", 100.0 * self.inventory.state.load.pace())];
+            let [pods, pace] = [
+                counted(proposal.evictions(), "pod"),
+                format!("{:.0}%", 100.0 * trend::pace(&self.inventory.state.load)),
+            ];
             let message = format!(
                 "the number of pods has been moving by {pace} at a time, and it saves too little to evict {pods} before that settles"
             );
@@ -215,7 +219,7 @@ impl<'a> Gate<'a> {
 
 /// A pod's cost is the median, so that a few dear nodes do not keep all the cheap ones.
 fn eviction_price(inventory: &Inventory) -> f64 {
-    let pace = inventory.state.load.pace();
+    let pace = trend::pace(&inventory.state.load);
     let mut pod_costs = Vec::new();
     for existing in inventory.nodes.iter().filter(|_| pace > 0.0) {
         let pods = existing.pods.iter().filter(|(pod, _)| pod.has_successor_to_come()).count();
@@ -230,9 +234,10 @@ fn eviction_price(inventory: &Inventory) -> f64 {
     factor * pace * pod_costs.get(pod_costs.len() / 2).unwrap_or(&0.0)
 }
 
-/// How many nodes may be being replaced at once, unless that is by one replacement.
-fn most_replaced(inventory: &Inventory) -> usize {
+/// How many nodes may be being replaced at once, unless that is by one replacement. Their new nodes do not raise it.
+fn most_replaced(inventory: &Inventory, under_way: &[UnderWay]) -> usize {
     let members: usize = inventory.groups.iter().map(|group| group.members.len()).sum();
+    let members = members.saturating_sub(under_way.iter().map(|disruption| disruption.new.len()).sum());
     let percent = inventory.snapshot.options.consolidation.max_disrupted_percent.unwrap_or(10.0);
     (members as f64 * percent / 100.0).ceil() as usize
 }

@@ -27,7 +27,6 @@ mod soft_spread;
 mod stay;
 mod steps;
 mod successors;
-mod trend;
 mod under_way;
 mod unreadable;
 

@@ -9,14 +9,14 @@ use crate::planner::inventory::{Inventory, OfferingId};
 use crate::planner::placement::{Placement, Score, filters};
 use crate::planner::problem::{Rates, Size};
 use crate::planner::solver::Strategy;
-use crate::planner::tuning;
+use crate::planner::{trend, tuning};
 
 /// The placement must be settled, and is so afterwards.
 pub fn prefer_usable_leftovers(placement: &mut Placement) {
     let problem = placement.problem();
     let nodes = placement.nodes_where(|node| placement.role(node).is_new() && placement.target(node).is_none());
     // A burst fills its nodes by itself.
-    if nodes.is_empty() || nodes.len() > tuning::LEFTOVER_NODES || problem.inventory.state.load.rise() == 0.0 {
+    if nodes.is_empty() || nodes.len() > tuning::LEFTOVER_NODES || trend::rise(&problem.inventory.state.load) == 0.0 {
         return;
     }
     let start = placement.checkpoint();
@@ -36,7 +36,7 @@ pub fn prefer_usable_leftovers(placement: &mut Placement) {
 fn likely_pods<'a>(inventory: &'a Inventory) -> Vec<&'a PodShape> {
     let bound = inventory.nodes.iter().flat_map(|existing| &existing.pods);
     let mut bound: Vec<_> = bound.filter(|(pod, _)| pod.has_successor_to_come() && !pod.is_of_a_job()).collect();
-    let expected = (inventory.state.load.rise() * bound.len() as f64) as usize;
+    let expected = (trend::rise(&inventory.state.load) * bound.len() as f64) as usize;
     bound.sort_unstable_by_key(|(pod, _)| (Reverse(pod.metadata.created), &pod.metadata.name));
     bound.truncate(expected);
     fastrand::Rng::with_seed(0).shuffle(&mut bound);
