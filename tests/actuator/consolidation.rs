@@ -78,7 +78,8 @@ async fn dear_nodes_are_replaced_a_few_at_a_time_and_no_pod_waits() {
     .await;
     rig.pass(600).await;
     let world = rig.world();
-    assert_eq!((world.wrote("evict"), world.wrote("resize"), discouraged(&world)), (4, 2, 0));
+    // Two begin together, and each of the others as soon as one has ended.
+    assert_eq!((world.wrote("evict"), world.wrote("resize"), discouraged(&world)), (4, 3, 0));
     assert!(world.told("Consolidation", "of group cheap") > 0);
 }
 
