@@ -20,12 +20,12 @@ pub fn is_open_to(node: &Node, pod: &Pod) -> bool {
     node.is_ready() && taints::check(&pod.spec.tolerations, &node.spec.taints, &mut FirstMiss).is_continue()
 }
 
-/// Less is sooner. A stale nomination holds room that is meant for another pod, an open node is filling right now, and a
-/// small pod finds room without help.
+/// Less is sooner. A daemon pod has no other node, a stale nomination holds room that is meant for another pod, an open
+/// node is filling right now, and a small pod finds room without help.
 pub fn turn(pod: &Pod, is_stale: bool, is_node_open: bool) -> impl Ord + use<> {
     let requests = requests::of_pod(pod);
     let size = (requests.accelerators(), requests.cpu().max(requests.memory() / BYTES_PER_MILLICORE));
-    Reverse((is_stale, is_node_open, size))
+    Reverse((pod.is_daemon(), is_stale, is_node_open, size))
 }
 
 /// By node: the pods that we have nominated there.

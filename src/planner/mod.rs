@@ -68,7 +68,8 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
         // The report says what should be, and the actions take the steps towards it that are due.
         let in_vain = problem::in_vain_records(&inventory, &admission.in_vain);
         let report = report::write(&mut placement, outcomes, &mut disrupted, terminations, &in_vain)?;
-        let findings = Findings { in_vain, disruptions: disrupted.remembered, deletion_costs };
+        let daemon_room = disruption::win_back_room(&inventory, &mut cluster, &report.scale_down);
+        let findings = Findings { in_vain, disruptions: disrupted.remembered, deletion_costs, daemon_room };
         return Ok(actions::decide(report, &inventory, &memory, findings));
     }
 }

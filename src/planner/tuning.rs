@@ -150,5 +150,7 @@ pub const LONGEST_RUN: usize = 4;
 pub const PURCHASE_TRIES: usize = 3;
 /// The steps for all outdated and expired nodes together.
 pub const RENEWAL_STEPS: usize = 10_000_000;
+/// How many daemons one plan tries to win room back for.
+pub const SHUT_OUT_DAEMONS: usize = 100;
 /// What evicting a pod on trial and taking that back costs, in steps.
 pub const STEPS_PER_EVICTION: usize = 10;

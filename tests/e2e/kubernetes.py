@@ -12,7 +12,7 @@ import requests
 from support import free_port, running, session, until
 
 ADMIN = "admin-token"
-CONTROLLERS = "deployment,replicaset,disruption,resourceclaim-controller"
+CONTROLLERS = "deployment,replicaset,daemonset,disruption,resourceclaim-controller"
 PODS = "/api/v1/namespaces/default/pods"
 NOT_READY, UNREACHABLE, CORDONED = (f"node.kubernetes.io/{it}" for it in ("not-ready", "unreachable", "unschedulable"))
 # How long a deleted pod stays, as if for its containers to stop.

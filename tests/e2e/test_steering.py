@@ -1,8 +1,10 @@
 """Nominations, as the real API server stores them and the real scheduler follows them."""
 
 import re
+import time
 
-from kubernetes import PODS, make_ready
+from conftest import uids
+from kubernetes import NOT_READY, PODS, make_ready
 from support import until
 
 
@@ -107,3 +109,50 @@ def test_without_the_right_it_warns_once_and_goes_on(world):
         until(lambda before=running: len(world.cluster.running_pods()) > before)
     world.await_running(12)
     assert world.log.read_text().count("not steered") == 1 and world.is_healthy()
+
+
+def daemon_set(world, cpu):
+    container = {"name": "main", "image": "agent", "resources": {"requests": {"cpu": cpu}}}
+    template = {"metadata": {"labels": {"app": "agent"}}, "spec": {"containers": [container]}}
+    spec = {"selector": {"matchLabels": {"app": "agent"}}, "template": template}
+    world.cluster.call("POST", "/apis/apps/v1/namespaces/default/daemonsets", {"metadata": {"name": "agent"}, "spec": spec})
+
+
+def test_every_new_node_gets_its_daemon_although_the_waiting_pods_fit_its_room(world):
+    world.kubelets.registers_ready = False
+    world.cloud.add_group("general")
+    daemon_set(world, "600m")
+    world.cluster.deploy("web", 24, "500m")
+    until(lambda: sum("conditions" in pod["status"] for pod in world.cluster.items(PODS)) == 24)
+    world.start()
+    for opened, node in enumerate(sorted(set(await_nominated(world, 24).values())), 1):
+        make_ready(world.cluster, node)
+        until(lambda least=6 * opened: len(world.cluster.running_pods()) >= least)
+    world.await_running(24 + 4)
+    assert world.cloud.sizes() == {"general": 4}
+
+
+def test_a_pod_that_took_a_daemons_room_is_evicted_and_runs_again_at_once(world):
+    world.kubelets.registers_ready = False
+    daemon_set(world, "600m")
+    # Times are in whole seconds, and the daemon set must be older than the nodes.
+    time.sleep(1)
+    world.cloud.add_group("general", size=2)
+    full, other = until(lambda: len(world.kubelets.nodes) == 2 and sorted(world.kubelets.nodes))
+    # These are bound before the node opens, so they win its room for sure.
+    tolerations = [{"key": NOT_READY, "operator": "Exists"}]
+    world.cluster.kubectl("cordon", other)
+    world.cluster.deploy("web", 7, "500m", tolerations=tolerations)
+    world.await_running(7)
+    world.cluster.kubectl("uncordon", other)
+    for node in (full, other):
+        make_ready(world.cluster, node)
+    world.await_running(7 + 1)
+    before = uids(world.cluster.running_pods())
+
+    world.start()
+    world.await_running(7 + 2)
+    assert len(before - uids(world.cluster.running_pods())) == 1
+    refused = [it for it in world.cluster.items("/api/v1/events") if it["reason"] == "FailedScheduling"]
+    assert all(it["involvedObject"]["name"].startswith("agent") for it in refused)
+    assert until(lambda: world.cluster.events("RoomForDaemon")) and world.cloud.sizes() == {"general": 2}

@@ -5,6 +5,7 @@ mod cases;
 mod caution;
 mod consolidation;
 mod contract;
+mod daemons;
 mod day;
 mod deletion_costs;
 mod devices;

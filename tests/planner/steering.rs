@@ -317,3 +317,17 @@ fn pods_on_a_ready_node_are_the_last_to_make_way() {
     assert_eq!(moved_for(5), ["coming", "ready", "ready", "ready"]);
     assert_eq!(moved_for(7), ["ready", "ready", "coming", "coming"]);
 }
+
+#[test]
+fn a_node_without_its_zones_label_is_in_its_instances_zone() {
+    let template = json!({"allocatable": room(0), "taints": []});
+    let instances = json!([{"providerID": "aws:///b/i-1", "nodeName": "node-1"}]);
+    let conditions = json!([{"type": "Ready", "status": "False"}]);
+    let node = json!({"metadata": {"name": "node-1", "creationTimestamp": NOW}, "status": {"conditions": conditions}});
+    let snapshot = json!({
+        "nodeGroups": [{"name": "g", "maxSize": 1, "zones": ["a", "b"], "instances": instances, "template": template}],
+        "nodes": [node],
+        "pods": [{"metadata": {"name": "zonal"}, "spec": {"nodeSelector": {ZONE: "b"}}}],
+    });
+    assert_eq!(places(&plan(&snapshot))["zonal"], "node-1");
+}

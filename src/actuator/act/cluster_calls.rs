@@ -12,7 +12,7 @@ use crate::actuator::context::Context;
 use crate::cloud::{self, AfterTerminate, Change};
 use crate::kubernetes::{Eviction, Refusal, Subject};
 use crate::model::Text;
-use crate::model::api::{Action, ActionResult, Call, Outcome, Removal};
+use crate::model::api::{Action, ActionCode, ActionResult, Call, Outcome, Removal};
 use crate::model::k8s::{Node, Object, Pod, Taint};
 use crate::words::listed;
 
@@ -74,8 +74,8 @@ impl ClusterCalls {
         planned: Vec<Arc<Pod>>,
         is_ending: bool,
     ) -> Vec<ActionResult> {
-        let looked = match is_ending {
-            true => last_look::at_ending_node(&self.context, &node).await,
+        let looked = match is_ending || actions.iter().all(|action| action.code == ActionCode::RoomForDaemon) {
+            true => last_look::at_each_pod(&self.context, &node).await,
             false => last_look::at_drained_node(&self.context, &node, &planned).await,
         };
         let pods = looked.and_then(|pods| self.context.check_may_write(self.term).map(|()| pods));
@@ -94,7 +94,8 @@ impl ClusterCalls {
             Ok(Eviction::Accepted) => {
                 if !pod.is_daemon() {
                     context.metrics.count_eviction(true);
-                    context.events.tell(Subject::pod(pod), "ScaleDown", action.message.clone());
+                    let reason = if action.code == ActionCode::RoomForDaemon { "RoomForDaemon" } else { "ScaleDown" };
+                    context.events.tell(Subject::pod(pod), reason, action.message.clone());
                 }
                 return ActionResult::new(&action.id, Outcome::Done);
             }

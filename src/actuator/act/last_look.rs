@@ -35,9 +35,9 @@ pub async fn at_drained_node(context: &Context, seen: &Node, planned: &[Arc<Pod>
     }
 }
 
-/// The pods that may be evicted from a node that the cloud is about to end. One that must stay is no reason to let the
-/// others die with it.
-pub async fn at_ending_node(context: &Context, seen: &Node) -> Result<Vec<Pod>, WriteError> {
+/// The pods that may be evicted from a node whose fate does not hang on it: it stays, or the cloud is about to end it. One
+/// that must stay is no reason to keep the others.
+pub async fn at_each_pod(context: &Context, seen: &Node) -> Result<Vec<Pod>, WriteError> {
     let mut pods = context.cluster.pods_on(seen.name()).await.map_err(unavailable)?;
     pods.retain(|pod| pod.holding_annotation(context.now()).is_none());
     Ok(pods)

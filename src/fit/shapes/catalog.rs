@@ -96,7 +96,7 @@ impl<'a> Catalog<'a> {
         };
         let mut traits = self.traits_with(&pod.metadata, &pod.spec, requests::of_pod(pod), devices);
         self.count_devices(&mut traits, &pod.spec.node_name);
-        if pod.is_bound() && pod.is_daemon() {
+        if pod.is_daemon() {
             // Each names its own node there, and is never placed anywhere else.
             traits.node_rules = NodeRules::default();
         }

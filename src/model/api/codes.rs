@@ -45,7 +45,7 @@ codes! {
     ActionCode {
         ScaleUp, Repeat, FailedTarget, Empty, Underused, Unready, Consolidation, NeverJoined, LateArrival, NodeLost,
         DrainCancelled, MayBeEnded, Unneeded, Needed, Steering, Reservation, Outdated, Expired, AtRisk, Ending,
-        DeletionCost,
+        DeletionCost, RoomForDaemon,
     }
     /// What has happened.
     EventCode {
@@ -73,7 +73,7 @@ codes! {
         TargetBelowMembers, InstanceWithoutNode, UngroupedNodes, SharedNode, IncompleteNode, UnknownNode, NoRequests,
         NearMiss, DaemonSetNotCounted, EstimatedCost, SchedulerDisagrees, TemplateInDoubt, NoNodeGroups,
         NodeGroupNotFound, UnreadableObject, NotJudged, GangWithoutPods, SkippedObject, NodeLost, ZoneBalance,
-        RollStopped,
+        RollStopped, DaemonShutOut,
     }
     /// Why a node is not removed.
     KeptCode {

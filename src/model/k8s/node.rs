@@ -73,6 +73,11 @@ impl Node {
         self.metadata.created.unwrap_or(Time::LONG_AGO)
     }
 
+    /// It registered within the last `grace` seconds, so each of its pods has only just come.
+    pub(crate) fn is_new(&self, now: Time, grace: i64) -> bool {
+        now.seconds_since(self.created()) < grace
+    }
+
     pub fn is_ready(&self) -> bool {
         let conditions = &self.status.conditions;
         conditions.is_empty() || conditions.iter().any(|condition| condition.kind == "Ready" && condition.holds())

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::well_known::{
-    CONSUMED_REQUEST, DAEMON_SET_POD, DELETION_COST, DO_NOT_DISRUPT, MIRROR_POD, OWN_DELETION_COST, SAFE_TO_EVICT,
+    CONSUMED_REQUEST, DAEMON_SET_POD, DELETION_COST, DO_NOT_DISRUPT, MIRROR_POD, NAME_FIELD, OWN_DELETION_COST,
+    SAFE_TO_EVICT,
 };
 use super::{
-    Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, PodClaim, Present, Resources, SchedulingGroup,
-    Toleration, Volume,
+    Condition, LabelSelector, Metadata, NodeSelector, NodeSelectorTerm, Operator, PodClaim, Present, Resources,
+    SchedulingGroup, Toleration, Volume,
 };
 use crate::model::go::parse_go_duration;
 use crate::model::migration::FormerPod;
@@ -211,6 +212,16 @@ impl Pod {
 
     pub fn is_daemon(&self) -> bool {
         self.daemon_set().is_some() || self.metadata.annotations.is(DAEMON_SET_POD, "true")
+    }
+
+    /// Of a pending daemon pod that only waits for the default scheduler: the node for which it was made.
+    pub fn awaited_by(&self) -> Option<&Text> {
+        if !(self.is_pending() && self.is_daemon() && self.has_default_scheduler()) {
+            return None;
+        }
+        let [term] = &self.spec.affinity.as_ref()?.node.required.as_ref()?.terms[..] else { return None };
+        let by_name = term.fields.iter().find(|it| it.key == NAME_FIELD && it.operator == Operator::In)?;
+        by_name.values.first().filter(|_| self.spec.scheduling_gates.is_empty())
     }
 
     pub fn is_mirror(&self) -> bool {

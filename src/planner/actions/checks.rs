@@ -51,7 +51,10 @@ impl<'a> Checks<'a> {
             Call::Evict { node, .. } => {
                 let (group, node) = self.member_node(node)?;
                 self.open_group(&group.name)?;
-                require(node.is_draining(), "the node is not being drained")
+                match action.code {
+                    ActionCode::RoomForDaemon => self.check_room_for_daemon(node),
+                    _ => require(node.is_draining(), "the node is not being drained"),
+                }
             }
             Call::UpdateStatus { object } => {
                 let id = ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default()).into();
@@ -114,6 +117,13 @@ impl<'a> Checks<'a> {
         require(own.map(Node::name) == node, "the instance has another Node than the plan says")?;
         require(own.is_none_or(Node::is_draining), "its Node has not been drained")?;
         require(!keep_target || !own.is_some_and(Node::is_ready), "the plan would replace a node that is Ready")
+    }
+
+    fn check_room_for_daemon(&self, node: &Node) -> Result<(), String> {
+        let Snapshot { options, pods, now, .. } = self.snapshot;
+        require(options.scale_down.enabled != Some(false), "scale-down is switched off")?;
+        require(now.is_some_and(|now| node.is_new(now, options.grace())), "the node is not new")?;
+        require(pods.each().any(|pod| pod.awaited_by() == Some(node.name())), "no daemon pod waits for the node")
     }
 
     /// The cloud is about to end the node.

@@ -2,12 +2,12 @@
 
 use super::agenda::{AFTER_A_WRITE, Agenda};
 use super::memory::Memory;
-use super::{drains, events, nominations, resizes, statuses, taints, terminates};
+use super::{daemons, drains, events, nominations, resizes, statuses, taints, terminates};
 use crate::model::HOUR;
 use crate::model::api::{ActionCode, Call, Plan};
 use crate::model::k8s::Object;
 use crate::model::state::{Digest, InVainRecord, Stage, State};
-use crate::planner::disruption::{CostChange, Remembered};
+use crate::planner::disruption::{CostChange, Remembered, RoomWonBack};
 use crate::planner::inventory::Inventory;
 
 /// A group that could not be read for a while must not lose its backoff, or its writes that may still land.
@@ -20,6 +20,7 @@ pub struct Findings<'a> {
     pub in_vain: Vec<InVainRecord>,
     pub disruptions: Remembered,
     pub deletion_costs: Vec<CostChange<'a>>,
+    pub daemon_room: Vec<RoomWonBack<'a>>,
 }
 
 pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: Findings) -> Plan {
@@ -27,6 +28,7 @@ pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: 
     let mut agenda = Agenda::new(memory.now, memory.sent.at, memory.events.clone());
     resizes::describe(&mut plan, &begun, inventory);
     if inventory.snapshot.options.only_steers {
+        daemons::keep_room(inventory, &[], &mut agenda);
         let packing = nominations::steer(&plan, inventory, &mut agenda);
         let state = State { packing, ..memory.sent.clone() }.encode();
         return Plan { state, actions: agenda.actions, ask_again_seconds: Plan::ROUTINE_SECONDS, ..plan };
@@ -46,6 +48,7 @@ pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: 
     state.disruptions.extend(begun);
     terminates::ask(&plan, inventory, (&drained, &resized), &mut state, &mut agenda);
     drains::begin(&mut plan, inventory, &mut state, &mut agenda);
+    daemons::keep_room(inventory, &findings.daemon_room, &mut agenda);
     state.packing = nominations::steer(&plan, inventory, &mut agenda);
     taints::correct_soft_taints(&plan, inventory, &state, &mut agenda);
     statuses::update(&plan, inventory, &mut agenda);

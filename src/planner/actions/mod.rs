@@ -2,6 +2,7 @@
 
 mod agenda;
 mod checks;
+mod daemons;
 mod decision;
 mod drains;
 mod events;

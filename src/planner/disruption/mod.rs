@@ -7,6 +7,7 @@ mod arrivals;
 mod bindings;
 mod budgets;
 mod candidates;
+mod daemon_room;
 mod deletion_costs;
 mod evidence;
 mod gate;
@@ -31,6 +32,7 @@ mod under_way;
 mod unreadable;
 
 pub use budgets::Budgets;
+pub use daemon_room::{RoomWonBack, win_back_room};
 pub use deletion_costs::{CostChange, deletion_costs};
 pub use instances::end_instances;
 pub use outcome::{Outcome, Remembered};

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::awaited_daemons::AwaitedDaemons;
 use super::existing::{self, Availability, ExistingNode, Sources};
 use super::gangs::Gangs;
 use super::leaving::Leaving;
@@ -84,6 +85,7 @@ impl<'a> Inventory<'a> {
         let successors = bound_pods.iter().filter(|(pod, _)| differs(pod));
         let successors = successors.map(|(pod, _)| (pod.id(), catalog.add_successor(pod))).collect();
         let daemons = Daemons::new(snapshot, &bound_pods, &mut catalog);
+        let awaited_daemons = AwaitedDaemons::new(snapshot, now, &mut catalog);
         let zones: usize = groups.iter().filter_map(|group| Some(group.template.as_ref()?.zones.len())).sum();
         if zones * daemons.sets().len() > limits::DAEMONS {
             let sets = daemons.sets().len();
@@ -111,6 +113,7 @@ impl<'a> Inventory<'a> {
             groups: &groups,
             offerings: &offerings,
             bound_pods: &bound_pods,
+            awaited_daemons: &awaited_daemons,
             leaving: &leaving,
             names_matter,
         };
@@ -167,14 +170,11 @@ impl<'a> Inventory<'a> {
         self.groups.binary_search_by(|group| group.name().as_str().cmp(name)).ok()
     }
 
-    /// Of the node's group, in its zone.
-    pub fn offering_like(&self, node: NodeId) -> Option<OfferingId> {
-        self.offerings.like(self.nodes[node].group?, self.nodes[node].node)
-    }
-
-    /// The group's upcoming nodes that have their Node, oldest first.
-    pub fn registered_upcoming(&self, group: GroupId) -> impl Iterator<Item = &'a Node> {
-        existing::upcoming(&self.groups[group], &self.nodes).map(|(_, node)| node)
+    /// The group's upcoming nodes that have their Node, oldest first, each with the offering in its zone.
+    pub fn registered_upcoming(&self, id: GroupId) -> impl Iterator<Item = (&'a Node, Option<OfferingId>)> {
+        let group = &self.groups[id];
+        let with_offering = move |(member, node)| (node, self.offerings.like(id, group, &group.members[member]));
+        existing::upcoming(group, &self.nodes).map(with_offering)
     }
 
     /// The shape of the pod that would replace a bound one of shape `own`.

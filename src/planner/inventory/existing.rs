@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::awaited_daemons::{AwaitedDaemons, ShutOutDaemon};
 use super::leaving::Leaving;
-use super::offerings::{GroupId, Offerings};
+use super::offerings::{GroupId, OfferingId, Offerings};
 use crate::fit::{
     Amounts, NEW_NODE, NodeId, NodeShape, NodeTraits, Pool, Pools, Rules, ShapeId, StorageCapacity, awaited_pools,
 };
@@ -29,9 +30,13 @@ pub struct ExistingNode<'a> {
     pub node: &'a Node,
     pub availability: Availability,
     pub group: Option<GroupId>,
+    /// Of its group, in its zone.
+    pub offering: Option<OfferingId>,
+    /// With the daemons that it has yet to get.
     pub shape: Rc<NodeShape>,
     /// Apart from the shape's daemons.
     pub pods: Vec<(&'a Pod, ShapeId)>,
+    pub shut_out: Vec<ShutOutDaemon<'a>>,
 }
 
 impl ExistingNode<'_> {
@@ -59,6 +64,7 @@ pub(super) struct Sources<'s, 'a> {
     pub groups: &'s [ResolvedGroup<'a>],
     pub offerings: &'s Offerings,
     pub bound_pods: &'s [(&'a Pod, ShapeId)],
+    pub awaited_daemons: &'s AwaitedDaemons<'a>,
     pub leaving: &'s Leaving<'a>,
     /// Some pending pod could want one node in particular, which a copy of a template cannot stand for.
     pub names_matter: bool,
@@ -83,10 +89,10 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
     let mut existing = Vec::with_capacity(nodes.len());
     for node in nodes {
         let mut pods = pods_on.remove(node.name()).unwrap_or_default();
-        let is_settled = sources.now.seconds_since(node.created()) >= snapshot.options.grace();
-        let largest_volumes = match is_settled {
-            true => sources.storage.of_settled_node(&node.metadata.labels),
-            false => sources.storage.published_for(&node.metadata.labels),
+        let is_new = node.is_new(sources.now, snapshot.options.grace());
+        let largest_volumes = match is_new {
+            true => sources.storage.published_for(&node.metadata.labels),
+            false => sources.storage.of_settled_node(&node.metadata.labels),
         };
         let mut traits = NodeTraits {
             name: node.name().clone(),
@@ -100,10 +106,11 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
         .with_pools(sources.pools.on(node.name()).to_vec());
         let mut daemons = Vec::new();
         let membership = members.get(node.name()).copied();
+        let offering = membership.and_then(|(id, member)| sources.offerings.like(id, &sources.groups[id], member));
         let availability = match membership {
             Some((group, member)) if member.state == MemberState::Starting => {
                 traits.taints = transient::lasting(node, &snapshot.options).cloned().collect();
-                let offering = sources.offerings.like(group, node).map(|id| &sources.offerings[id]);
+                let offering = offering.map(|id| &sources.offerings[id]);
                 if let Some((offering, template)) = offering.zip(sources.groups[group].template.as_ref()) {
                     let is_foreseen = |name: Text| offering.daemons.iter().any(|daemon| daemon.name == name);
                     pods.retain(|(pod, _)| !(pod.is_node_bound() && is_foreseen(Daemons::name_of(pod))));
@@ -121,8 +128,16 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
             _ if node.is_ready() && !transient::is_leaving_node(node) => Availability::Ready,
             _ => Availability::Closed,
         };
+        let mut shut_out = Vec::new();
+        if availability == Availability::Ready {
+            (daemons, shut_out) = sources.awaited_daemons.pending_on(&traits, &pods, rules);
+            if let Some(offering) = offering.filter(|_| is_new).map(|id| &sources.offerings[id]) {
+                daemons.extend(sources.awaited_daemons.unmade_on(&traits, &pods, &offering.daemons, rules));
+            }
+        }
         let group = membership.map(|(group, _)| group);
-        existing.push(ExistingNode { node, availability, group, shape: rules.node_shape(traits, daemons), pods });
+        let shape = rules.node_shape(traits, daemons);
+        existing.push(ExistingNode { node, availability, group, offering, shape, pods, shut_out });
     }
     (existing, pods_on.into_keys().collect())
 }

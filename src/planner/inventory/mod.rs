@@ -1,6 +1,7 @@
 //! The snapshot in the form that the planner works on: pods as shapes, and a shape for every node that is or could be.
 
 mod assembly;
+mod awaited_daemons;
 mod existing;
 mod gangs;
 mod leaving;
@@ -13,6 +14,7 @@ mod shared_disks;
 mod steering;
 
 pub use assembly::Inventory;
+pub use awaited_daemons::ShutOutDaemon;
 pub use existing::{Availability, ExistingNode};
 pub use gangs::named_by_metadata;
 pub use leaving::cordons;

@@ -7,9 +7,8 @@ use std::rc::Rc;
 
 use crate::cancel;
 use crate::fit::{Amounts, Catalog, NodeShape, NodeTraits, Rules};
-use crate::groups::{Daemon, Daemons, Evidence, ResolvedGroup};
+use crate::groups::{Daemon, Daemons, Evidence, Member, ResolvedGroup};
 use crate::model::Text;
-use crate::model::k8s::Node;
 
 /// An index into the groups, which are in the order of their names.
 pub type GroupId = usize;
@@ -100,9 +99,9 @@ impl Offerings {
         })
     }
 
-    /// The group's offering in the node's zone, or else its first.
-    pub fn like(&self, group: GroupId, node: &Node) -> Option<OfferingId> {
-        self.of(group).find(|id| self.all[*id].zone_name.as_ref() == node.zone()).or(self.of(group).next())
+    /// The group's offering in the member's zone, or else its first. A new Node gets its zone's label late.
+    pub fn like(&self, id: GroupId, group: &ResolvedGroup, member: &Member) -> Option<OfferingId> {
+        self.of(id).nth(group.zone_of(member).unwrap_or(0))
     }
 }
 

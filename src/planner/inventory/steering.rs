@@ -101,7 +101,8 @@ pub(super) fn set_targets<'a>(
     let mut registered = HashMap::default();
     for (id, group) in groups.iter().enumerate() {
         for (member, node) in existing::upcoming(group, nodes) {
-            let target = offerings.like(id, node).map(|offering| SteeringTarget::Registered { offering, member });
+            let offering = offerings.like(id, group, &group.members[member]);
+            let target = offering.map(|offering| SteeringTarget::Registered { offering, member });
             registered.extend(target.map(|target| (node.name(), target)));
         }
     }

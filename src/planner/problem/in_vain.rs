@@ -138,7 +138,7 @@ impl<'a> History<'a> {
         if existing.created() <= oldest.metadata.created() || oldest.is_bound() || demand.shape.traits.is_hopeless() {
             return None;
         }
-        let offering = inventory.offerings.like(self.group, existing)?;
+        let offering = inventory.nodes[node].offering?;
         let pod = &demand.shape.traits;
         let template = &inventory.offerings[offering].shape;
         // Without a record, the group would get another node for the pod as soon as its taints are in doubt.

@@ -143,7 +143,7 @@ impl<'a> Supply<'a> {
 
     fn offerings_like(&self, nodes: &[NodeId]) -> impl Iterator<Item = &'a Offering> {
         let inventory = self.inventory;
-        nodes.iter().filter_map(|node| inventory.offering_like(*node)).map(|offering| &inventory.offerings[offering])
+        nodes.iter().filter_map(|node| inventory.nodes[*node].offering).map(|offering| &inventory.offerings[offering])
     }
 
     /// The cluster before any pending pod is placed. The existing nodes come first, so their IDs are their indices.

@@ -45,8 +45,8 @@ pub fn name_nodes(placement: &Placement, id: GroupId, mut nodes: Vec<(NodeId, Of
     };
     let claimed: HashSet<_> = nodes.iter().filter_map(|(node, offering)| own_name(*node, *offering)).collect();
     let mut unclaimed = HashMap::<Option<OfferingId>, VecDeque<&Text>>::default();
-    for node in inventory.registered_upcoming(id).filter(|node| !claimed.contains(node.name())) {
-        unclaimed.entry(inventory.offerings.like(id, node)).or_default().push_back(node.name());
+    for (node, offering) in inventory.registered_upcoming(id).filter(|(node, _)| !claimed.contains(node.name())) {
+        unclaimed.entry(offering).or_default().push_back(node.name());
     }
     let named = nodes.into_iter().enumerate().map(|(number, (node, offering))| {
         let registered = own_name(node, offering).or_else(|| unclaimed.get_mut(&Some(offering))?.pop_front());

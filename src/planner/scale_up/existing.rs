@@ -203,7 +203,7 @@ fn place_with_sets<'a>(
         _ => None,
     }));
     let is_idle = |node: &NodeId| {
-        inventory.nodes[*node].is_empty() && !taken.contains(node) && inventory.offering_like(*node).is_some()
+        inventory.nodes[*node].is_empty() && !taken.contains(node) && inventory.nodes[*node].offering.is_some()
     };
     let before = demands.clone();
     let by_first_fit = place(supply, cluster, demands, nodes.clone(), takes_part);

@@ -27,7 +27,7 @@ pub fn pack<'a>(
 
     let mut twins = vec![Vec::new(); inventory.offerings.all().len()];
     for &node in idle.iter().rev() {
-        inventory.offering_like(node).into_iter().for_each(|offering| twins[offering].push(node));
+        inventory.nodes[node].offering.into_iter().for_each(|offering| twins[offering].push(node));
     }
     let mut oldest_first: Vec<_> = problem.demands.iter().map(|demand| demand.pods().iter().copied()).collect();
     let mut placed = Vec::new();

@@ -131,8 +131,9 @@ impl EmptyNodes {
                 Role::Upcoming(offering) => empty.upcoming[offering].push(node),
                 Role::Ready | Role::Starting(_) => {
                     let existing = &inventory.nodes[node];
-                    let group = existing.group.filter(|_| existing.is_empty() && !receivers.contains(&node));
-                    if let Some(offering) = group.and_then(|group| inventory.offerings.like(group, existing.node)) {
+                    if let Some(offering) =
+                        existing.offering.filter(|_| existing.is_empty() && !receivers.contains(&node))
+                    {
                         empty.existing[offering].push(node);
                     }
                 }

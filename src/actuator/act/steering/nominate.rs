@@ -116,7 +116,7 @@ impl Nominator<'_> {
             let known = before.remove(&pod.metadata.uid);
             let has_spread = pod.spec.hard_spread().next().is_some();
             if pod.is_bound() {
-                if let Some(place) = known.and_then(|it| it.place) {
+                if let Some(place) = known.and_then(|it| it.place).filter(|_| !pod.is_daemon()) {
                     self.context.metrics.count_steered_pod(place == pod.spec.node_name);
                     has_strayed |= place != pod.spec.node_name;
                     has_bound_spread |= has_spread;
@@ -124,7 +124,7 @@ impl Nominator<'_> {
             } else if pod.is_pending() && !self.is_forbidden(pod) {
                 let place = places.of(pod);
                 is_any_held_back |=
-                    has_spread && place.is_some_and(|it| !it.is_nominated && !is_planned_node(&it.name));
+                    has_spread && place.is_some_and(|it| !it.is_nominated && !is_planned_node(it.name));
                 if place.is_some() || pod.is_nominated_by_actuator {
                     let mut nomination = known.unwrap_or_default().nomination;
                     if nomination.observe(pod) {
@@ -148,7 +148,7 @@ impl Nominator<'_> {
         let mut nominated = Nominated::default();
         for pod in view.pods.iter().filter(|pod| pod.is_pending()) {
             let Some(tracked) = self.tracked.get(&pod.metadata.uid) else { continue };
-            let place = places.of(pod).filter(|place| place.is_nominated).map(|place| &place.name);
+            let place = places.of(pod).filter(|place| place.is_nominated).map(|place| place.name);
             if pod.actuators_nomination() == place || tracked.nomination.is_being_written() {
                 place.into_iter().for_each(|place| nominated.add(pod, place));
             } else {
@@ -165,7 +165,9 @@ impl Nominator<'_> {
         let writes = due.into_iter().filter_map(|(pod, place, nomination)| {
             let is_stale = pod.is_nominated_by_actuator;
             let is_node_open = is_open(pod, place);
-            let node = place.filter(|node| !(is_node_open && nominated.would_block(pod, node)));
+            // A daemon pod that comes before its node opens is bound at once.
+            let node =
+                place.filter(|node| if is_node_open { !nominated.would_block(pod, node) } else { !pod.is_daemon() });
             if !is_stale && (node.is_none() || nomination.must_wait(is_node_open, &self.events)) {
                 return None;
             }

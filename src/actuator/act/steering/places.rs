@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
@@ -27,12 +27,15 @@ pub struct Places {
     term: u64,
     made: Instant,
     /// By the pod's UID.
-    by_pod: HashMap<Text, Place>,
+    by_pod: HashMap<Text, Place<Text>>,
+    /// The UIDs of the pending daemon pods that the plan saw.
+    known_daemons: HashSet<Text>,
 }
 
-pub struct Place {
+#[derive(Clone, Copy)]
+pub struct Place<Name> {
     /// A `node` or a `plannedNode`.
-    pub name: Text,
+    pub name: Name,
     /// A plan has nominated the pod there, and none has taken that back.
     pub is_nominated: bool,
 }
@@ -54,15 +57,18 @@ impl Steering {
 
         let is_on = snapshot.options.steers && snapshot.options.paused.is_empty();
         let pods = if is_on { snapshot.pending_pods() } else { HashMap::default() };
-        let by_pod = added.chain(upcoming).chain(with_room).filter_map(|(key, name, is_waiting)| {
+        let daemons = pods.iter().filter_map(|(key, pod)| Some((key, pod.awaited_by()?, false)));
+        let known_daemons = daemons.clone().map(|(key, ..)| pods[key].metadata.uid.clone()).collect();
+        let by_pod = added.chain(upcoming).chain(with_room).chain(daemons).filter_map(|(key, name, is_waiting)| {
             let pod = pods.get(key).filter(|pod| pod.has_default_scheduler())?;
             let earlier = previous.as_ref().and_then(|places| places.of(pod));
-            let standing = pod.actuators_nomination().or(earlier.filter(|it| it.is_nominated).map(|it| &it.name));
+            let standing = pod.actuators_nomination().or(earlier.filter(|it| it.is_nominated).map(|it| it.name));
             let is_nominated = asked.get(key).copied().unwrap_or(standing) == Some(name);
             let place = Place { name: name.clone(), is_nominated };
             (is_waiting || is_nominated || earlier.is_some()).then(|| (pod.metadata.uid.clone(), place))
         });
-        self.places.send_replace(Some(Arc::new(Places { term, made: Instant::now(), by_pod: by_pod.collect() })));
+        let places = Places { term, made: Instant::now(), by_pod: by_pod.collect(), known_daemons };
+        self.places.send_replace(Some(Arc::new(places)));
     }
 
     /// Places from an earlier term are void: another replica may have steered since.
@@ -73,8 +79,12 @@ impl Steering {
 
 impl Places {
     /// A pod that the scheduler has nominated is left to it.
-    pub fn of(&self, pod: &Pod) -> Option<&Place> {
-        let is_ours = pod.nomination() == pod.actuators_nomination();
-        self.by_pod.get(&pod.metadata.uid).filter(|_| is_ours && self.made.elapsed() < LIFETIME)
+    pub fn of<'p>(&'p self, pod: &'p Pod) -> Option<Place<&'p Text>> {
+        let uid = &pod.metadata.uid;
+        let planned = self.by_pod.get(uid).map(|place| Place { name: &place.name, is_nominated: place.is_nominated });
+        // By the time that a plan has seen it, the steered pods may have taken its room.
+        let new_daemon = || pod.awaited_by().filter(|_| !self.by_pod.is_empty() && !self.known_daemons.contains(uid));
+        let place = planned.or_else(|| new_daemon().map(|name| Place { name, is_nominated: true }));
+        place.filter(|_| pod.nomination() == pod.actuators_nomination() && self.made.elapsed() < LIFETIME)
     }
 }

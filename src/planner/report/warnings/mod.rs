@@ -1,6 +1,7 @@
 //! What the caller should know although a plan was made: above all, easy mistakes that would change it silently.
 
 mod cap;
+mod daemons;
 mod groups;
 mod pods;
 mod resources;
@@ -20,6 +21,7 @@ pub fn gather(placement: &Placement, scale_down: &ScaleDown, mut warnings: Vec<W
         warnings.extend(groups::warnings(placement, group, scale_down, outage));
     }
     warnings.extend(snapshot::warnings(inventory));
+    warnings.extend(daemons::warnings(inventory));
     warnings.extend(pods::of_requests(inventory));
     warnings.sort_unstable();
     warnings.dedup();
