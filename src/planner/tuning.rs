@@ -92,7 +92,7 @@ pub const LOAD_PERIODS: usize = 6;
 /// day is no smaller. With twice as much, there is a third of the evictions and the bill is 7% larger.
 pub const EVICTION_PRICE: f64 = 18.0;
 /// The same where deletion costs empty the nodes, so that waiting pays more often.
-pub const EVICTION_PRICE_WHILE_STEERING: f64 = 45.0;
+pub const EVICTION_PRICE_WHILE_STEERING: f64 = 60.0;
 /// Nodes are ranked in this many steps from empty to full. Exact ranks save no more, and take many times the writes.
 pub const COST_TIERS: f64 = 10.0;
 /// The most deletion costs that one plan writes.
