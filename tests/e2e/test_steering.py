@@ -115,7 +115,9 @@ def daemon_set(world, cpu):
     container = {"name": "main", "image": "agent", "resources": {"requests": {"cpu": cpu}}}
     template = {"metadata": {"labels": {"app": "agent"}}, "spec": {"containers": [container]}}
     spec = {"selector": {"matchLabels": {"app": "agent"}}, "template": template}
-    world.cluster.call("POST", "/apis/apps/v1/namespaces/default/daemonsets", {"metadata": {"name": "agent"}, "spec": spec})
+    world.cluster.call(
+        "POST", "/apis/apps/v1/namespaces/default/daemonsets", {"metadata": {"name": "agent"}, "spec": spec}
+    )
 
 
 def test_every_new_node_gets_its_daemon_although_the_waiting_pods_fit_its_room(world):

@@ -123,8 +123,7 @@ impl Nominator<'_> {
                 }
             } else if pod.is_pending() && !self.is_forbidden(pod) {
                 let place = places.of(pod);
-                is_any_held_back |=
-                    has_spread && place.is_some_and(|it| !it.is_nominated && !is_planned_node(it.name));
+                is_any_held_back |= has_spread && place.is_some_and(|it| !it.is_nominated && !is_planned_node(it.name));
                 if place.is_some() || pod.is_nominated_by_actuator {
                     let mut nomination = known.unwrap_or_default().nomination;
                     if nomination.observe(pod) {
