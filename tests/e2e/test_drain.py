@@ -34,7 +34,8 @@ def test_a_budget_that_runs_out_gives_the_node_back_as_it_was(sparse):
     sparse.cluster.call("POST", BUDGETS, {"metadata": {"name": "web"}, "spec": {"maxUnavailable": 1, "selector": {}}})
     sparse.cluster.kubectl("taint", "nodes", "--all", "mine=yes:PreferNoSchedule")
     sparse.kubelets.starts_pods = False  # so the first replacement never frees the budget again
-    sparse.start(QUICK_REMOVAL | {"max-pod-eviction-time": "6s", "max-bulk-soft-taint-count": "0"})
+    times = {"max-pod-eviction-time": "6s", "max-node-provision-time": "15s"}
+    sparse.start(QUICK_REMOVAL | times | {"max-bulk-soft-taint-count": "0"})
     until(lambda: any("disruption budget web" in message for message in sparse.cluster.events("ScaleDownFailed")))
     until(lambda: not sparse.cluster.draining())
     assert (len(sparse.cluster.running_pods()), sparse.cloud.sizes()) == (3, {"general": 2})

@@ -83,6 +83,9 @@ def carry_out(cluster, removal):
     cluster.call("PATCH", f"/api/v1/nodes/{removal['node']}", {"spec": {"taints": [DRAINING]}})
     # The scheduler watches nodes and pods separately. A pod that it refuses shows that it has seen the taint.
     until(lambda: refuses_a_probe(cluster, removal["node"]))
+    for move in removal["moves"] if removal.get("inOrder") else []:
+        cluster.call("DELETE", f"{PODS}/{move['pod'].removeprefix('default/')}?gracePeriodSeconds=0")
+        until(lambda: bound(cluster) == before, 40)
     cluster.call("DELETE", f"{PODS}?gracePeriodSeconds=0&fieldSelector=spec.nodeName={removal['node']}")
     until(lambda: bound(cluster) == before, 40)
     cluster.call("DELETE", f"/api/v1/nodes/{removal['node']}")
