@@ -22,8 +22,8 @@ pub const FOLLOWERS: usize = 64;
 
 // Choosing the next node: `solver/pack.rs`, `merit.rs` and `first_fit.rs`.
 
-/// How many classes of node are filled on trial. With 3, "many prices" costs 1% more. With all, it costs 0.6% less and
-/// takes 4.3 times as long.
+/// How many classes of node are filled on trial. With all, "many prices" costs the same and takes 5 times as long.
+/// With 30, bursts of 200 pods on 311 types cost 0.5% less.
 pub const CLASS_TRIALS: usize = 12;
 /// In the local search, chance raises a class's merit by up to this share. With none, "small" costs 0.2% more.
 pub const CLASS_NOISE: f64 = 0.6;

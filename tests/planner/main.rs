@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cases;
+mod catalogue;
 mod caution;
 mod consolidation;
 mod contract;

@@ -164,39 +164,54 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
         true
     }
 
-    /// If there are too many to try: the cheapest, one other in turn in case it has become good, and then the rest by how
-    /// well they did lately.
+    /// If there are too many to try, a class goes last where a cheaper one has as much room. Of the others, the cheapest
+    /// comes first, then one in turn in case it has become good, and then the rest by how well they did lately.
     fn classes_to_try(&mut self, placement: &Placement, wanted: Wanted) -> Vec<usize> {
         let problem = placement.problem();
+        let all = &problem.supply.classes;
         let requests = &problem.demands[wanted.demand].shape.traits.requests;
-        let classes = classes_of(problem.supply, wanted.rank);
-        let mut classes: Vec<_> =
-            classes.filter(|class| requests.fits_in(&problem.supply.classes[*class].room)).collect();
-        if classes.len() > tuning::CLASS_TRIALS {
-            self.shortlists += 1;
-            let turn = 1 + self.shortlists % (classes.len() - 1);
-            classes.swap(1, turn);
-            classes[2..].sort_by(|a, b| self.efficiency[*b].total_cmp(&self.efficiency[*a]));
+        let classes = classes_of(problem.supply, wanted.rank).filter(|class| requests.fits_in(&all[*class].room));
+        let classes: Vec<_> = classes.collect();
+        if classes.len() <= tuning::CLASS_TRIALS {
+            return classes;
         }
-        classes
+        let (mut leading, mut outclassed) = (Vec::<usize>::new(), Vec::new());
+        for class in classes {
+            if leading.iter().rev().any(|cheaper| all[class].room.fits_in(&all[*cheaper].room)) {
+                outclassed.push(class);
+            } else if all[class].groups.iter().any(|group| self.can_start(placement, wanted, *group)) {
+                leading.push(class);
+            }
+        }
+        if leading.len() > 2 {
+            self.shortlists += 1;
+            let turn = 1 + self.shortlists % (leading.len() - 1);
+            leading.swap(1, turn);
+            leading[2..].sort_by(|a, b| self.efficiency[*b].total_cmp(&self.efficiency[*a]));
+        }
+        leading.extend(outclassed);
+        leading
+    }
+
+    fn can_start(&self, placement: &Placement, wanted: Wanted, group: GroupId) -> bool {
+        let problem = placement.problem();
+        let is_open = self.waiting.strategy.barred_groups.get(group) != Some(&true);
+        let Some(own) = problem.demands[wanted.demand].rank_in_group(problem.supply, group) else { return false };
+        is_open
+            && match wanted.rank {
+                Rank::PaidFor => placement.sizes().upcoming(group) > 0,
+                Rank::New(_) => own == wanted.rank && placement.sizes().can_add(group, 1),
+                Rank::Doubtful(_) => {
+                    own == wanted.rank && placement.sizes().can_add(group, 1) && placement.can_add_probe_node(group)
+                }
+            }
     }
 
     /// The class's groups that could start such a node, those that the pod prefers first, and then those that keep the
     /// cluster even.
     fn groups_to_try(&mut self, placement: &Placement, wanted: Wanted, class: usize) -> SmallVec<[GroupId; 16]> {
-        let problem = placement.problem();
-        let can_start = |group: &GroupId| {
-            let Some(own) = problem.demands[wanted.demand].rank_in_group(problem.supply, *group) else { return false };
-            match wanted.rank {
-                Rank::PaidFor => placement.sizes().upcoming(*group) > 0,
-                Rank::New(_) => own == wanted.rank && placement.sizes().can_add(*group, 1),
-                Rank::Doubtful(_) => {
-                    own == wanted.rank && placement.sizes().can_add(*group, 1) && placement.can_add_probe_node(*group)
-                }
-            }
-        };
-        let is_open = |group: &GroupId| self.waiting.strategy.barred_groups.get(*group) != Some(&true);
-        let groups = problem.supply.classes[class].groups.iter().copied().filter(is_open).filter(can_start);
+        let groups = placement.problem().supply.classes[class].groups.iter().copied();
+        let groups = groups.filter(|group| self.can_start(placement, wanted, *group));
         let mut ordered: SmallVec<[_; 16]> = groups
             .map(|it| {
                 (Reverse(placement.preference_for_group(&[wanted.demand], it)), placement.sizes().crowding(it), it)
