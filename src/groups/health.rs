@@ -4,6 +4,7 @@ use super::context::Context;
 use super::member::newest_launch;
 use super::{Member, MemberState};
 use crate::model::api::NodeGroup;
+use crate::model::k8s::NoticeCause;
 use crate::model::state::GroupState;
 use crate::model::{HOUR, MINUTE, Text, Time};
 use crate::words::{counted, listed, rough_duration};
@@ -100,7 +101,9 @@ impl Health {
             expected: if spec.suspended || target_failed.is_some() { 0 } else { unfilled },
             has_stuck_instances,
             is_unreachable: is_unreachable(members),
-            is_reclaimed: members.iter().any(|member| member.notice.is_some_and(|notice| notice.is_reclaim)),
+            is_reclaimed: members
+                .iter()
+                .any(|member| member.notice.is_some_and(|notice| notice.cause == NoticeCause::Reclaim)),
             join_failed_at: join_failed_at(
                 spec,
                 members,

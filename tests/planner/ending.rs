@@ -47,6 +47,15 @@ fn only_the_pods_without_room_get_a_node_and_the_drain_begins_once_all_have_it()
 }
 
 #[test]
+fn a_node_that_its_group_is_ending_gets_room_and_is_not_ended_again() {
+    let notice = [tainted("aws-node-termination-handler/asg-lifecycle-termination")];
+    assert_eq!(added(&plan(&with(cluster(&[("a", 5)]), &notice))), [("g", 1)]);
+    for pods in [0, 1] {
+        assert_eq!(fate(&with(cluster(&[("a", pods), ("b", 5)]), &notice), "a"), "Leaving");
+    }
+}
+
+#[test]
 fn without_room_the_drain_begins_in_time_for_the_grace_periods() {
     let with_grace = |seconds| {
         with(cluster(&[("a", 5)]), &[ends_in(2), ("pods|0|spec|terminationGracePeriodSeconds", json!(seconds))])

@@ -4,8 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{GroupScaleDown, Options};
-use crate::model::k8s::Notice;
 use crate::model::k8s::{Attribute, DeviceAmount, Taint};
+use crate::model::k8s::{Notice, NoticeCause};
 use crate::model::migration::{FormerGroup, FormerInstance};
 use crate::model::read::{Scalar, Token};
 use crate::model::{Counts, DeclaredResources, Labels, MINUTE, Map, Quantity, Text, Time};
@@ -327,6 +327,6 @@ impl Instance {
     /// An end that is further off than the provision time leaves time for an ordinary replacement, and is no notice yet.
     pub(crate) fn notice(&self, now: Time, options: &Options) -> Option<Notice> {
         let ends_at = self.ends_at.filter(|at| *at <= now.plus(options.provision()))?;
-        Some(Notice { ends_at: Some(ends_at), is_reclaim: true, is_advice: false })
+        Some(Notice { ends_at: Some(ends_at), cause: NoticeCause::Reclaim, is_advice: false })
     }
 }

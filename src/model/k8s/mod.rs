@@ -33,7 +33,7 @@ pub use devices::{
 };
 pub use meta::{Condition, Metadata, Namespace, Namespaces, Owner, Present};
 pub use node::{ManagedFields, Node, NodeMetadata, NodeSpec, NodeStatus, Nodes, OwnedFields, OwnedSpecFields};
-pub(crate) use notice::Notice;
+pub(crate) use notice::{Notice, NoticeCause};
 pub use objects::{Object, Objects};
 pub use pod::{
     Affinity, Container, ContainerStatus, InclusionPolicy, NodeAffinity, Phase, Pod, PodAffinity, PodAffinityTerm,

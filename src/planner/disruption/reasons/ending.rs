@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::model::api::{DisplacedPod, Move, Removal};
-use crate::model::k8s::Pod;
+use crate::model::k8s::{NoticeCause, Pod};
 use crate::model::state::Reason;
 use crate::planner::disruption::outcome::Outcome;
 use crate::planner::disruption::pods::{Fate, fate, grace_seconds};
@@ -24,7 +24,8 @@ pub fn begin_drains(screening: &Screening, displaced: &[DisplacedPod], outcome: 
     }
     for (id, group) in inventory.groups.iter().enumerate() {
         for (position, member) in group.members.iter().enumerate() {
-            let Some((notice, node)) = member.notice.zip(member.node.filter(|node| node.is_ready())) else { continue };
+            let notice = member.notice.filter(|notice| notice.cause != NoticeCause::Group);
+            let Some((notice, node)) = notice.zip(member.node.filter(|node| node.is_ready())) else { continue };
             let is_held = |pod: &Pod| matches!(fate(inventory, node, pod, screening.budgets), Fate::Holds(_));
             let mut pods = pods_on.remove(node.name()).unwrap_or_default();
             pods.retain(|pending| !is_held(pending.pod));
