@@ -2,7 +2,7 @@
 //!
 //! When the scheduler tries a node, it counts the pods that are nominated there as if they ran. So pods of one spread
 //! constraint, if more than `maxSkew` are nominated to a node, each fail there because of the others. Before the node is
-//! open that does no harm, and holds their room.
+//! up that does no harm, and holds their room.
 
 use std::cmp::Reverse;
 
@@ -16,8 +16,14 @@ use crate::model::k8s::{Node, Pod, SpreadConstraint};
 /// The ratio of a general-purpose machine.
 const BYTES_PER_MILLICORE: i64 = (4 << 30) / 1000;
 
-pub fn is_open_to(node: &Node, pod: &Pod) -> bool {
+/// Only room, devices or other pods can keep the pod off the node.
+pub fn is_up_for(node: &Node, pod: &Pod) -> bool {
     node.is_ready() && taints::check(&pod.spec.tolerations, &node.spec.taints, &mut FirstMiss).is_continue()
+}
+
+/// A device plugin can show a node's GPUs minutes after it is Ready.
+pub fn is_open_to(node: &Node, pod: &Pod) -> bool {
+    is_up_for(node, pod) && requests::of_pod(pod).extended().all(|(name, _)| node.advertises(name))
 }
 
 /// Less is sooner. A daemon pod has no other node, a stale nomination holds room that is meant for another pod, an open

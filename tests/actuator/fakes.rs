@@ -145,6 +145,7 @@ impl World {
 impl Planner for Link {
     async fn plan(&self, snapshot: Arc<Snapshot>) -> Result<Plan> {
         ensure!(!self.with(|world| world.faults.planner_is_down), "connection refused");
+        self.with(|world| world.plans += 1);
         let mut plan = scaleplan::plan(&snapshot)?;
         self.with(|world| world.faults.tamper)(&mut plan);
         Ok(plan)

@@ -89,6 +89,21 @@ async fn the_schedulers_own_nominations_and_other_schedulers_pods_are_left_alone
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pod_that_the_scheduler_nominates_elsewhere_brings_a_new_plan_at_once() {
+    let mut rig = Rig::new(tight_burst(), "--scan-interval=50s");
+    rig.until(90, |world| nominated(world) == 6).await;
+    rig.pass(5).await;
+    let plans = rig.world().plans;
+    let stray = rig.world().pods.keys().next().unwrap().clone();
+    {
+        let mut world = rig.world();
+        let pod = world.pod_mut(&stray);
+        (pod.status.nominated_node, pod.is_nominated_by_actuator) = ("elsewhere".into(), false);
+    }
+    rig.until(4, |world| world.plans > plans).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_open_node_has_one_nomination_for_each_spread() {
     let mut world = World::new(vec![Group { zones: &["a"], ..slow_to_start("g", 1.0) }]);
     world.deploy("web", 4, 1).is_held_back = true;

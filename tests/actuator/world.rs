@@ -94,8 +94,9 @@ pub struct World {
     pub lease: Option<Lease>,
     pub foreign_lease: Option<Lease>,
     pub events: Vec<Event>,
-    /// Those that were written to ProvisioningRequests and CapacityBuffers.
+    pub plans: usize,
     pub cost_writes: usize,
+    /// Those that were written to ProvisioningRequests and CapacityBuffers.
     pub statuses: Vec<Value>,
     pub activity: Sender<Activity>,
     /// What reads of the cloud showed in the last seconds, newest first.
@@ -129,6 +130,7 @@ impl World {
             lease: None,
             foreign_lease: None,
             events: Vec::new(),
+            plans: 0,
             cost_writes: 0,
             statuses: Vec::new(),
             activity: Sender::default(),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::agenda::Agenda;
-use crate::fit::nominations::{Nominated, is_open_to, turn};
+use crate::fit::nominations::{Nominated, is_open_to, is_up_for, turn};
 use crate::model::api::{ActionCode, Call, Plan, limits};
 use crate::model::k8s::{Node, Pod};
 use crate::model::state::{Digest, Packing, Place};
@@ -110,7 +110,8 @@ fn nominate<'a>(placed: &[Placed], inventory: &Inventory<'a>, agenda: &mut Agend
     let is_open = |it: &Wrong| it.node.is_some_and(|node| is_open_to(node, it.pod));
     wrong.sort_by_cached_key(|it| (turn(it.pod, it.is_stale, is_open(it)), it.key.clone()));
     for it in wrong {
-        let node = it.node.map(Node::name).filter(|node| !(is_open(&it) && nominated.would_block(it.pod, node)));
+        let is_blocked = |node: &Node| is_up_for(node, it.pod) && nominated.would_block(it.pod, node.name());
+        let node = it.node.filter(|node| !is_blocked(node)).map(Node::name);
         let message = match node {
             Some(node) => {
                 nominated.add(it.pod, node);

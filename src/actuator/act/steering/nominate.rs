@@ -8,14 +8,14 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::events::RecentEvents;
+use super::events::{OpenNodes, RecentEvents};
 use super::nomination::{Nomination, QUIET, WATCH_LAG};
 use super::places::Places;
 use crate::actuator::context::Context;
-use crate::fit::nominations::{Nominated, is_open_to, turn};
+use crate::fit::nominations::{Nominated, is_open_to, is_up_for, turn};
 use crate::kubernetes::{Backoff, PodWrite};
 use crate::model::Text;
-use crate::model::api::Snapshot;
+use crate::model::api::{Options, Snapshot};
 use crate::model::k8s::Pod;
 use crate::planner::is_planned_node;
 
@@ -47,6 +47,7 @@ struct Write {
 
 struct Nominator<'a> {
     context: &'a Context,
+    options: Options,
     /// By UID.
     tracked: HashMap<Text, Tracked>,
     /// The namespaces in which a write was last forbidden.
@@ -60,6 +61,7 @@ pub async fn run(context: &Context) {
     let mut activity = context.cluster.activity();
     let mut nominator = Nominator {
         context,
+        options: context.flags.planning.options(&context.flags.removal),
         tracked: HashMap::default(),
         forbidden: HashMap::default(),
         backoff: Backoff::up_to(LONGEST_BACKOFF),
@@ -86,6 +88,11 @@ pub async fn run(context: &Context) {
     }
 }
 
+/// Since Kubernetes 1.35 the scheduler also nominates a pod while it waits for the pod's volumes or claims.
+fn schedulers_choice(pod: &Pod) -> Option<&Text> {
+    if pod.is_bound() { Some(&pod.spec.node_name) } else { pod.nomination().filter(|_| !pod.is_nominated_by_actuator) }
+}
+
 impl Nominator<'_> {
     /// Returns the next writes, and asks for a new plan if the last one is out of date.
     fn look(&mut self, new_nodes: u64) -> Vec<Write> {
@@ -98,15 +105,14 @@ impl Nominator<'_> {
             return Vec::new();
         };
         let is_outdated = self.track(&view, &places);
-        let ready_nodes = view.nodes.each().filter(|node| node.is_ready()).count();
-        let has_new_nodes = self.events.note_nodes(new_nodes, ready_nodes);
+        let has_new_nodes = self.events.note_nodes(new_nodes, OpenNodes::among(view.nodes.each(), &self.options));
         if (is_outdated || has_new_nodes) && self.tracked.values().any(|it| it.place.is_some()) {
             context.steering.drift.notify_one();
         }
         self.due_writes(&view, &places)
     }
 
-    /// Returns whether the plan is out of date: a steered pod was bound elsewhere, or is no longer in a sibling's way.
+    /// Returns whether the plan is out of date: a steered pod went elsewhere, or is no longer in a sibling's way.
     fn track(&mut self, view: &Snapshot, places: &Places) -> bool {
         let mut before = std::mem::take(&mut self.tracked);
         let mut has_strayed = false;
@@ -115,10 +121,10 @@ impl Nominator<'_> {
         for pod in view.pods.iter() {
             let known = before.remove(&pod.metadata.uid);
             let has_spread = pod.spec.hard_spread().next().is_some();
-            if pod.is_bound() {
+            if let Some(chosen) = schedulers_choice(pod) {
                 if let Some(place) = known.and_then(|it| it.place).filter(|_| !pod.is_daemon()) {
-                    self.context.metrics.count_steered_pod(place == pod.spec.node_name);
-                    has_strayed |= place != pod.spec.node_name;
+                    self.context.metrics.count_steered_pod(place == *chosen);
+                    has_strayed |= place != *chosen;
                     has_bound_spread |= has_spread;
                 }
             } else if pod.is_pending() && !self.is_forbidden(pod) {
@@ -158,15 +164,16 @@ impl Nominator<'_> {
             return Vec::new();
         }
         let nodes: HashMap<_, _> = view.nodes.each().map(|node| (node.name(), node)).collect();
-        let is_open =
-            |pod: &Pod, place: Option<&Text>| place.and_then(|it| nodes.get(it)).is_some_and(|it| is_open_to(it, pod));
+        let node_at = |place: Option<&Text>| place.and_then(|name| nodes.get(name).copied());
+        let is_open = |pod: &Pod, place: Option<&Text>| node_at(place).is_some_and(|node| is_open_to(node, pod));
         due.sort_by_cached_key(|(pod, place, _)| turn(pod, pod.is_nominated_by_actuator, is_open(pod, *place)));
         let writes = due.into_iter().filter_map(|(pod, place, nomination)| {
             let is_stale = pod.is_nominated_by_actuator;
             let is_node_open = is_open(pod, place);
-            // A daemon pod that comes before its node opens is bound at once.
+            let is_node_up = node_at(place).is_some_and(|node| is_up_for(node, pod));
+            // A daemon pod that comes before its node is up is bound at once.
             let node =
-                place.filter(|node| if is_node_open { !nominated.would_block(pod, node) } else { !pod.is_daemon() });
+                place.filter(|node| if is_node_up { !nominated.would_block(pod, node) } else { !pod.is_daemon() });
             if !is_stale && (node.is_none() || nomination.must_wait(is_node_open, &self.events)) {
                 return None;
             }

@@ -92,15 +92,16 @@ impl Nomination {
 
 #[cfg(test)]
 mod tests {
+    use super::super::events::OpenNodes;
     use super::*;
 
-    /// A nomination that the scheduler has cleared right after each of its writes, as `nodes` turned Ready.
+    /// A nomination that the scheduler has cleared right after each of its writes, as `nodes` opened.
     fn just_cleared(writes: u32, nodes: usize) -> (Nomination, RecentEvents) {
         let mut nomination = Nomination::default();
         (0..writes).for_each(|_| nomination.note_write(&Arc::default(), true, false));
         let mut events = RecentEvents::new();
-        events.note_nodes(0, 100);
-        events.note_nodes(0, 100 + nodes);
+        events.note_nodes(0, OpenNodes { untainted: 100, with_devices: 0 });
+        events.note_nodes(0, OpenNodes { untainted: 100 + nodes, with_devices: 0 });
         (nomination, events)
     }
 
