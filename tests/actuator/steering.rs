@@ -104,6 +104,24 @@ async fn a_pod_that_the_scheduler_nominates_elsewhere_brings_a_new_plan_at_once(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_nomination_that_lands_late_on_a_full_node_is_taken_back() {
+    let mut world = World::new(vec![slow_to_start("g", 1.0)]);
+    world.deploy("first", 1, 4);
+    let mut rig = Rig::new(world, "");
+    rig.until(200, World::all_run).await;
+    let full = rig.world().nodes().next().unwrap().name().clone();
+    {
+        let mut world = rig.world();
+        world.deploy("second", 1, 4);
+        world.step();
+        let waiting = world.pods.iter().find(|(_, pod)| pod.app == "second").unwrap().0.clone();
+        let pod = world.pod_mut(&waiting);
+        (pod.status.nominated_node, pod.is_nominated_by_actuator) = (full, true);
+    }
+    rig.until(200, World::all_run).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_open_node_has_one_nomination_for_each_spread() {
     let mut world = World::new(vec![Group { zones: &["a"], ..slow_to_start("g", 1.0) }]);
     world.deploy("web", 4, 1).is_held_back = true;

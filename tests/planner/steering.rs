@@ -8,7 +8,7 @@ use scaleplan::model::api::NewNode;
 use serde_json::{Value, json};
 
 use crate::random::{Cluster, ZONE};
-use crate::{NOW, applied, hard_seeds, plan, seeds};
+use crate::{NOW, ago, applied, hard_seeds, plan, seeds};
 
 /// Millicores, mebibytes and price.
 const MACHINES: [(i64, i64, f64); 3] = [(7_900, 14_000, 0.34), (15_900, 60_000, 0.77), (7_900, 60_000, 0.5)];
@@ -330,4 +330,29 @@ fn a_node_without_its_zones_label_is_in_its_instances_zone() {
         "pods": [{"metadata": {"name": "zonal"}, "spec": {"nodeSelector": {ZONE: "b"}}}],
     });
     assert_eq!(places(&plan(&snapshot))["zonal"], "node-1");
+}
+
+#[test]
+fn a_forgotten_nomination_to_a_full_node_does_not_keep_its_pod_waiting() {
+    let pod = |name: &str, minutes: i64| {
+        let spec = json!({"containers": [{"resources": {"requests": {"cpu": "5"}}}]});
+        json!({"metadata": {"name": name, "creationTimestamp": ago(minutes)}, "spec": spec})
+    };
+    let new_nodes = |minutes_pending: i64, occupant_ends_at: Value| {
+        let (mut occupant, mut waiting) = (pod("occupant", 9), pod("waiting", minutes_pending));
+        occupant["spec"]["nodeName"] = json!("node-1");
+        occupant["metadata"]["deletionTimestamp"] = occupant_ends_at;
+        waiting["status"] = json!({"nominatedNodeName": "node-1"});
+        let status = json!({"allocatable": room(0), "conditions": [{"type": "Ready", "status": "True"}]});
+        let snapshot = json!({
+            "nodeGroups": [{"name": "g", "maxSize": 2, "instances": [{"nodeName": "node-1"}]}],
+            "nodes": [{"metadata": {"name": "node-1", "creationTimestamp": ago(10)}, "status": status}],
+            "pods": [occupant, waiting],
+            "options": {"steers": true},
+        });
+        plan(&snapshot).scale_ups.len()
+    };
+    assert_eq!(new_nodes(3, Value::Null), 1);
+    // These may be the scheduler's, which is about to preempt or has done so.
+    assert_eq!([new_nodes(0, Value::Null), new_nodes(3, ago(-1))], [0, 0]);
 }

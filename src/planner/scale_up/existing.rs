@@ -31,7 +31,7 @@ pub fn use_existing_room<'a>(
     let mut room = ExistingRoom::default();
     let mut others = Vec::new();
     for id in pods {
-        match nominated_node(inventory, &inventory.pending[id]) {
+        match nominated_node(inventory, cluster, &inventory.pending[id]) {
             Some(node) => {
                 cluster.add_pod(node, inventory.pending[id].shape);
                 room.now.push((id, node));
@@ -69,12 +69,25 @@ pub fn demands_of<'a>(supply: &Supply<'a>, pods: impl Iterator<Item = PodId>) ->
 }
 
 /// The scheduler is making room there, so what is on the node now says nothing.
-fn nominated_node(inventory: &Inventory, pending: &PendingPod) -> Option<NodeId> {
+fn nominated_node(inventory: &Inventory, cluster: &Cluster, pending: &PendingPod) -> Option<NodeId> {
     let node = inventory.node_named(inventory.steering.schedulers_nomination(pending.pod)?)?;
     let existing = &inventory.nodes[node];
     let pod = &inventory.rules.shape(pending.shape).traits;
     let could_take_it = existing.availability == Availability::Ready && fit::suits(&existing.shape.traits, pod);
-    (could_take_it && !waits_for_a_slow_victim(inventory, existing, pending)).then_some(node)
+    let is_in_vain = || {
+        waits_for_a_slow_victim(inventory, existing, pending)
+            || is_left_from_steering(inventory, cluster, node, pending)
+    };
+    (could_take_it && !is_in_vain()).then_some(node)
+}
+
+/// A nomination of the caller's looks like the scheduler's if the state was lost, or the write came several plans late.
+/// The scheduler's own has room for the pod, or soon a victim that is ending.
+fn is_left_from_steering(inventory: &Inventory, cluster: &Cluster, node: NodeId, pending: &PendingPod) -> bool {
+    inventory.snapshot.options.steers
+        && inventory.now.seconds_since(pending.pod.metadata.created()) >= QUICKEST_BOOT
+        && inventory.nodes[node].pods.iter().all(|(other, _)| other.metadata.deleted.is_none())
+        && !cluster.misses(node, inventory.rules.shape(pending.shape)).is_empty()
 }
 
 /// Whether the pod waits for one that is long past its grace period, or that may take longer to end than a node
