@@ -3,9 +3,10 @@
 use foldhash::HashSet;
 
 use super::agenda::{AFTER_A_WRITE, Agenda};
+use super::eviction::eviction_of;
 use crate::model::api::{ActionCode, Call};
 use crate::model::k8s::{Object, Pod};
-use crate::planner::disruption::{RoomWonBack, grace_seconds};
+use crate::planner::disruption::RoomWonBack;
 use crate::planner::inventory::Inventory;
 
 /// These nominations need no memory: such a pod can be nominated only to its own node, whoever wrote that.
@@ -35,13 +36,7 @@ pub fn keep_room(inventory: &Inventory, won_back: &[RoomWonBack], agenda: &mut A
 }
 
 fn evict(pod: &Pod, daemon: &Pod, inventory: &Inventory, agenda: &mut Agenda) {
-    let call = Call::Evict {
-        pod: pod.key(),
-        node: pod.spec.node_name.clone(),
-        uid: Some(pod.metadata.uid.clone()).filter(|uid| !uid.is_empty()),
-        grace_period_seconds: grace_seconds(pod, &inventory.snapshot.options.scale_down),
-    };
     let message = format!("evicted because it took the room of daemon pod {}, and fits another node", daemon.key());
-    agenda.add(call, ActionCode::RoomForDaemon, message);
+    agenda.add(eviction_of(pod, pod.key(), inventory), ActionCode::RoomForDaemon, message);
     agenda.ask_within(AFTER_A_WRITE);
 }

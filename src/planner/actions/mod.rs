@@ -6,6 +6,7 @@ mod daemons;
 mod decision;
 mod drains;
 mod events;
+mod eviction;
 mod memory;
 mod nominations;
 mod resizes;

@@ -74,11 +74,11 @@ fn nominated_node(inventory: &Inventory, cluster: &Cluster, pending: &PendingPod
     let existing = &inventory.nodes[node];
     let pod = &inventory.rules.shape(pending.shape).traits;
     let could_take_it = existing.availability == Availability::Ready && fit::suits(&existing.shape.traits, pod);
-    let is_in_vain = || {
+    let is_void = || {
         waits_for_a_slow_victim(inventory, existing, pending)
             || is_left_from_steering(inventory, cluster, node, pending)
     };
-    (could_take_it && !is_in_vain()).then_some(node)
+    (could_take_it && !is_void()).then_some(node)
 }
 
 /// A nomination of the caller's looks like the scheduler's if the state was lost, or the write came several plans late.

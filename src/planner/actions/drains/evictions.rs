@@ -4,12 +4,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::cancellation::Cancellation;
 use super::residents::Resident;
-use crate::model::api::{ActionCode, Call, Event, EventCode};
+use crate::model::api::{ActionCode, Event, EventCode};
 use crate::model::k8s::Pod;
 use crate::model::k8s::well_known::EVICT_DAEMON;
 use crate::model::state::{Digest, Drain, DrainedPod, Eviction, SETTLING, Successor};
 use crate::model::{MINUTE, Text};
 use crate::planner::actions::agenda::Agenda;
+use crate::planner::actions::eviction::eviction_of;
 use crate::planner::disruption::grace_seconds;
 use crate::planner::inventory::Inventory;
 
@@ -93,12 +94,7 @@ impl Evictor<'_, '_> {
     }
 
     fn ask(&mut self, resident: &Resident, drain: &Drain, so_far: &Eviction, message: String) -> Eviction {
-        let call = Call::Evict {
-            pod: resident.key.clone(),
-            node: self.node.clone(),
-            uid: Some(resident.pod.metadata.uid.clone()).filter(|uid| !uid.is_empty()),
-            grace_period_seconds: grace_seconds(resident.pod, &self.inventory.snapshot.options.scale_down),
-        };
+        let call = eviction_of(resident.pod, resident.key.clone(), self.inventory);
         let id = match so_far {
             Eviction::Asked { id, .. } => self.agenda.repeat(id, call, drain.code, message),
             _ => self.agenda.add(call, drain.code, message),
