@@ -26,7 +26,8 @@ def test_a_pod_that_lands_between_the_plan_and_the_taint_keeps_its_node(sparse):
     sparse.planner.intercept = land_a_pod
     sparse.start(QUICK_REMOVAL)
     until(lambda: len(sparse.cluster.events("ScaleDownFailed")) == 2 and not sparse.cluster.draining())
-    assert uids(sparse.cluster.running_pods()) == before | uids(landed)
+    # The drain can be cancelled before the kubelet has started the pod.
+    until(lambda: uids(sparse.cluster.running_pods()) == before | uids(landed))
     assert sparse.cloud.sizes() == {"general": 2}
 
 
