@@ -24,6 +24,8 @@ pub enum MemberState {
 pub struct Member<'a> {
     pub instance: Option<&'a Instance>,
     pub node: Option<&'a Node>,
+    /// What its Node will be called, if it has none yet and the caller steers.
+    pub expected_name: Option<Text>,
     pub state: MemberState,
     /// When its Node was created or, if it has none or is restarting, when it was launched.
     pub created: Time,
@@ -63,6 +65,7 @@ impl<'a> Member<'a> {
         Self {
             instance,
             node,
+            expected_name: None,
             state: MemberState::Starting,
             created: node.map(Node::created).or(launched_at).unwrap_or(now),
             is_restarting: false,
@@ -90,6 +93,11 @@ impl<'a> Member<'a> {
             (None, Some(instance)) => &instance.node_name,
             (None, None) => "",
         }
+    }
+
+    /// Of its Node, or of the one that it will get.
+    pub fn node_name(&self) -> Option<&Text> {
+        self.node.map(Node::name).or(self.expected_name.as_ref())
     }
 
     /// What the state knows it by. That does not change when it gets a Node.

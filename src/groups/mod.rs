@@ -12,6 +12,7 @@ mod health;
 mod launches;
 mod member;
 mod membership;
+mod node_names;
 mod price;
 mod sample;
 pub mod settings;
@@ -63,6 +64,9 @@ pub fn resolve<'a>(
     let mut groups: Vec<_> =
         specs.into_iter().zip(members).map(|(spec, members)| ResolvedGroup::new(spec, members, &context)).collect();
     unmatched::find_possible_nodes(snapshot, &mut groups);
+    if snapshot.options.steers {
+        node_names::foresee(&mut groups);
+    }
     groups
 }
 

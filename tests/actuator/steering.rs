@@ -213,10 +213,10 @@ async fn writes_are_bounded_in_rate_and_for_each_pod() {
     let mut world = tight_burst();
     world.apps.values_mut().for_each(|app| app.is_held_back = true);
     world.group("g").unready_seconds = 600;
-    let mut rig = Rig::new(world, "--max-nominations-per-second=4");
+    let mut rig = Rig::new(world, "--max-nominations-per-second=10");
     rig.pass(600).await;
     let world = rig.world();
     let times: Vec<_> = world.nominations.iter().map(|(.., at)| at.unix_millis()).collect();
-    assert!(times.windows(2).all(|pair| pair[1] - pair[0] >= 250), "{times:?}");
-    assert_eq!((times.len(), nominated(&world)), (6 * 200, 0));
+    assert!(times.windows(2).all(|pair| pair[1] - pair[0] >= 100), "{times:?}");
+    assert_eq!((times.len(), nominated(&world)), (6 * 500, 0));
 }

@@ -4,7 +4,10 @@ use scaleplan::Plan;
 use scaleplan::model::api::{ReasonCode, Rejection, limits};
 use serde_json::{Value, json};
 
-use crate::{added, kept_for, merged, outcomes, plan, pod_of, refusal_codes, small_group, small_node, stable_plan};
+use crate::scale_down::with;
+use crate::{
+    added, applied, kept_for, merged, outcomes, plan, pod_of, refusal_codes, small_group, small_node, stable_plan,
+};
 
 const GPU: &str = "gpu.nvidia.com";
 
@@ -429,4 +432,22 @@ fn a_costly_selector_refuses_its_own_pod_and_holds_up_no_other() {
     assert_eq!(with_selectors(vec!["IS.uuid.matches('((a{100}){100}){100}')".into()]), 1);
     let long = |index| format!("device.driver == '{index:0>10000}'");
     assert_eq!(with_selectors((0..60).map(long).collect()), 61 - limits::SELECTOR_BYTES / long(0).len());
+}
+
+/// No nomination holds a device, so the scheduler may do this.
+#[test]
+fn a_pod_whose_device_was_taken_as_its_node_opened_swaps_nodes_with_the_taker() {
+    let pending = |name, template| claimant(name, "", json!({"resourceClaimTemplateName": template}));
+    let mut snapshot = with(cluster(gpus(2), 0, wish(json!({}))), &[("options", json!({"steers": true}))]);
+    let both = json!({"metadata": {"name": "both"}, "spec": {"spec": {"devices": wish(json!({"count": 2}))}}});
+    push(&mut snapshot, "resourceClaimTemplates", both);
+    snapshot["pods"] = json!([pending("large", "both"), pending("small", "wish"), pending("taker", "wish")]);
+    let first = plan(&snapshot);
+    assert_eq!((&*first.fits_existing[0].pod, added(&first)), ("default/large", vec![("gpu", 1)]));
+
+    let mut snapshot = with(applied(&snapshot, &first), &[("pods|2", holder("taker", "a"))]);
+    push(&mut snapshot, "resourceClaims", allocated("taker", "a", &[0]));
+    let next = plan(&snapshot);
+    assert_eq!((&*next.fits_existing[0].pod, &*next.fits_upcoming[0].pod), ("default/small", "default/large"));
+    assert_eq!(added(&next), []);
 }

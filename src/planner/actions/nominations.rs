@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::agenda::Agenda;
 use crate::fit::nominations::{Nominated, is_open_to, is_up_for, turn};
 use crate::model::api::{ActionCode, Call, Plan, limits};
-use crate::model::k8s::{Node, Pod};
+use crate::model::k8s::Pod;
 use crate::model::state::{Digest, Packing, Place};
 use crate::model::{Text, Time};
 use crate::planner::inventory::{Inventory, is_planned_node};
@@ -71,11 +71,11 @@ fn placed_pods<'p>(plan: &'p Plan, inventory: &Inventory) -> Vec<Placed<'p>> {
 }
 
 /// A nomination that is not as it should be.
-struct Wrong<'a> {
+struct Wrong<'p> {
     key: String,
-    pod: &'a Pod,
+    pod: &'p Pod,
     /// `None` if the pod is to have none.
-    node: Option<&'a Node>,
+    node: Option<&'p Text>,
     is_stale: bool,
 }
 
@@ -94,24 +94,24 @@ fn nominate<'a>(placed: &[Placed], inventory: &Inventory<'a>, agenda: &mut Agend
         let digest = place.map_or_else(|| Digest::of(&key), |place| place.digest);
         let is_in_force =
             |it: &&&Placed| snapshot.options.paused.is_empty() && !steering.is_given_up(it.has_room_since);
-        let node = place.filter(is_in_force).and_then(|it| nodes.get(it.place).copied());
+        let node = place.filter(is_in_force).map(|it| it.place).filter(|name| !is_planned_node(name));
         let own = steering.own_nomination(pod);
         // The last plan's nomination may be on its way still.
         let asked = steering.last_place(digest).map(|last| &last.name).filter(|name| !is_planned_node(name));
         for name in own.into_iter().chain(asked).filter(|name| place.is_none_or(|it| it.place != *name)) {
             stale.entry(name).or_default().push(digest);
         }
-        if own == node.map(Node::name) {
+        if own == node {
             own.into_iter().for_each(|node| nominated.add(pod, node));
         } else {
             wrong.push(Wrong { key, pod, node, is_stale: own.is_some() });
         }
     }
-    let is_open = |it: &Wrong| it.node.is_some_and(|node| is_open_to(node, it.pod));
+    let is_open = |it: &Wrong| it.node.and_then(|name| nodes.get(name)).is_some_and(|node| is_open_to(node, it.pod));
     wrong.sort_by_cached_key(|it| (turn(it.pod, it.is_stale, is_open(it)), it.key.clone()));
     for it in wrong {
-        let is_blocked = |node: &Node| is_up_for(node, it.pod) && nominated.would_block(it.pod, node.name());
-        let node = it.node.filter(|node| !is_blocked(node)).map(Node::name);
+        let is_up = |name: &Text| nodes.get(name).is_some_and(|node| is_up_for(node, it.pod));
+        let node = it.node.filter(|name| !(is_up(name) && nominated.would_block(it.pod, name)));
         let message = match node {
             Some(node) => {
                 nominated.add(it.pod, node);

@@ -18,7 +18,7 @@ use super::steering::{self, Steering};
 use crate::fit::{self, Catalog, NodeId, PodTraits, Pools, Rules, ShapeId, Sieve, StorageCapacity, TooManyMatches};
 use crate::groups::{self, Daemon, Daemons, Evidence, PendingNeeds, ResolvedGroup};
 use crate::model::api::{Ignored, InvalidSnapshot, Snapshot, Warning, limits};
-use crate::model::k8s::{Node, Object, Pod, Taint};
+use crate::model::k8s::{Object, Pod, Taint};
 use crate::model::state::State;
 use crate::model::{Text, Time};
 
@@ -168,13 +168,6 @@ impl<'a> Inventory<'a> {
 
     pub fn group_named(&self, name: &str) -> Option<GroupId> {
         self.groups.binary_search_by(|group| group.name().as_str().cmp(name)).ok()
-    }
-
-    /// The group's upcoming nodes that have their Node, oldest first, each with the offering in its zone.
-    pub fn registered_upcoming(&self, id: GroupId) -> impl Iterator<Item = (&'a Node, Option<OfferingId>)> {
-        let group = &self.groups[id];
-        let with_offering = move |(member, node)| (node, self.offerings.like(id, group, &group.members[member]));
-        existing::upcoming(group, &self.nodes).map(with_offering)
     }
 
     /// The shape of the pod that would replace a bound one of shape `own`.

@@ -142,14 +142,26 @@ pub(super) fn gather<'a>(sources: &Sources<'_, 'a>, rules: &mut Rules) -> (Vec<E
     (existing, pods_on.into_keys().collect())
 }
 
-/// The group's Nodes that [`gather`] left out, oldest first, each with its index among the members.
-pub(super) fn upcoming<'a>(
-    group: &ResolvedGroup<'a>,
+/// An upcoming node whose name is known.
+pub struct NamedMember<'g> {
+    /// An index into its group's members.
+    pub member: usize,
+    pub name: &'g Text,
+    /// Of its group, in its zone.
+    pub offering: OfferingId,
+}
+
+/// Those of the group, oldest first. Either they have no Node yet, or [`gather`] left it out.
+pub fn named_upcoming<'g>(
+    (id, group): (GroupId, &'g ResolvedGroup),
+    offerings: &Offerings,
     existing: &[ExistingNode],
-) -> impl Iterator<Item = (usize, &'a Node)> {
+) -> impl Iterator<Item = NamedMember<'g>> {
     let starting = group.members.iter().enumerate().rev().filter(|(_, member)| member.state == MemberState::Starting);
-    let registered = starting.filter_map(|(index, member)| Some((index, member.node?)));
-    registered.filter(|(_, node)| find(existing, node.name()).is_none())
+    starting.filter_map(move |(index, member)| {
+        let name = member.node_name().filter(|name| find(existing, name).is_none())?;
+        Some(NamedMember { member: index, name, offering: offerings.like(id, group, member)? })
+    })
 }
 
 /// What a starting node will be: the template, under the node's own name, in its own zone, and with the devices that its

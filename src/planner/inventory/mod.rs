@@ -15,7 +15,7 @@ mod steering;
 
 pub use assembly::Inventory;
 pub use awaited_daemons::ShutOutDaemon;
-pub use existing::{Availability, ExistingNode};
+pub use existing::{Availability, ExistingNode, named_upcoming};
 pub use gangs::named_by_metadata;
 pub use leaving::cordons;
 pub use offerings::{GroupId, Offering, OfferingId};

@@ -51,12 +51,12 @@ impl PendingPod<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SteeringTarget {
     Existing(NodeId),
-    /// An upcoming node that has its Node. `member` is an index into the group's members.
-    Registered {
+    /// An upcoming node whose name is known. `member` is an index into the group's members.
+    Named {
         offering: OfferingId,
         member: usize,
     },
-    /// A node that had no Node yet. Any of the group's will do.
+    /// A node that had no name yet. Any of the group's will do.
     Planned {
         number: usize,
         offering: OfferingId,

@@ -28,8 +28,8 @@ impl<'a> Steering<'a> {
     pub(super) fn new(snapshot: &'a Snapshot, packing: &'a Packing, now: Time) -> Self {
         let places = packing.places.iter().flat_map(|place| place.pods.iter().map(move |pod| (pod, place)));
         let places: HashMap<_, _> = places.collect();
-        let not_ready = LazyCell::new(|| {
-            snapshot.nodes.each().filter(|node| !node.is_ready()).map(|node| node.name()).collect::<HashSet<_>>()
+        let ready = LazyCell::new(|| {
+            snapshot.nodes.each().filter(|node| node.is_ready()).map(|node| node.name()).collect::<HashSet<_>>()
         });
         let is_own = |pod: &&Pod| {
             let Some(node) = pod.nomination().filter(|_| pod.is_pending()) else { return false };
@@ -37,7 +37,7 @@ impl<'a> Steering<'a> {
             places.get(&key).is_some_and(|place| place.name == *node)
                 || packing.stale.get(node).is_some_and(|pods| pods.contains(key))
                 // The state may be lost, but the scheduler never nominates to a node that is not Ready.
-                || (snapshot.options.steers && not_ready.contains(node))
+                || (snapshot.options.steers && !ready.contains(node))
         };
         let with_own_nomination = snapshot.pods.each().filter(is_own).map(Pod::id).collect();
         Self { now, places, with_own_nomination }
@@ -98,19 +98,14 @@ pub(super) fn set_targets<'a>(
     offerings: &Offerings,
     nodes: &[ExistingNode],
 ) {
-    let mut registered = HashMap::default();
-    for (id, group) in groups.iter().enumerate() {
-        for (member, node) in existing::upcoming(group, nodes) {
-            let offering = offerings.like(id, group, &group.members[member]);
-            let target = offering.map(|offering| SteeringTarget::Registered { offering, member });
-            registered.extend(target.map(|target| (node.name(), target)));
-        }
-    }
+    let named = groups.iter().enumerate().flat_map(|group| existing::named_upcoming(group, offerings, nodes));
+    let named: HashMap<_, _> =
+        named.map(|it| (it.name, SteeringTarget::Named { offering: it.offering, member: it.member })).collect();
     for pending in pods.iter_mut().filter(|pending| pending.is_real()) {
         let Some(name) = steering.wish(pending) else { continue };
         pending.target = match existing::find(nodes, name) {
             Some(node) => (nodes[node].availability != Availability::Closed).then_some(SteeringTarget::Existing(node)),
-            None => registered.get(name).copied().or_else(|| parse_planned_node(name, groups, offerings)),
+            None => named.get(name).copied().or_else(|| parse_planned_node(name, groups, offerings)),
         };
     }
 }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::fit::NodeId;
 use crate::model::Text;
-use crate::planner::inventory::{GroupId, OfferingId, SteeringTarget, planned_node_name};
+use crate::planner::inventory::{GroupId, OfferingId, SteeringTarget, named_upcoming, planned_node_name};
 use crate::planner::placement::Placement;
 
 /// A planned node with its name.
@@ -15,8 +15,8 @@ pub struct NamedNode {
     pub node: NodeId,
     pub offering: OfferingId,
     pub name: Text,
-    /// The name is a Node's.
-    pub is_registered: bool,
+    /// The name is a Node's, or will be.
+    pub is_node_name: bool,
 }
 
 /// A group's planned nodes: first those that are on their way, then those to add.
@@ -28,7 +28,7 @@ pub fn name_nodes(placement: &Placement, id: GroupId, mut nodes: Vec<(NodeId, Of
     nodes.sort_by_cached_key(|&(node, _)| {
         let target = placement.target(node);
         let largest_pod = placement.pods_on(node).iter().map(|it| problem.demands[*it].cost_share.to_bits()).max();
-        Reverse((matches!(target, Some(SteeringTarget::Registered { .. })), target.is_some(), largest_pod))
+        Reverse((matches!(target, Some(SteeringTarget::Named { .. })), target.is_some(), largest_pod))
     });
     // Each zone that is known to get a node must be among those on their way.
     let mut known = problem.supply.groups[id].upcoming_in_zone.clone();
@@ -38,25 +38,25 @@ pub fn name_nodes(placement: &Placement, id: GroupId, mut nodes: Vec<(NodeId, Of
     });
 
     let own_name = |node: NodeId, offering: OfferingId| match placement.target(node) {
-        Some(SteeringTarget::Registered { offering: home, member }) if home == offering => {
-            Some(group.members[member].node?.name())
-        }
+        Some(SteeringTarget::Named { offering: home, member }) if home == offering => group.members[member].node_name(),
         _ => None,
     };
     let claimed: HashSet<_> = nodes.iter().filter_map(|(node, offering)| own_name(*node, *offering)).collect();
-    let mut unclaimed = HashMap::<Option<OfferingId>, VecDeque<&Text>>::default();
-    for (node, offering) in inventory.registered_upcoming(id).filter(|(node, _)| !claimed.contains(node.name())) {
-        unclaimed.entry(offering).or_default().push_back(node.name());
+    let mut unclaimed = HashMap::<OfferingId, VecDeque<&Text>>::default();
+    for upcoming in named_upcoming((id, group), &inventory.offerings, &inventory.nodes) {
+        if !claimed.contains(upcoming.name) {
+            unclaimed.entry(upcoming.offering).or_default().push_back(upcoming.name);
+        }
     }
     let named = nodes.into_iter().enumerate().map(|(number, (node, offering))| {
-        let registered = own_name(node, offering).or_else(|| unclaimed.get_mut(&Some(offering))?.pop_front());
-        let registered = registered.filter(|_| number < problem.supply.groups[id].upcoming);
+        let node_name = own_name(node, offering).or_else(|| unclaimed.get_mut(&offering)?.pop_front());
+        let node_name = node_name.filter(|_| number < problem.supply.groups[id].upcoming);
         let planned = || planned_node_name(group.name(), inventory.offerings[offering].zone, number);
         NamedNode {
             node,
             offering,
-            name: registered.cloned().unwrap_or_else(planned),
-            is_registered: registered.is_some(),
+            name: node_name.cloned().unwrap_or_else(planned),
+            is_node_name: node_name.is_some(),
         }
     });
     named.collect()

@@ -72,7 +72,7 @@ fn put_on_targets(placement: &mut Placement) -> bool {
         targets.retain_mut(|(target, pods)| {
             let node = match *target {
                 SteeringTarget::Existing(node) => Some(node),
-                SteeringTarget::Registered { offering, .. } => empty.upcoming[offering].pop(),
+                SteeringTarget::Named { offering, .. } => empty.upcoming[offering].pop(),
                 SteeringTarget::Planned { offering, .. } => {
                     let created = pods.iter().map(|id| pending[problem.demands[*id].pods()[0]].pod.metadata.created());
                     empty.take(placement, offering, zones, created.min().unwrap_or_default())

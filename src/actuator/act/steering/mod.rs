@@ -1,6 +1,5 @@
 //! Delivers a plan's nominations, and writes each again when the scheduler clears it.
 
-mod events;
 mod nominate;
 mod nomination;
 mod places;

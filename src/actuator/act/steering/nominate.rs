@@ -8,14 +8,13 @@ use foldhash::HashMap;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::events::{OpenNodes, RecentEvents};
-use super::nomination::{Nomination, QUIET, WATCH_LAG};
+use super::nomination::{LastEvents, Nomination, QUIET, WATCH_LAG};
 use super::places::Places;
 use crate::actuator::context::Context;
 use crate::fit::nominations::{Nominated, is_open_to, is_up_for, turn};
 use crate::kubernetes::{Backoff, PodWrite};
 use crate::model::Text;
-use crate::model::api::{Options, Snapshot};
+use crate::model::api::Snapshot;
 use crate::model::k8s::Pod;
 use crate::planner::is_planned_node;
 
@@ -42,18 +41,18 @@ struct Write {
     pod: Arc<Pod>,
     /// `None` clears the nomination.
     node: Option<Text>,
-    is_node_open: bool,
 }
 
 struct Nominator<'a> {
     context: &'a Context,
-    options: Options,
     /// By UID.
     tracked: HashMap<Text, Tracked>,
     /// The namespaces in which a write was last forbidden.
     forbidden: HashMap<Text, Instant>,
     backoff: Backoff,
-    events: RecentEvents,
+    last: LastEvents,
+    /// How many Nodes have ever joined.
+    new_nodes: u64,
 }
 
 pub async fn run(context: &Context) {
@@ -61,17 +60,17 @@ pub async fn run(context: &Context) {
     let mut activity = context.cluster.activity();
     let mut nominator = Nominator {
         context,
-        options: context.flags.planning.options(&context.flags.removal),
         tracked: HashMap::default(),
         forbidden: HashMap::default(),
         backoff: Backoff::up_to(LONGEST_BACKOFF),
-        events: RecentEvents::new(),
+        last: LastEvents { clearing: Instant::now(), progress: Instant::now() },
+        new_nodes: 0,
     };
     loop {
         places.mark_unchanged();
         let new_nodes = activity.borrow_and_update().new_nodes;
         let began = Instant::now();
-        let was_quiet = nominator.events.last_clearing.elapsed() >= QUIET;
+        let was_quiet = nominator.last.clearing.elapsed() >= QUIET;
         let writes = nominator.look(new_nodes);
         if !writes.is_empty() {
             nominator.send(writes).await;
@@ -79,7 +78,7 @@ pub async fn run(context: &Context) {
         }
         sleep((LOOKING_SHARE * began.elapsed()).max(SHORTEST_REST)).await;
         let is_steering = !nominator.tracked.is_empty();
-        let next_look = if was_quiet && nominator.events.last_clearing < began { WATCH_LAG } else { QUIET };
+        let next_look = if was_quiet && nominator.last.clearing < began { WATCH_LAG } else { QUIET };
         tokio::select! {
             _ = places.changed() => {}
             Ok(()) = activity.changed(), if is_steering => {}
@@ -105,7 +104,10 @@ impl Nominator<'_> {
             return Vec::new();
         };
         let is_outdated = self.track(&view, &places);
-        let has_new_nodes = self.events.note_nodes(new_nodes, OpenNodes::among(view.nodes.each(), &self.options));
+        let has_new_nodes = std::mem::replace(&mut self.new_nodes, new_nodes) != new_nodes;
+        if has_new_nodes {
+            self.last.progress = Instant::now();
+        }
         if (is_outdated || has_new_nodes) && self.tracked.values().any(|it| it.place.is_some()) {
             context.steering.drift.notify_one();
         }
@@ -124,6 +126,7 @@ impl Nominator<'_> {
             if let Some(chosen) = schedulers_choice(pod) {
                 if let Some(place) = known.and_then(|it| it.place).filter(|_| !pod.is_daemon()) {
                     self.context.metrics.count_steered_pod(place == *chosen);
+                    self.last.progress = Instant::now();
                     has_strayed |= place != *chosen;
                     has_bound_spread |= has_spread;
                 }
@@ -133,7 +136,7 @@ impl Nominator<'_> {
                 if place.is_some() || pod.is_nominated_by_actuator {
                     let mut nomination = known.unwrap_or_default().nomination;
                     if nomination.observe(pod) {
-                        self.events.last_clearing = Instant::now();
+                        self.last.clearing = Instant::now();
                     }
                     let key = (pod.metadata.namespace().into(), pod.metadata.name.clone());
                     let place = place.map(|place| place.name.clone());
@@ -169,16 +172,15 @@ impl Nominator<'_> {
         due.sort_by_cached_key(|(pod, place, _)| turn(pod, pod.is_nominated_by_actuator, is_open(pod, *place)));
         let writes = due.into_iter().filter_map(|(pod, place, nomination)| {
             let is_stale = pod.is_nominated_by_actuator;
-            let is_node_open = is_open(pod, place);
             let is_node_up = node_at(place).is_some_and(|node| is_up_for(node, pod));
             // A daemon pod that comes before its node is up is bound at once.
             let node =
                 place.filter(|node| if is_node_up { !nominated.would_block(pod, node) } else { !pod.is_daemon() });
-            if !is_stale && (node.is_none() || nomination.must_wait(is_node_open, &self.events)) {
+            if !is_stale && (node.is_none() || nomination.must_wait(self.last)) {
                 return None;
             }
             node.into_iter().for_each(|node| nominated.add(pod, node));
-            Some(Write { pod: pod.clone(), node: node.cloned(), is_node_open })
+            Some(Write { pod: pod.clone(), node: node.cloned() })
         });
         writes.take(BATCH).collect()
     }
@@ -206,7 +208,7 @@ impl Nominator<'_> {
     }
 
     /// Returns how long to back off for, if at all.
-    fn note(&mut self, Write { pod, node, is_node_open }: Write, result: Result<PodWrite>) -> Option<Duration> {
+    fn note(&mut self, Write { pod, node }: Write, result: Result<PodWrite>) -> Option<Duration> {
         self.context.metrics.count_nomination(match (&result, &node) {
             (Ok(PodWrite::Written), Some(_)) => "written",
             (Ok(PodWrite::Written), None) => "cleared",
@@ -215,7 +217,7 @@ impl Nominator<'_> {
             (Err(_), _) => "failed",
         });
         let tracked = self.tracked.entry(pod.metadata.uid.clone()).or_default();
-        tracked.nomination.note_write(&pod, node.is_some(), is_node_open);
+        tracked.nomination.note_write(&pod, node.is_some());
         match result {
             Ok(PodWrite::Written | PodWrite::PodChanged) => {
                 self.backoff.reset();
