@@ -59,6 +59,7 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
         if scale_up::add_probe_nodes(&mut placement, &admission.verdicts) {
             outcomes = report::outcomes(&mut placement, &admission.verdicts);
         }
+        let zone_sizes = scale_up::expected_zone_sizes(&placement);
 
         // What that leaves unneeded can go, and what is wasteful, outdated or about to end is replaced.
         let mut disrupted = disruption::disrupt(&mut placement, outcomes.displaced());
@@ -69,7 +70,7 @@ pub fn plan(snapshot: &Snapshot) -> Result<Plan, InvalidSnapshot> {
         let in_vain = problem::in_vain_records(&inventory, &admission.in_vain);
         let report = report::write(&mut placement, outcomes, &mut disrupted, terminations, &in_vain)?;
         let daemon_room = disruption::win_back_room(&inventory, &mut cluster, &report.scale_down);
-        let findings = Findings { in_vain, disruptions: disrupted.remembered, deletion_costs, daemon_room };
+        let findings = Findings { in_vain, disruptions: disrupted.remembered, deletion_costs, daemon_room, zone_sizes };
         return Ok(actions::decide(report, &inventory, &memory, findings));
     }
 }

@@ -15,37 +15,29 @@ pub const FILL_SCAN_LIMIT: usize = 400;
 pub const FILL_REFUSALS: usize = 16;
 /// How many demands that need a node for each pod are offered a node first. With none, "zonal" costs 0.3% more.
 pub const FILL_ONE_PER_NODE_DEMANDS: usize = 16;
-/// In the local search, chance raises a pod's appeal by up to this multiple. With none, "pairs" costs 0.2% more.
-pub const FILL_NOISE: f64 = 2.5;
 /// How many demands that must share a node with a pod get room beside it. With none, "pairs" refuses four times as many.
 pub const FOLLOWERS: usize = 64;
 
 // Choosing the next node: `solver/pack.rs`, `merit.rs` and `first_fit.rs`.
 
-/// How many classes of node are filled on trial. With all, "many prices" costs the same and takes 5 times as long.
-/// With 30, bursts of 200 pods on 311 types cost 0.5% less.
-pub const CLASS_TRIALS: usize = 12;
-/// In the local search, chance raises a class's merit by up to this share. With none, "small" costs 0.2% more.
-pub const CLASS_NOISE: f64 = 0.6;
+/// How many classes of node are filled on trial. With all, "many prices" costs no less and takes 4 times as long.
+/// With 12, bursts of 200 pods on 311 types cost 1% more.
+pub const CLASS_TRIALS: usize = 18;
 /// A pod that starts a node first tries the gaps of this many of the latest. With all, "very many" takes 15% longer and
 /// costs 0.1% less, and the time grows with the square of the burst.
 pub const RECENT_NODES: usize = 256;
 
 // Making a packing cheaper: `scale_up/values.rs`, `improve.rs` and `exhaustive.rs`.
 
-/// How often the pods are packed again with corrected values. With none, "services" costs 2% more. With 16, "zonal"
-/// costs 0.3% less and takes 1.4 times as long.
-pub const VALUE_ROUNDS: usize = 8;
-/// The steps of all those rounds. With 100,000, "zonal" costs 0.4% more. Without a bound, "different" costs 0.3% less
-/// and takes 6 times as long.
+/// How often pods are packed again with corrected values. With none, "services" costs 2.5% more. With 24, "zonal"
+/// costs 0.5% less and takes 1.5 times as long.
+pub const VALUE_ROUNDS: usize = 12;
+/// The steps of all those rounds. With 100,000, "zonal" costs 0.1% more. Without a bound, "different" costs 0.5% less
+/// and takes 4 times as long.
 pub const VALUE_STEPS: usize = 600_000;
-/// The steps of the local search. With none, "small" costs 0.4% more. With ten times as many, it costs 0.5% less and
-/// takes 5.5 times as long.
-pub const IMPROVE_STEPS: usize = 15_000;
-/// The same for a few pods, whose packings are soon used up. Without it, "tiny" takes twice as long, at no gain.
-pub const IMPROVE_STEPS_PER_POD: usize = 200;
-/// The most nodes that one of its rounds empties. With 1, "small" costs 0.4% more, and with 20, 0.3% more.
-pub const IMPROVE_NODES: usize = 5;
+/// The share of the new nodes that each round packs again, in turn. Large rounds teach the values, and small ones keep
+/// the nodes that came out well.
+pub const REPACKED_SHARES: [f64; 6] = [1.0, 0.7, 0.5, 0.35, 0.25, 0.17];
 /// The most pods for which every packing is tried. With none, the test `a_few_pods_get_the_cheapest_fleet` fails.
 pub const EXHAUSTIVE_PODS: usize = 12;
 /// The steps of that search. With 400 the same test fails; it has 7 pods, and 12 need far more.
@@ -71,9 +63,6 @@ pub const REPAIR_TURNS_PER_NODE: usize = 1000;
 pub const REPAIR_MOVE_COST: f64 = 0.02;
 /// A bound on the rounds in which pods that a new domain unseats are placed again. No row needs more than one.
 pub const SETTLE_ROUNDS: usize = 12;
-/// A bound on how often the next plan is run on this one's result. With none, the test
-/// `planning_again_adds_nothing_and_order_does_not_matter` fails.
-pub const REPLANS: usize = 8;
 
 // Steering pods that are spread over zones: `scale_up/steered_spread.rs`. The zonal burst of `benches/burst` measures these.
 

@@ -231,7 +231,7 @@ fn replacements_take_only_their_share_of_the_nodes() {
 /// The snapshot in which the replacement of `dear` has begun, and its resize was accepted.
 pub fn begun() -> Value {
     let first = plan(&due(dear()));
-    next(&crate::applied(&due(dear()), &first), &first)
+    next(&crate::resized(&due(dear()), &first), &first)
 }
 
 pub fn failures(plan: &Plan) -> usize {

@@ -135,7 +135,7 @@ fn stable_plan(snapshot: &Value) -> Plan {
     let found = plan(snapshot);
     outcomes(&found);
     assert_eq!(plan(&reversed(snapshot)), found);
-    assert_eq!(added(&plan(&applied(snapshot, &found))), [], "after {:?}", added(&found));
+    assert_eq!(added(&plan(&applied(snapshot, &found))), [], "after {:?} for {snapshot}", added(&found));
     found
 }
 
@@ -145,8 +145,13 @@ fn reversed(snapshot: &Value) -> Value {
     snapshot
 }
 
-/// The snapshot once the cloud has accepted the plan's sizes.
+/// The next snapshot, with the plan's state.
 fn applied(snapshot: &Value, plan: &Plan) -> Value {
+    remembering(&resized(snapshot, plan), plan)
+}
+
+/// The snapshot once the cloud has accepted the plan's sizes.
+fn resized(snapshot: &Value, plan: &Plan) -> Value {
     let mut snapshot = snapshot.clone();
     for scale_up in &plan.scale_ups {
         let groups = snapshot["nodeGroups"].as_array_mut().unwrap();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::naive::{bind, least_cost, objections};
 use crate::random::{Cluster, Node, Pod, ZONES};
-use crate::{applied, hard_seeds, outcomes, plan, reversed, seeds};
+use crate::{applied, hard_seeds, outcomes, plan, resized, reversed, seeds};
 
 #[test]
 fn plans_are_valid_and_refusals_are_true() {
@@ -69,14 +69,28 @@ fn plans_are_valid_and_refusals_are_true() {
 
 #[test]
 fn planning_again_adds_nothing_and_order_does_not_matter() {
-    for (seed, mut rng) in seeds() {
+    for (seed, mut rng) in seeds().chain(hard_seeds([321, 438, 752, 1636])) {
         let snapshot = Cluster::new(&mut rng).with_uncertainty(&mut rng).snapshot();
         let first = plan(&snapshot);
         assert_eq!(plan(&reversed(&snapshot)), first, "seed {seed}");
         let again = plan(&applied(&snapshot, &first));
-        assert_eq!(again.summary.added_nodes, 0, "seed {seed}: {snapshot}");
+        // A second search may find a place for a refused pod. Nothing is bought for the others again.
+        let serves_more = again.summary.rejected_pods < first.summary.rejected_pods;
+        assert!(again.summary.added_nodes == 0 || serves_more, "seed {seed}: {snapshot}");
         assert!(again.summary.rejected_pods <= first.summary.rejected_pods, "seed {seed}");
     }
+}
+
+#[test]
+fn planning_again_without_the_state_adds_at_most_two_percent() {
+    let (mut bought, mut bought_again) = (0.0, 0.0);
+    for (_, mut rng) in seeds() {
+        let snapshot = Cluster::new(&mut rng).with_uncertainty(&mut rng).snapshot();
+        let first = plan(&snapshot);
+        bought += first.summary.added_hourly_cost;
+        bought_again += plan(&resized(&snapshot, &first)).summary.added_hourly_cost;
+    }
+    assert!(bought_again <= 0.02 * bought, "{bought_again} after {bought}");
 }
 
 /// The fewest of `added` nodes that a cloud which fills the emptiest zone can put in `zone`.

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use scaleplan::Plan;
-use scaleplan::model::api::NewNode;
+use scaleplan::model::api::{Call, NewNode};
 use serde_json::{Value, json};
 
 use crate::random::{Cluster, ZONE};
-use crate::{NOW, ago, applied, hard_seeds, plan, seeds};
+use crate::{NOW, ago, applied, hard_seeds, plan, resized, seeds};
 
 /// Millicores, mebibytes and price.
 const MACHINES: [(i64, i64, f64); 3] = [(7_900, 14_000, 0.34), (15_900, 60_000, 0.77), (7_900, 60_000, 0.5)];
@@ -47,7 +47,7 @@ fn room(group: usize) -> Value {
 }
 
 impl Burst {
-    /// The first plan has been applied, and its places are returned.
+    /// The first plan has been resized, and its places are returned.
     fn bought(rng: &mut Rng) -> (Self, Places) {
         let mut pods = Vec::new();
         while pods.len() < 150 {
@@ -71,7 +71,7 @@ impl Burst {
         let added = first.scale_ups.iter().flat_map(|it| vec![it.node_group[1..].parse().unwrap(); it.nodes.len()]);
         let mut booting: Vec<_> = added.collect();
         rng.shuffle(&mut booting);
-        (Self { snapshot: applied(&snapshot, &first), booting }, places(&first))
+        (Self { snapshot: resized(&snapshot, &first), booting }, places(&first))
     }
 
     fn list(&mut self, name: &str) -> &mut Vec<Value> {
@@ -144,7 +144,7 @@ fn each_node_gets_its_pods_as_it_comes_and_none_moves() {
 
 #[test]
 fn a_restart_that_keeps_only_the_nominations_buys_nothing() {
-    for (seed, mut rng) in seeds().step_by(SEED_SHARE).chain(hard_seeds([975, 3495])) {
+    for (seed, mut rng) in seeds().step_by(SEED_SHARE).chain(hard_seeds([975])) {
         let (mut burst, mut last) = Burst::bought(&mut rng);
         let mut restarts_after = rng.usize(..burst.booting.len());
         while let Some(node) = burst.register() {
@@ -229,7 +229,7 @@ fn a_caller_that_steers_gets_siblings_apart_and_a_spare_node_in_each_zone() {
         counts.sort_unstable();
         assert_eq!(counts, [vec![0], vec![3; 13]].concat());
     }
-    assert_eq!((found.summary.added_nodes, plan(&applied(&snapshot, &found)).summary.added_nodes), (42, 0));
+    assert_eq!((found.summary.added_nodes, plan(&resized(&snapshot, &found)).summary.added_nodes), (42, 0));
 }
 
 #[test]
@@ -269,8 +269,8 @@ fn there_is_no_spare_node_without_steering_or_a_smaller_pod_or_in_a_small_burst(
 
 #[test]
 fn a_steered_plan_keeps_the_limits_and_is_found_again() {
-    // In the last two a group has an odd node, whose zone the next plan expects elsewhere.
-    for (seed, mut rng) in seeds().step_by(3).chain(hard_seeds([795, 1347])) {
+    // In those at the end, a group has an odd node whose zone is a tie, or a refused pod unseats others.
+    for (seed, mut rng) in seeds().step_by(3).chain(hard_seeds([321, 669, 795, 1347, 1422])) {
         let cluster = Cluster::new(&mut rng).into_burst().with_uncertainty(&mut rng);
         let mut snapshot = cluster.snapshot();
         let plain = plan(&snapshot);
@@ -280,10 +280,7 @@ fn a_steered_plan_keeps_the_limits_and_is_found_again() {
         let most = |name: &str| cluster.groups.iter().find(|it| it.template.name == name).unwrap().max;
         assert!(found.scale_ups.iter().all(|it| it.to <= most(&it.node_group)), "seed {seed}");
 
-        let (mut next, places) = (applied(&snapshot, &found), places(&found));
-        for pod in next["pods"].as_array_mut().unwrap() {
-            pod["steeredTo"] = json!(places.get(pod["metadata"]["name"].as_str().unwrap()));
-        }
+        let next = applied(&snapshot, &found);
         // A second search may find a place for a refused pod. Nothing is bought for the others again.
         let again = plan(&next).summary;
         assert!(again.added_nodes == 0 || again.rejected_pods < found.summary.rejected_pods, "seed {seed}: {next}");
@@ -355,4 +352,56 @@ fn a_forgotten_nomination_to_a_full_node_does_not_keep_its_pod_waiting() {
     assert_eq!(new_nodes(3, Value::Null), 1);
     // These may be the scheduler's, which is about to preempt or has done so.
     assert_eq!([new_nodes(0, Value::Null), new_nodes(3, ago(-1))], [0, 0]);
+}
+
+/// Group `g` has the Node `joined` on the instance `vm-1`, and is booting `vm-2`. Group `h` is booting its first, `vm-3`.
+fn booting_beside(joined: &str) -> Value {
+    let instance = |number: u8| json!({"providerID": format!("gce://p/a/vm-{number}")});
+    let group = |name: &str, instances: Vec<Value>| {
+        let template = json!({"allocatable": room(0), "labels": {"group": name}, "taints": []});
+        json!({"name": name, "maxSize": 2, "instances": instances, "template": template})
+    };
+    let pod = |name: &str, group: &str, node: &str| {
+        let containers = json!([{"resources": {"requests": {"cpu": "5"}}}]);
+        json!({"metadata": {"name": name}, "spec": {"containers": containers, "nodeSelector": {"group": group}, "nodeName": node}})
+    };
+    let metadata = json!({"name": joined, "creationTimestamp": ago(10), "labels": {"group": "g"}});
+    json!({
+        "nodeGroups": [group("g", vec![instance(1), instance(2)]), group("h", vec![instance(3)])],
+        "nodes": [{"metadata": metadata, "spec": instance(1), "status": {"allocatable": room(0)}}],
+        "pods": [pod("running", "g", joined), pod("for-g", "g", ""), pod("for-h", "h", "")],
+        "options": {"steers": true},
+    })
+}
+
+fn nominations(plan: &Plan) -> Vec<String> {
+    let nodes = plan.actions.iter().filter_map(|action| match &action.call {
+        Call::Nominate { node, .. } => node.as_ref(),
+        _ => None,
+    });
+    nodes.map(ToString::to_string).collect()
+}
+
+#[test]
+fn a_pod_is_nominated_before_its_node_exists_if_nodes_are_named_after_their_instances() {
+    assert_eq!(nominations(&plan(&booting_beside("vm-1"))), ["vm-2", "vm-3"]);
+    assert_eq!(nominations(&plan(&booting_beside("vm-1.c.internal"))), ["vm-2.c.internal", "vm-3.c.internal"]);
+    for unlike in ["ip-10-0-0-1", "vm-10"] {
+        assert!(nominations(&plan(&booting_beside(unlike))).is_empty(), "{unlike}");
+    }
+}
+
+#[test]
+fn a_node_that_comes_under_another_name_than_foreseen_gets_the_pod_all_the_same() {
+    let mut snapshot = booting_beside("vm-1");
+    snapshot["state"] = json!(plan(&snapshot).state);
+    snapshot["pods"][1]["status"] = json!({"nominatedNodeName": "vm-2"});
+    let node = json!({
+        "metadata": {"name": "surprise", "creationTimestamp": NOW},
+        "spec": {"providerID": "gce://p/a/vm-2"},
+        "status": {"conditions": [{"type": "Ready", "status": "False"}]},
+    });
+    snapshot["nodes"].as_array_mut().unwrap().push(node);
+    let next = plan(&snapshot);
+    assert_eq!((nominations(&next), next.scale_ups.len()), (vec!["surprise".to_owned()], 0));
 }

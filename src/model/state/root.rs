@@ -46,6 +46,8 @@ stored! {
         places: Vec<Place>,
         /// By node: the pods that may still have a nomination of ours to it, although their place is elsewhere.
         stale: BTreeMap<Text, Digests>,
+        /// By group, for those with several zones and planned nodes: the size that each zone is expected to reach.
+        zone_sizes: BTreeMap<Text, Vec<usize>>,
     }
 
     struct Place {

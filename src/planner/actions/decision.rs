@@ -1,12 +1,14 @@
 //! The steps from a report to its actions, in the order in which the caller is to do them.
 
+use std::collections::BTreeMap;
+
 use super::agenda::{AFTER_A_WRITE, Agenda};
 use super::memory::Memory;
 use super::{daemons, drains, events, nominations, resizes, statuses, taints, terminates};
-use crate::model::HOUR;
 use crate::model::api::{ActionCode, Call, Plan};
 use crate::model::k8s::Object;
-use crate::model::state::{Digest, InVainRecord, Stage, State};
+use crate::model::state::{Digest, InVainRecord, Packing, Stage, State};
+use crate::model::{HOUR, Text};
 use crate::planner::disruption::{CostChange, Remembered, RoomWonBack};
 use crate::planner::inventory::Inventory;
 
@@ -21,6 +23,7 @@ pub struct Findings<'a> {
     pub disruptions: Remembered,
     pub deletion_costs: Vec<CostChange<'a>>,
     pub daemon_room: Vec<RoomWonBack<'a>>,
+    pub zone_sizes: BTreeMap<Text, Vec<usize>>,
 }
 
 pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: Findings) -> Plan {
@@ -29,7 +32,7 @@ pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: 
     resizes::describe(&mut plan, &begun, inventory);
     if inventory.snapshot.options.only_steers {
         daemons::keep_room(inventory, &[], &mut agenda);
-        let packing = nominations::steer(&plan, inventory, &mut agenda);
+        let packing = Packing { zone_sizes: findings.zone_sizes, ..nominations::steer(&plan, inventory, &mut agenda) };
         let state = State { packing, ..memory.sent.clone() }.encode();
         return Plan { state, actions: agenda.actions, ask_again_seconds: Plan::ROUTINE_SECONDS, ..plan };
     }
@@ -49,7 +52,7 @@ pub fn decide(mut plan: Plan, inventory: &Inventory, memory: &Memory, findings: 
     terminates::ask(&plan, inventory, (&drained, &resized), &mut state, &mut agenda);
     drains::begin(&mut plan, inventory, &mut state, &mut agenda);
     daemons::keep_room(inventory, &findings.daemon_room, &mut agenda);
-    state.packing = nominations::steer(&plan, inventory, &mut agenda);
+    state.packing = Packing { zone_sizes: findings.zone_sizes, ..nominations::steer(&plan, inventory, &mut agenda) };
     taints::correct_soft_taints(&plan, inventory, &state, &mut agenda);
     statuses::update(&plan, inventory, &mut agenda);
     let sets_costs = !findings.deletion_costs.is_empty();

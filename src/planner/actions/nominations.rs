@@ -39,6 +39,7 @@ pub fn steer(plan: &Plan, inventory: &Inventory, agenda: &mut Agenda) -> Packing
     Packing {
         places,
         stale: stale.into_iter().map(|(node, pods)| (node.clone(), pods.into_iter().collect())).collect(),
+        ..Packing::default()
     }
 }
 

@@ -135,11 +135,19 @@ impl<'a> GroupSizes<'a> {
     /// Where the group's next node is expected. Among its emptiest zones, that is the emptiest of the cluster.
     #[inline]
     pub fn next_offering(&self, group: GroupId) -> Option<OfferingId> {
-        let mut offerings = self.supply.inventory.offerings.of(group);
-        if offerings.len() == 1 {
-            return offerings.next();
+        self.next_offering_by(group, |_| ())
+    }
+
+    /// The same, but of the group's emptiest zones those with the least `key` come first.
+    #[inline]
+    pub fn next_offering_by<K: Ord>(&self, group: GroupId, key: impl Fn(OfferingId) -> K) -> Option<OfferingId> {
+        let offerings = &self.supply.inventory.offerings;
+        if offerings.of(group).len() == 1 {
+            return offerings.of(group).next();
         }
-        offerings.min_by_key(|offering| (self.zone_size(*offering), self.in_zone[self.supply.zone_of[*offering]]))
+        offerings
+            .launchable(group)
+            .min_by_key(|it| (self.zone_size(*it), key(*it), self.in_zone[self.supply.zone_of[*it]]))
     }
 
     /// Among equal groups, the next node goes to the least crowded.

@@ -58,10 +58,6 @@ impl Size {
         self.0.iter().zip(&weights.0).map(|(amount, weight)| amount * weight).sum()
     }
 
-    pub fn total(&self) -> f64 {
-        self.0.iter().sum()
-    }
-
     pub fn largest(&self) -> f64 {
         self.0.into_iter().fold(f64::NEG_INFINITY, f64::max)
     }

@@ -119,7 +119,8 @@ impl<'a> Supply<'a> {
     /// The supply as it would be if these existing members were gone.
     pub fn without(&self, nodes: &[NodeId]) -> Self {
         let mut supply = self.restricted_to(&(0..self.groups.len()).collect::<Vec<_>>());
-        for &Offering { group: id, zone, .. } in self.offerings_like(nodes) {
+        for offering in nodes.iter().filter_map(|node| self.inventory.nodes[*node].offering) {
+            let Offering { group: id, zone, .. } = self.inventory.offerings[offering];
             let group = &mut supply.groups[id];
             group.existing = group.existing.saturating_sub(1);
             group.existing_in_zone[zone] = group.existing_in_zone[zone].saturating_sub(1);
@@ -127,23 +128,6 @@ impl<'a> Supply<'a> {
             supply.limits.iter_mut().for_each(|limit| limit.used = limit.used.saturating_sub(limit.charge[id]));
         }
         supply
-    }
-
-    /// The supply as it was while these existing members were on their way.
-    pub fn with_as_upcoming(&self, nodes: &[NodeId]) -> Self {
-        let mut supply = self.without(nodes);
-        for &Offering { group, zone, .. } in self.offerings_like(nodes) {
-            let group = &mut supply.groups[group];
-            group.upcoming += 1;
-            group.upcoming_in_zone[zone] += usize::from(group.existing_in_zone.len() > 1);
-            group.most_planned = group.most_planned.max(group.upcoming);
-        }
-        supply
-    }
-
-    fn offerings_like(&self, nodes: &[NodeId]) -> impl Iterator<Item = &'a Offering> {
-        let inventory = self.inventory;
-        nodes.iter().filter_map(|node| inventory.nodes[*node].offering).map(|offering| &inventory.offerings[offering])
     }
 
     /// The cluster before any pending pod is placed. The existing nodes come first, so their IDs are their indices.

@@ -4,8 +4,8 @@
 
 use super::headroom;
 use super::turns::{Company, Turns, shortfall};
-use crate::planner::inventory::{Inventory, PodSetId, Verdict};
-use crate::planner::placement::Placement;
+use crate::planner::inventory::{Inventory, PodId, PodSetId, Verdict};
+use crate::planner::placement::{Placement, Role};
 use crate::planner::problem::InVain;
 use crate::planner::report::{Outcomes, refusal_of_set};
 
@@ -60,8 +60,11 @@ impl Admission {
         }
         if self.next == Step::LateInTurn {
             self.next = Step::StillShort;
-            // A set that is whole on nodes which are paid for keeps them.
-            let is_paid_for = |pod| outcomes.place_of(pod).is_some_and(|node| !placement.role(node).is_new());
+            // A set keeps its nodes if they are Ready, or were bought for it.
+            let is_paid_for = |pod: PodId| match outcomes.place_of(pod).map(|node| placement.role(node)) {
+                Some(Role::Ready) => true,
+                role => role.is_some_and(|role| !role.is_new()) && inventory.pending[pod].target.is_some(),
+            };
             let must_queue =
                 |set: &PodSetId| shortfall(inventory, *set, placed(*set).filter(|pod| is_paid_for(*pod))).is_some();
             if leaves_out_any(&mut self.verdicts, admitted.into_iter().filter(must_queue).collect(), Company::WithAll) {

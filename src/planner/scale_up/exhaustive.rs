@@ -31,12 +31,11 @@ struct Search<'s> {
     steps_left: usize,
 }
 
-/// `candidates` are planned nodes, those most worth repacking first.
-pub fn repack_exhaustively(placement: &mut Placement, candidates: &[NodeId], forecasts: &Forecasts) {
+pub fn repack_exhaustively(placement: &mut Placement, forecasts: &Forecasts) {
     let demands = &placement.problem().demands;
     let mut nodes = Vec::new();
     let mut pods = Vec::new();
-    for &node in candidates.iter().take(2 * tuning::EXHAUSTIVE_PODS) {
+    for node in emptiest_first(placement).into_iter().take(2 * tuning::EXHAUSTIVE_PODS) {
         if pods.len() + placement.pods_on(node).len() > tuning::EXHAUSTIVE_PODS {
             break;
         }
@@ -63,6 +62,19 @@ pub fn repack_exhaustively(placement: &mut Placement, candidates: &[NodeId], for
         Some(best) => placement.restore(&best),
         None => placement.rollback(start),
     }
+}
+
+/// The planned nodes that no pod is steered to. New ones come first, since only those can be saved.
+fn emptiest_first(placement: &Placement) -> Vec<NodeId> {
+    let problem = placement.problem();
+    let fullness = |node: NodeId| {
+        let offering = placement.role(node).offering().filter(|_| placement.target(node).is_none())?;
+        let value = placement.pods_on(node).iter().fold(0.0, |sum, demand| sum + problem.demands[*demand].cost_share);
+        Some((!placement.role(node).is_new(), (value / problem.supply.group_of(offering).cost).to_bits(), node))
+    };
+    let mut nodes: Vec<_> = placement.nodes().filter_map(fullness).collect();
+    nodes.sort_unstable();
+    nodes.into_iter().map(|(.., node)| node).collect()
 }
 
 impl Search<'_> {

@@ -6,7 +6,6 @@ use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::idle_nodes;
 use crate::fit::{self, Cluster, NodeId, Spread};
 use crate::model::k8s::Pod;
 use crate::model::{MINUTE, Time};
@@ -43,7 +42,7 @@ pub fn use_existing_room<'a>(
 
     let ready = (0..inventory.nodes.len()).filter(|node| inventory.nodes[*node].availability == Availability::Ready);
     let unsteered = unsteered(inventory, cluster);
-    room.now.extend(place_with_sets(supply, cluster, &mut demands, (ready.clone().collect(), &room), &unsteered));
+    room.now.extend(place(supply, cluster, &mut demands, ready.clone().collect(), &unsteered));
     room.now.extend(bind_steered_before_new_domains(inventory, cluster, &mut demands));
     room.soon = use_room_of_ending_pods(supply, cluster, &mut demands);
     let is_placeholder: Vec<_> = inventory.pending.iter().map(|pending| pending.is_placeholder).collect();
@@ -53,8 +52,9 @@ pub fn use_existing_room<'a>(
         ready.sort_by_cached_key(|node| {
             Reverse(inventory.nodes[*node].pods.iter().filter(|it| !it.0.is_node_bound()).count())
         });
-        room.now.extend(place_with_sets(supply, cluster, &mut demands, (ready, &room), &is_placeholder));
+        room.now.extend(place(supply, cluster, &mut demands, ready, &is_placeholder));
     }
+    leave_split_sets_to_the_search(supply, cluster, &mut room, &mut demands);
     (room, demands)
 }
 
@@ -198,46 +198,28 @@ fn frees_its_room_soon(pod: &Pod, now: Time) -> bool {
         && !is_made_again_here
 }
 
-/// As [`place`]. If that leaves out a pod of a set, the idle ones among the nodes are packed with more care.
-fn place_with_sets<'a>(
+/// First fit may not find so tight a packing as the search that bought a gang's or a request's nodes. The set would then
+/// seem short of them, and buy more or let them go. So its pods leave the idle nodes again, for the search to arrange.
+fn leave_split_sets_to_the_search<'a>(
     supply: &Supply<'a>,
     cluster: &mut Cluster,
+    room: &mut ExistingRoom,
     demands: &mut Vec<Demand<'a>>,
-    (nodes, room): (Vec<NodeId>, &ExistingRoom),
-    takes_part: &[bool],
-) -> Vec<(PodId, NodeId)> {
-    let inventory = supply.inventory;
-    if inventory.pod_sets.is_empty() {
-        return place(supply, cluster, demands, nodes, takes_part);
-    }
-    let mut taken = room.nodes();
-    taken.extend(inventory.pending.iter().filter_map(|pending| match pending.target? {
-        SteeringTarget::Existing(node) => Some(node),
-        _ => None,
-    }));
-    let is_idle = |node: &NodeId| {
-        inventory.nodes[*node].is_empty() && !taken.contains(node) && inventory.nodes[*node].offering.is_some()
+) {
+    let Inventory { pending, nodes, .. } = supply.inventory;
+    let left_out = demands.iter().filter(|demand| demand.is_servable());
+    let split: HashSet<_> = left_out.filter_map(|demand| pending[*demand.pods().first()?].set).collect();
+    let must_leave = |(pod, node): &mut (PodId, NodeId)| {
+        pending[*pod].set.is_some_and(|set| split.contains(&set)) && nodes[*node].is_empty()
     };
-    let before = demands.clone();
-    let by_first_fit = place(supply, cluster, demands, nodes.clone(), takes_part);
-    let mut left_out = demands.iter().flat_map(Demand::pods).filter(|pod| takes_part[**pod]);
-    if !(left_out.any(|pod| inventory.pending[*pod].set.is_some())
-        && by_first_fit.iter().any(|(_, node)| is_idle(node)))
-    {
-        return by_first_fit;
+    let leaving: Vec<_> = room.now.extract_if(.., must_leave).collect();
+    if !leaving.is_empty() {
+        leaving.iter().rev().for_each(|(pod, node)| cluster.remove_pod(*node, pending[*pod].shape));
+        let mut pods: Vec<_> = demands.iter().flat_map(Demand::pods).copied().collect();
+        pods.extend(leaving.into_iter().map(|(pod, _)| pod));
+        pods.sort_unstable();
+        *demands = demands_of(supply, pods.into_iter());
     }
-    by_first_fit.iter().rev().for_each(|(pod, node)| cluster.remove_pod(*node, inventory.pending[*pod].shape));
-    *demands = before;
-
-    let (idle, busy): (Vec<_>, Vec<_>) = nodes.into_iter().partition(is_idle);
-    let mut placed = place(supply, cluster, demands, busy, takes_part);
-    let mut rest = demands.clone();
-    rest.iter_mut().for_each(|demand| demand.retain_pods(|pod| takes_part[*pod]));
-    rest.retain(|demand| !demand.pods().is_empty());
-    placed.extend(idle_nodes::pack(supply, cluster, rest, &idle));
-    remove_placed(demands, &placed);
-    placed.extend(place(supply, cluster, demands, idle, takes_part));
-    placed
 }
 
 /// Places the pods that take part on the nodes, and takes them out of their demands. `takes_part` is by pending pod.

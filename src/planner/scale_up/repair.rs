@@ -7,12 +7,13 @@
 use std::collections::BinaryHeap;
 
 use fastrand::Rng;
+use smallvec::SmallVec;
 
 use super::attempt::try_on_top;
 use super::settle::pack_and_settle;
 use crate::fit::{Forecasts, NodeId};
 use crate::planner::placement::{Placement, Role, filters};
-use crate::planner::problem::{DemandId, Problem, Rank, Resource, Size, least_request};
+use crate::planner::problem::{Demand, DemandId, Problem, Rank, Resource, Size, least_request};
 use crate::planner::solver::Strategy;
 use crate::planner::tuning;
 
@@ -50,7 +51,7 @@ pub fn repair(placement: &mut Placement, strategy: &Strategy) {
     }
 }
 
-fn needs_repair(placement: &Placement) -> bool {
+pub fn needs_repair(placement: &Placement) -> bool {
     placement.has_new_nodes() || placement.has_shortage()
 }
 
@@ -71,17 +72,26 @@ struct Ejections<'s, 'a> {
     scope: Scope,
     /// They weigh a size such that a mean node is 1.
     weights: Size,
-    /// By demand: how often one of its pods has found no gap, plus one.
-    penalties: Vec<f64>,
+    /// By demand.
+    kinds: Vec<Kind>,
     /// The pods without a place, by the bits of their weight, so the largest is on top.
     unplaced: BinaryHeap<(u64, DemandId)>,
     rng: Rng,
 }
 
+/// What it takes to move one of a demand's pods aside.
+struct Kind {
+    weight: f64,
+    /// It grows each time that one of them finds no gap.
+    cost_of_moving: f64,
+    /// A pod that shares its node with others by affinity cannot move alone.
+    can_move: bool,
+}
+
 /// Room for a pod on a node, and what it takes.
 struct Room {
     node: NodeId,
-    ejected: Vec<DemandId>,
+    ejected: SmallVec<[DemandId; 8]>,
     cost: f64,
 }
 
@@ -107,17 +117,20 @@ impl<'s, 'a> Ejections<'s, 'a> {
         let counts = |resource: Resource| resource.is_main() && room[resource] > 0.0;
         let resources = Resource::ALL.into_iter().filter(|resource| counts(*resource)).count() as f64;
         let weights = Size::from_fn(|it| if counts(it) { nodes.len() as f64 / room[it] / resources } else { 0.0 });
+        let kind = |(id, demand): (DemandId, &Demand)| {
+            let weight = demand.size.weighed(&weights);
+            let can_move = problem.followers(id).is_empty() && demand.shape.affinity.is_empty();
+            Kind { weight, cost_of_moving: weight + tuning::REPAIR_MOVE_COST, can_move }
+        };
+        let kinds: Vec<_> = problem.demands.iter().enumerate().map(kind).collect();
         Some(Self {
             problem,
             forecasts,
             nodes,
             scope,
             weights,
-            penalties: vec![1.0; problem.demands.len()],
-            unplaced: unplaced
-                .into_iter()
-                .map(|id| (problem.demands[id].size.weighed(&weights).to_bits(), id))
-                .collect(),
+            unplaced: unplaced.into_iter().map(|id| (kinds[id].weight.to_bits(), id)).collect(),
+            kinds,
             rng: Rng::with_seed(0),
         })
     }
@@ -145,13 +158,13 @@ impl<'s, 'a> Ejections<'s, 'a> {
     }
 
     fn weight(&self, demand: DemandId) -> f64 {
-        self.problem.demands[demand].size.weighed(&self.weights)
+        self.kinds[demand].weight
     }
 
     /// Returns the weight of the pods that had to make way, or `None` if no node could take the pod at all.
     fn place(&mut self, placement: &mut Placement, demand: DemandId) -> Option<f64> {
         let Room { node, ejected, .. } = self.tightest_gap(placement, demand).or_else(|| {
-            self.penalties[demand] += 1.0;
+            self.kinds[demand].cost_of_moving += self.weight(demand) + tuning::REPAIR_MOVE_COST;
             self.cheapest_room(placement, demand)
         })?;
         let before = placement.checkpoint();
@@ -175,7 +188,7 @@ impl<'s, 'a> Ejections<'s, 'a> {
         };
         let free = |node: &NodeId| Size::of(placement.cluster().free(*node)).weighed(&self.weights).to_bits();
         let node = self.nodes.iter().copied().filter(admits).min_by_key(free)?;
-        Some(Room { node, ejected: Vec::new(), cost: 0.0 })
+        Some(Room { node, ejected: SmallVec::new(), cost: 0.0 })
     }
 
     fn cheapest_room(&mut self, placement: &Placement, demand: DemandId) -> Option<Room> {
@@ -201,39 +214,32 @@ impl<'s, 'a> Ejections<'s, 'a> {
         if Size::from_fn(|it| short[it].max(0.0)).weighed(&self.weights) >= to_beat {
             return None;
         }
-        let mut staying: Vec<_> =
-            placement.pods_on(node).iter().copied().filter(|it| self.may_make_way(*it, demand)).collect();
-        let mut ejected = Vec::new();
+        let cost_of_moving = |other: DemandId| self.kinds[other].cost_of_moving;
+        let may_make_way =
+            |other: &DemandId| *other != demand && self.kinds[*other].can_move && cost_of_moving(*other) < to_beat;
+        let mut staying: SmallVec<[_; 32]> = placement.pods_on(node).iter().copied().filter(may_make_way).collect();
+        if !short.fits_in(&staying.iter().map(|other| size(*other)).sum()) {
+            return None;
+        }
+        let mut ejected = SmallVec::new();
         while short.largest() > 0.0 {
-            let covered = |frees: Size| {
-                Size::from_fn(|it| if short[it] > 0.0 { frees[it].min(short[it]) / needs[it] } else { 0.0 }).total()
-            };
-            let values = staying.iter().map(|other| covered(size(*other)) / self.cost_of_moving(*other));
+            let urgency = Size::from_fn(|it| if short[it] > 0.0 { 1.0 / needs[it] } else { 0.0 });
+            let covered = |frees: Size| Size::from_fn(|it| frees[it].min(short[it])).weighed(&urgency);
+            let values = staying.iter().map(|other| covered(size(*other)) / cost_of_moving(*other));
             let (index, _) = values.enumerate().filter(|(_, value)| *value > 0.0).max_by(|a, b| a.1.total_cmp(&b.1))?;
             let other = staying.swap_remove(index);
             short -= size(other);
             ejected.push(other);
         }
         // A large pod that was taken last may free enough without some of the earlier ones.
-        ejected.retain(|other| {
+        ejected.retain(|other: &mut DemandId| {
             let is_needed = (short + size(*other)).largest() > 0.0;
             if !is_needed {
                 short += size(*other);
             }
             is_needed
         });
-        let cost = ejected.iter().map(|other| self.cost_of_moving(*other)).sum();
+        let cost = ejected.iter().map(|other| cost_of_moving(*other)).sum();
         (cost < to_beat && !ejected.is_empty()).then_some(Room { node, ejected, cost })
-    }
-
-    /// A pod that shares its node with others by affinity cannot move alone.
-    fn may_make_way(&self, other: DemandId, demand: DemandId) -> bool {
-        other != demand
-            && self.problem.followers(other).is_empty()
-            && self.problem.demands[other].shape.affinity.is_empty()
-    }
-
-    fn cost_of_moving(&self, demand: DemandId) -> f64 {
-        (self.weight(demand) + tuning::REPAIR_MOVE_COST) * self.penalties[demand]
     }
 }

@@ -17,25 +17,32 @@ pub fn pack_and_settle(placement: &mut Placement, strategy: &Strategy) -> usize 
 pub fn settle(placement: &mut Placement, strategy: &Strategy) -> usize {
     let mut steps = 0;
     let exact = Strategy { forecasts: Forecasts::default(), ..strategy.clone() };
-    for round in 0..=2 * tuning::SETTLE_ROUNDS {
-        let has_unseated = placement.take_pods_out_of_order();
-        let has_changed_nodes = tidy_nodes(placement);
-        // In the second half of the rounds the unseated stay out, so that what is left comes to rest.
+    for _ in 0..tuning::SETTLE_ROUNDS {
+        let has_changed = check(placement);
         let before = placement.checkpoint();
-        if round < tuning::SETTLE_ROUNDS {
-            steps += place_unplaced(placement, &exact);
-        } else if round == tuning::SETTLE_ROUNDS {
-            let demands = &placement.problem().demands;
-            let unseated: Vec<_> = placement.shortages().filter(|id| demands[*id].shape.depends_on_order()).collect();
-            unseated.into_iter().for_each(|demand| placement.note_steps_ran_out(demand));
-        }
-        let has_placed = placement.pods_put_since(before).next().is_some();
-        if !(has_unseated || has_changed_nodes || has_placed) {
+        steps += place_unplaced(placement, &exact);
+        if !has_changed && placement.pods_put_since(before).next().is_none() {
             return steps;
         }
     }
-    placement.take_pods_out_of_order();
+    unseat(placement);
+    let demands = &placement.problem().demands;
+    let unseated: Vec<_> = placement.shortages().filter(|id| demands[*id].shape.depends_on_order()).collect();
+    unseated.into_iter().for_each(|demand| placement.note_steps_ran_out(demand));
     steps
+}
+
+/// Makes the placement valid, and places no pod again.
+pub fn unseat(placement: &mut Placement) {
+    if (0..=tuning::SETTLE_ROUNDS).all(|_| check(placement)) {
+        placement.take_pods_out_of_order();
+    }
+}
+
+/// Returns whether anything had to change.
+fn check(placement: &mut Placement) -> bool {
+    let has_unseated = placement.take_pods_out_of_order();
+    tidy_nodes(placement) || has_unseated
 }
 
 fn place_unplaced(placement: &mut Placement, strategy: &Strategy) -> usize {

@@ -1,4 +1,4 @@
-//! Starts from where the caller steers the pods, so that a plan keeps the packing of the last one.
+//! Starts from the last plan's packing, and only improves on it.
 //!
 //! A target promises nothing: one that no longer holds is dropped, and its pod is planned for like any other.
 
@@ -9,8 +9,7 @@ use super::attempt::try_instead;
 use super::forecast::{Domains, forecast};
 use super::improve::improve;
 use super::repair::repair;
-use super::settle::pack_and_settle;
-use super::upcoming::add_upcoming_nodes;
+use super::settle::{pack_and_settle, unseat};
 use crate::fit::{Forecasts, NodeId};
 use crate::model::Time;
 use crate::planner::inventory::{Inventory, OfferingId, SteeringTarget};
@@ -18,17 +17,38 @@ use crate::planner::placement::{Placement, Role, filters};
 use crate::planner::problem::{Demand, DemandId, Problem};
 use crate::planner::solver::Strategy;
 
-/// Returns false, and leaves the placement as it was, if no target has a node.
-pub fn pack_around_targets(placement: &mut Placement, upcoming: &[usize]) -> bool {
-    if !placement.problem().demands.iter().any(Demand::is_steered) {
+/// The pods that are to go to each place.
+pub type Targets = BTreeMap<SteeringTarget, Vec<DemandId>>;
+
+/// Where the last plan put the pods.
+pub fn last_targets(problem: &Problem) -> Targets {
+    let mut targets = Targets::new();
+    for (id, demand) in problem.demands.iter().enumerate() {
+        for target in demand.pods().iter().filter_map(|pod| problem.inventory.pending[*pod].target) {
+            targets.entry(target).or_default().push(id);
+        }
+    }
+    targets
+}
+
+/// What the next plan would get, if this placement were the last.
+pub fn targets_of(placement: &Placement) -> Targets {
+    let target = |node| match placement.role(node).offering() {
+        Some(offering) => SteeringTarget::Planned { number: node, offering },
+        None => SteeringTarget::Existing(node),
+    };
+    let used = placement.nodes().filter(|node| !placement.is_empty(*node));
+    used.map(|node| (target(node), placement.pods_on(node).to_vec())).collect()
+}
+
+/// The placement has its upcoming nodes, and no pods. Returns false, and leaves it so, if no target has a node.
+pub fn pack_around_targets(placement: &mut Placement, targets: Targets) -> bool {
+    if targets.is_empty() {
         return false;
     }
-    let start = placement.checkpoint();
-    add_upcoming_nodes(placement, upcoming);
     let possible = forecast(placement, Domains::Possible);
     let present = forecast(placement, Domains::Present);
-    if !put_on_targets(placement) {
-        placement.rollback(start);
+    if !put_on_targets(placement, targets) {
         return false;
     }
     let on_targets = placement.checkpoint();
@@ -38,27 +58,25 @@ pub fn pack_around_targets(placement: &mut Placement, upcoming: &[usize]) -> boo
     if forecasts_differ && (placement.has_new_nodes() || placement.has_shortage()) {
         try_instead(placement, on_targets, |placement| pack_the_rest(placement, present));
     }
+    // The nodes that were tried for refused pods may only have unseated others, and then been bought for those.
+    if placement.has_new_nodes() && placement.has_shortage() {
+        try_instead(placement, on_targets, unseat);
+    }
     true
 }
 
 fn pack_the_rest(placement: &mut Placement, forecasts: Forecasts) {
     let strategy = Strategy::with_forecasts(forecasts);
-    pack_and_settle(placement, &strategy);
+    let steps = pack_and_settle(placement, &strategy);
     repair(placement, &strategy);
-    improve(placement, &strategy);
+    improve(placement, &strategy, steps);
 }
 
 /// As far as they fit. Spread and affinity are checked when the placement is settled. Returns whether any target has a node.
-fn put_on_targets(placement: &mut Placement) -> bool {
+fn put_on_targets(placement: &mut Placement, targets: Targets) -> bool {
     let problem = placement.problem();
     let pending = &problem.inventory.pending;
-    let mut by_target = BTreeMap::<SteeringTarget, Vec<DemandId>>::new();
-    for (id, demand) in problem.demands.iter().enumerate() {
-        for target in demand.pods().iter().filter_map(|pod| pending[*pod].target) {
-            by_target.entry(target).or_default().push(id);
-        }
-    }
-    let mut targets: Vec<_> = by_target.into_iter().collect();
+    let mut targets: Vec<_> = targets.into_iter().collect();
     // Where the cloud has picked another zone than planned, the pods that can best do without theirs are left to go there.
     targets.sort_by_cached_key(|(target, pods)| match target {
         SteeringTarget::Planned { offering, .. } => {

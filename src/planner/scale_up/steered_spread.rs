@@ -31,8 +31,8 @@ pub fn keep_siblings_apart(placement: &mut Placement, start: Checkpoint, strateg
         return;
     }
     let pack_apart = |placement: &mut Placement| {
-        pack_and_settle(placement, &apart);
-        improve(placement, &apart);
+        let steps = pack_and_settle(placement, &apart);
+        improve(placement, &apart, steps);
     };
     let is_affordable = |placement: &Placement, before: &Score| {
         let after = Score::of(placement);

@@ -6,7 +6,6 @@ use super::forecast::{Domains, forecast};
 use super::improve::improve;
 use super::settle::pack_and_settle;
 use super::steered_spread::keep_siblings_apart;
-use super::values::correct_values;
 use crate::planner::placement::{Checkpoint, Placement};
 use crate::planner::solver::Strategy;
 
@@ -26,8 +25,7 @@ pub fn pack_best(placement: &mut Placement) -> Strategy {
     if placement.has_shortage() && !placement.sizes().is_too_large() {
         try_for_limits(placement, start, &mut best);
     }
-    correct_values(placement, start, &mut best, steps);
-    improve(placement, &best);
+    improve(placement, &best, steps);
     if placement.problem().inventory.snapshot.options.steers {
         keep_siblings_apart(placement, start, &mut best);
     }

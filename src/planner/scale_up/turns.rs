@@ -6,7 +6,7 @@ use super::existing::demands_of;
 use super::forecast::{Domains, forecast};
 use super::probes::groups_to_probe;
 use super::settle::pack_and_settle;
-use super::upcoming::{add_upcoming_nodes, committed_nodes};
+use super::upcoming::add_upcoming_nodes;
 use crate::fit::NodeId;
 use crate::model::api::ReservationCode;
 use crate::planner::inventory::{Inventory, PodId, PodSetId, Verdict};
@@ -42,8 +42,7 @@ impl Turns<'_> {
         let problem = Problem::new(self.supply, &no_room, demands);
         let mut placement = Placement::new(&problem, &mut cluster);
         self.closed.iter().for_each(|node| placement.close(*node));
-        let committed = committed_nodes(&mut placement);
-        add_upcoming_nodes(&mut placement, &committed);
+        add_upcoming_nodes(&mut placement);
 
         let mut by_set = vec![Vec::new(); inventory.pod_sets.len()];
         let mut others = Vec::new();

@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 
-use fastrand::Rng;
-
 use super::waiting::Waiting;
 use crate::fit::{Forecasts, NodeId};
 use crate::planner::placement::{Checkpoint, Placement};
@@ -83,7 +81,7 @@ impl Filler {
     }
 
     /// Takes, again and again, the pod that leaves the least and the most even remainder.
-    pub fn fill(&self, placement: &mut Placement, waiting: &mut Waiting, node: NodeId, noise: &mut Option<Rng>) {
+    pub fn fill(&self, placement: &mut Placement, waiting: &mut Waiting, node: NodeId) {
         let room = Size::of(&placement.cluster().shape(node).room);
         let nodes_by_resource = Size::from_fn(|it| if room[it] > 0.0 { self.total[it] / room[it] } else { 0.0 });
         let nodes_to_come = nodes_by_resource.largest().max(f64::MIN_POSITIVE);
@@ -110,9 +108,8 @@ impl Filler {
             for (index, queued) in window.demands.iter().enumerate() {
                 let needs = &placement.problem().demands[queued.demand].size;
                 // By how much the pod lowers the sum of the squares of what is free.
-                let gain = Size::from_fn(|it| needs[it] * (2.0 * free[it] - needs[it])).weighed(&importance);
                 let gain =
-                    gain * queued.appeal * noise.as_mut().map_or(1.0, |rng| 1.0 + tuning::FILL_NOISE * rng.f64());
+                    Size::from_fn(|it| needs[it] * (2.0 * free[it] - needs[it])).weighed(&importance) * queued.appeal;
                 if best.is_none_or(|(most, _)| gain > most) {
                     best = Some((gain, index));
                 }

@@ -1,12 +1,9 @@
 //! How good it would be to start a node with certain pods.
 
-use fastrand::Rng;
-
 use super::Strategy;
 use crate::planner::inventory::GroupId;
 use crate::planner::placement::Placement;
 use crate::planner::problem::DemandId;
-use crate::planner::tuning;
 
 /// More is better, and the fields are compared in order. All merits for one pod are of one kind.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -37,15 +34,14 @@ pub struct Filled<'f> {
 }
 
 impl Merit {
-    pub fn for_price(placement: &Placement, filled: &Filled, strategy: &Strategy, noise: &mut Option<Rng>) -> Self {
+    pub fn for_price(placement: &Placement, filled: &Filled, strategy: &Strategy) -> Self {
         let problem = placement.problem();
         let cost = problem.supply.groups[filled.group].cost * filled.nodes as f64;
         let value: f64 = filled.pods.iter().map(|id| strategy.value(problem, *id)).sum();
-        let luck = noise.as_mut().map_or(1.0, |rng| 1.0 + tuning::CLASS_NOISE * rng.f64().powi(3));
         Self::ForPrice {
             followers: filled.pods.iter().filter(|id| problem.followers(filled.first).contains(id)).count(),
             // Rounded, so that sums in a different order still tie.
-            value_for_money: (luck * value / cost * 1e9).round(),
+            value_for_money: (value / cost * 1e9).round(),
             value,
         }
     }

@@ -1,6 +1,6 @@
 //! The one way in which pods are given nodes: these demands, on these nodes, with or without leave to add more.
 //!
-//! Pods that fit the cluster as it is, a scale-up, each step of the local search and the trial of a scale-down are all
+//! Pods that fit the cluster as it is, a scale-up, each round that improves it and the trial of a scale-down are all
 //! calls of [`place`].
 
 mod fill;

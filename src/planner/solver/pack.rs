@@ -4,7 +4,6 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use fastrand::Rng;
 use smallvec::SmallVec;
 
 use super::fill::{Filler, fill_in_order};
@@ -22,7 +21,6 @@ pub struct Packer<'p, 't, 'a> {
     waiting: &'p mut Waiting<'t>,
     first_fit: FirstFit<'p, 'a>,
     filler: Filler,
-    noise: Option<Rng>,
     /// By class: how its last trial did.
     efficiency: Vec<f64>,
     /// How often there were too many classes to try them all.
@@ -56,7 +54,6 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
     pub fn new(placement: &Placement, waiting: &'p mut Waiting<'t>, first_fit: FirstFit<'p, 'a>) -> Self {
         Self {
             filler: Filler::new(placement, waiting),
-            noise: waiting.strategy.noise_seed.map(Rng::with_seed),
             waiting,
             first_fit,
             efficiency: vec![f64::INFINITY; placement.problem().supply.classes.len()],
@@ -158,7 +155,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             pods.iter().for_each(|demand| placement.put(node, *demand));
             self.keep(placement, node, before);
         }
-        if let ([(_, pods)], None) = (&nodes[..], &self.noise) {
+        if let [(_, pods)] = &nodes[..] {
             while self.repeat(placement, wanted, class, pods) {}
         }
         true
@@ -209,7 +206,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
 
     /// The class's groups that could start such a node, those that the pod prefers first, and then those that keep the
     /// cluster even.
-    fn groups_to_try(&mut self, placement: &Placement, wanted: Wanted, class: usize) -> SmallVec<[GroupId; 16]> {
+    fn groups_to_try(&self, placement: &Placement, wanted: Wanted, class: usize) -> SmallVec<[GroupId; 16]> {
         let groups = placement.problem().supply.classes[class].groups.iter().copied();
         let groups = groups.filter(|group| self.can_start(placement, wanted, *group));
         let mut ordered: SmallVec<[_; 16]> = groups
@@ -218,14 +215,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             })
             .collect();
         ordered.sort_unstable();
-        let mut groups: SmallVec<[_; 16]> = ordered.into_iter().map(|(.., group)| group).collect();
-        if let Some(rng) = self.noise.as_mut().filter(|_| groups.len() > 1)
-            && rng.bool()
-        {
-            let turn = rng.usize(..groups.len());
-            groups.rotate_left(turn);
-        }
-        groups
+        ordered.into_iter().map(|(.., group)| group).collect()
     }
 
     fn upcoming_sites(&mut self, placement: &Placement, group: GroupId) -> Vec<Site> {
@@ -253,7 +243,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
             let merit = if self.waiting.strategy.is_limit_bound(wanted.demand) {
                 Merit::for_limit(placement, &filled)
             } else {
-                Merit::for_price(placement, &filled, self.waiting.strategy, &mut self.noise)
+                Merit::for_price(placement, &filled, self.waiting.strategy)
             };
             let takes_one_node = nodes.len() == 1;
             if best.as_ref().is_none_or(|best| merit > best.merit) {
@@ -282,7 +272,7 @@ impl<'p, 't, 'a> Packer<'p, 't, 'a> {
                 if self.waiting.strategy.is_limit_bound(demand) {
                     fill_in_order(placement, self.waiting, node);
                 } else {
-                    self.filler.fill(placement, self.waiting, node, &mut self.noise);
+                    self.filler.fill(placement, self.waiting, node);
                 }
             }
             sites.iter().zip(&nodes).map(|(site, node)| (*site, placement.pods_on(*node).to_vec())).collect()

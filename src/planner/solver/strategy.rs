@@ -19,8 +19,6 @@ pub struct Strategy {
     pub first_domains: Vec<(CounterId, Domain)>,
     /// By group, or empty. These get no new node.
     pub barred_groups: Vec<bool>,
-    /// With a seed, choices are made with some chance.
-    pub noise_seed: Option<u64>,
 }
 
 /// Which of the nodes in use a pod gets.
