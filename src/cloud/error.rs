@@ -153,5 +153,5 @@ pub fn failure_code(words: &str) -> &'static str {
 
 pub fn launch_failure(code: &str, message: &str, at: Option<Time>) -> LaunchError {
     let words = format!("{code}: {message}");
-    LaunchError { code: failure_code(&words).into(), message: format!("{words:.300}").into(), at }
+    LaunchError { code: failure_code(&words).into(), message: format!("{words:.300}").into(), at, zones: Vec::new() }
 }

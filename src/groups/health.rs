@@ -2,7 +2,7 @@
 
 use super::context::Context;
 use super::member::newest_launch;
-use super::{Member, MemberState};
+use super::{Member, MemberState, launches};
 use crate::model::api::NodeGroup;
 use crate::model::k8s::NoticeCause;
 use crate::model::state::GroupState;
@@ -30,6 +30,8 @@ pub struct Health {
     /// As much of that as is still expected: all or nothing.
     pub expected: i64,
     pub failure: Option<LaunchFailure>,
+    /// The cloud cannot launch in these, and uses the group's other zones.
+    pub dry_zones: Vec<Text>,
     /// It has Nodes that are past their start, and none is Ready, as when its zone is down.
     pub is_unreachable: bool,
     /// The cloud is taking one of its machines back.
@@ -99,6 +101,7 @@ impl Health {
         Self {
             unfilled,
             expected: if spec.suspended || target_failed.is_some() { 0 } else { unfilled },
+            dry_zones: launches::dry_zones(spec, state),
             has_stuck_instances,
             is_unreachable: is_unreachable(members),
             is_reclaimed: members

@@ -3,12 +3,14 @@
 use super::context::Context;
 use super::{Member, Target};
 use crate::model::api::{InstanceState, LaunchError, NodeGroup};
-use crate::model::state::GroupState;
-use crate::model::{MINUTE, Time};
+use crate::model::state::{Digest, GroupState};
+use crate::model::{MINUTE, Text, Time};
 
 const CLOCK_SKEW: i64 = 5;
 /// A target that is found unfilled is put down to an error that is at most this old.
 const RECENT_ERROR: i64 = 10 * MINUTE;
+/// How long after a resize the cloud may take to turn from a dry zone to another. Auto Scaling retries about once a minute.
+const OTHER_ZONE: i64 = 90;
 
 pub(super) fn track(
     spec: &NodeGroup,
@@ -39,6 +41,10 @@ pub(super) fn track(
     // A cloud may give up a target by itself, and leave only its word that the scale-up has failed.
     let error = error.and_then(|error| Some((error.at.or((unfilled > 0).then_some(now))?.min(now), error)));
     let error = error.filter(|(at, _)| Some(at.plus(CLOCK_SKEW)) >= asked_at && (unfilled > 0 || !is_over(*at)));
+    track_dry_zones(spec, members, error.as_ref(), state, context);
+    let may_yet_launch = unfilled == 0 || asked_at.is_some_and(|at| now < at.plus(OTHER_ZONE));
+    let is_zonal = |error: &LaunchError| !error.zones.is_empty() && !dry_zones(spec, state).is_empty();
+    let error = error.filter(|(_, error)| !(may_yet_launch && is_zonal(error)));
     match error.map(|(at, error)| (asked_at.map_or(at, |asked_at| at.max(asked_at)), error)) {
         Some((at, error)) if state.failure.as_ref().is_none_or(|known| at >= known.at) => {
             state.fail(&error.code, &error.message, at, asked_at);
@@ -52,10 +58,40 @@ pub(super) fn track(
     state.given_up_at = lost_target.map(|_| state.given_up_at.unwrap_or(now));
 }
 
+/// A zone is dry for one backoff, or until an instance is launched there.
+fn track_dry_zones(
+    spec: &NodeGroup,
+    members: &[Member],
+    error: Option<&(Time, LaunchError)>,
+    state: &mut GroupState,
+    context: &Context,
+) {
+    let failed_at = |zone: &Text| {
+        let reported = error.filter(|(_, error)| error.zones.contains(zone)).map(|(at, _)| *at);
+        let at = reported.max(state.dry_zones.get(Digest::of(zone)))?;
+        let later = members.iter().filter(|member| !member.terminating && member.created > at.plus(CLOCK_SKEW));
+        let has_launched = later.filter_map(|member| member.zone_among(spec.zones.iter())).any(|own| own == zone);
+        (!has_launched && context.read_at < at.plus(context.options.backoff(1))).then(|| (Digest::of(zone), at))
+    };
+    if error.is_some() || !state.dry_zones.is_empty() {
+        state.dry_zones = spec.zones.iter().filter_map(failed_at).collect();
+    }
+}
+
+/// Empty if all are dry, since that is a failure of the whole group.
+pub(super) fn dry_zones(spec: &NodeGroup, state: &GroupState) -> Vec<Text> {
+    let is_dry = |zone: &Text| !state.dry_zones.is_empty() && state.dry_zones.get(Digest::of(zone)).is_some();
+    if spec.zones.iter().all(is_dry) {
+        Vec::new()
+    } else {
+        spec.zones.iter().filter(|it| is_dry(it)).cloned().collect()
+    }
+}
+
 fn reported_error(spec: &NodeGroup, members: &[Member]) -> Option<LaunchError> {
     spec.launch_error.clone().or_else(|| {
         let failed = members.iter().find(|member| member.node.is_none() && member.is_in(InstanceState::Failed))?;
         let message = format!("the launch of instance {} has failed", failed.name()).into();
-        Some(LaunchError { code: "LaunchFailed".into(), message, at: None })
+        Some(LaunchError { code: "LaunchFailed".into(), message, ..LaunchError::default() })
     })
 }

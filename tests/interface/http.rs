@@ -88,7 +88,7 @@ async fn wrong_content_is_pointed_at() {
         (json!({"nodeGroups": [{"name": "g", "maxsize": 1}]}), "/nodeGroups/0/maxsize", "did you mean \"maxSize\""),
         (json!({"nodeGroups": [{"name": "g"}]}), "/nodeGroups/0/maxSize", "missing"),
         (json!({"nodeGroups": [group, group]}), "/nodeGroups/1/name", "two node groups"),
-        (json!({"nodeGroups": vec![&group; 1001]}), "/nodeGroups", "the limit is 1000"),
+        (json!({"nodeGroups": vec![&group; 5001]}), "/nodeGroups", "the limit is 5000"),
         (
             json!({"nodeGroups": [{"name": "g", "maxSize": 1, "targetSize": i64::MAX}]}),
             "/nodeGroups",

@@ -11,6 +11,7 @@ mod day;
 mod deletion_costs;
 mod devices;
 mod drains;
+mod dry_zones;
 mod ending;
 mod fuzz;
 mod gangs;

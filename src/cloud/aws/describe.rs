@@ -74,6 +74,9 @@ impl Describer {
             spec.launch_error =
                 trouble.settle(self.launch_failure(&spec.name).await).and_then(|failure| (*failure).clone());
         }
+        if !group::tries_other_zones(&asg) {
+            spec.launch_error.iter_mut().for_each(|error| error.zones.clear());
+        }
         self.refreshes.mark(&self.clients.reader, max_age, spec).await;
         trouble.report(spec);
         found

@@ -1,6 +1,8 @@
 //! Translates what AWS says of a group, with no further calls.
 
-use aws_sdk_autoscaling::types::{Activity, AutoScalingGroup};
+use std::collections::BTreeSet;
+
+use aws_sdk_autoscaling::types::{Activity, AutoScalingGroup, CapacityDistributionStrategy};
 use aws_sdk_eks::types::{Nodegroup, NodegroupStatus};
 
 use super::tags;
@@ -150,16 +152,30 @@ pub fn launch_failure(activities: &[Activity]) -> Option<LaunchError> {
     let started = |activity: &Activity| activity.start_time().and_then(|time| time.to_millis().ok());
     // Of one batch, some may succeed and some fail. The failure is what explains an unfilled target.
     let latest = launches.clone().filter_map(started).max()?;
-    let failed = launches
-        .filter(|it| has_failed(it) && started(it).is_some_and(|at| latest - at < 15_000))
-        .max_by_key(|it| started(it))?;
+    let batch = launches.filter(|it| has_failed(it) && started(it).is_some_and(|at| latest - at < 15_000));
+    let failed = batch.clone().max_by_key(|it| started(it))?;
     let message = failed.status_message().unwrap_or_default();
     let at = failed.end_time().and_then(|time| time.to_millis().ok()).or(started(failed));
+    let zones: Option<BTreeSet<_>> = batch.map(dry_zone).collect();
     Some(LaunchError {
         code: failure_code(message).into(),
         message: message.into(),
         at: at.map(Time::from_unix_millis),
+        zones: zones.into_iter().flatten().collect(),
     })
+}
+
+/// The zone of a failed launch, if the cause is one that need not hold in the others.
+fn dry_zone(failed: &Activity) -> Option<Text> {
+    let details: serde_json::Value = serde_json::from_str(failed.details()?).ok()?;
+    let is_zonal = ["OutOfCapacity", "OutOfAddresses"].contains(&failure_code(failed.status_message()?));
+    details["Availability Zone"].as_str().filter(|_| is_zonal).map(Text::new)
+}
+
+/// With `balanced-only`, Auto Scaling keeps trying the zone in which a launch has failed.
+pub fn tries_other_zones(asg: &AutoScalingGroup) -> bool {
+    let strategy = asg.availability_zone_distribution().and_then(|it| it.capacity_distribution_strategy());
+    strategy != Some(&CapacityDistributionStrategy::BalancedOnly)
 }
 
 #[cfg(test)]
@@ -228,5 +244,18 @@ mod tests {
         assert_eq!(code(&[launch("InProgress", 10), launch("Cancelled", 500)]).as_deref(), Some("QuotaExceeded"));
         assert!(code(&[launch("Successful", 101), launch("Failed", 100)]).is_some());
         assert_eq!(code(&[launch("Failed", 100), launch("Successful", 500)]), None);
+    }
+
+    #[test]
+    fn only_a_lack_of_capacity_or_addresses_is_put_down_to_a_zone() {
+        let failed = |message: &str, zone: &str| {
+            let activity = Activity::builder().description("Launching a new EC2 instance").status_code("Failed".into());
+            let details = format!(r#"{{"Subnet ID":"subnet-1","Availability Zone":"{zone}"}}"#);
+            activity.status_message(message).details(details).start_time(DateTime::from_secs(1)).build()
+        };
+        let zones = |activities: &[Activity]| launch_failure(activities).unwrap().zones;
+        let dry = |zone| failed("We currently do not have sufficient m5.large capacity", zone);
+        assert_eq!(zones(&[dry("c"), failed("InsufficientFreeAddressesInSubnet", "a"), dry("c")]), ["a", "c"]);
+        assert!(zones(&[dry("c"), failed("VcpuLimitExceeded", "a")]).is_empty());
     }
 }

@@ -79,6 +79,7 @@ fn condition(set: &ScaleSet, vm: &Vm) -> Condition {
             code: "SpotEvicted".into(),
             message: format!("spot VM {} was evicted", vm.instance_id).into(),
             at: view.statuses.iter().find_map(|status| status.time),
+            ..LaunchError::default()
         }),
         (_, Some("deallocating" | "deallocated")) => Condition::SwitchedOff,
         ("Failed", None | Some("unknown" | "stopped")) => failure(view).map_or(Condition::Running, Condition::Failed),

@@ -216,6 +216,6 @@ fn failure(machine: &Object, now: Time) -> Option<LaunchError> {
     Some(LaunchError {
         code: code.into(),
         message: format!("Machine {}: {message}", machine.metadata.name).into(),
-        at: None,
+        ..LaunchError::default()
     })
 }

@@ -149,6 +149,8 @@ strict! {
         message "message": Text,
         /// Without it, the error counts only while the group's target is unfilled.
         at "at": Option<Time>,
+        /// Those of the group's zones that it happened in, if the cloud goes on to try the others.
+        zones "zones": Vec<Text>,
     }
 
     /// How this group's owner declares things, for hints. `{key}`, `{value}` and `{effect}` are filled in.

@@ -1,7 +1,7 @@
 //! What one snapshot may hold. Each limit is above the needs of a 5,000-node cluster.
 
 /// Node groups in a snapshot.
-pub const GROUPS: usize = 1_000;
+pub const GROUPS: usize = 5_000;
 /// Zones of one group.
 pub const ZONES: usize = 32;
 /// Instance types of one group.

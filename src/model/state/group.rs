@@ -15,6 +15,8 @@ stored! {
         /// When the last raise was asked for that was only to replace nodes. No pause follows such a one.
         replaced_at: Option<Time>,
         failure: Option<FailureRecord>,
+        /// When a launch last failed in each zone that is dry.
+        dry_zones: Timers,
         /// When the unfilled target was first taken for lost.
         given_up_at: Option<Time>,
         /// When that target was last asked for again.
@@ -73,7 +75,7 @@ impl GroupState {
         ];
         let failed_at = self.failure.as_mut().map(|failure| &mut failure.at);
         times.into_iter().flatten().chain(failed_at).for_each(|time| *time = now.min(*time));
-        [&mut self.booting, &mut self.absent_at, &mut self.lost, &mut self.late]
+        [&mut self.booting, &mut self.absent_at, &mut self.lost, &mut self.late, &mut self.dry_zones]
             .into_iter()
             .for_each(|timers| timers.limit_to(now));
         self.writes.limit_to(now);

@@ -20,6 +20,8 @@ pub struct Offering {
     /// An index into the template's zones.
     pub zone: usize,
     pub zone_name: Option<Text>,
+    /// The cloud cannot launch it now, and uses the group's other zones.
+    pub is_dry: bool,
     pub shape: Rc<NodeShape>,
     pub daemons: Vec<Daemon>,
     /// It takes a pass over the group's members, and is needed only if some pod could use the offering.
@@ -33,6 +35,7 @@ pub(super) struct NextNode {
     pub group: GroupId,
     zone: usize,
     zone_name: Option<Text>,
+    is_dry: bool,
     pub traits: NodeTraits,
     daemons: Vec<Daemon>,
 }
@@ -45,7 +48,8 @@ pub(super) fn next_nodes(groups: &[ResolvedGroup], daemons: &Daemons, catalog: &
             cancel::check();
             let traits = template.node_traits(zone);
             let daemons = daemons.on(&traits, group, catalog);
-            nodes.push(NextNode { group: id, zone: index, zone_name: zone.name.clone(), traits, daemons });
+            let is_dry = zone.name.as_ref().is_some_and(|name| group.health.dry_zones.contains(name));
+            nodes.push(NextNode { group: id, zone: index, zone_name: zone.name.clone(), is_dry, traits, daemons });
         }
     }
     nodes
@@ -62,9 +66,10 @@ impl Offerings {
     pub(super) fn new(nodes: Vec<NextNode>, groups: usize, rules: &mut Rules) -> Self {
         let first_of = |group: GroupId| nodes.partition_point(|node| node.group < group);
         let by_group = (0..groups).map(|group| first_of(group)..first_of(group + 1)).collect();
-        let all = nodes.into_iter().map(|NextNode { group, zone, zone_name, traits, daemons }| {
+        let all = nodes.into_iter().map(|NextNode { group, zone, zone_name, is_dry, traits, daemons }| {
             let shape = rules.node_shape(traits, daemons.iter().map(|daemon| daemon.shape).collect());
-            Offering { group, zone, zone_name, shape, daemons, evidence: OnceCell::new(), declared: OnceCell::new() }
+            let (evidence, declared) = Default::default();
+            Offering { group, zone, zone_name, is_dry, shape, daemons, evidence, declared }
         });
         Self { all: all.collect(), by_group, first_with_each_label: OnceCell::new() }
     }
@@ -76,6 +81,11 @@ impl Offerings {
     #[inline]
     pub fn of(&self, group: GroupId) -> Range<OfferingId> {
         self.by_group[group].clone()
+    }
+
+    /// Where the group's next node may land.
+    pub fn launchable(&self, group: GroupId) -> impl Iterator<Item = OfferingId> + Clone {
+        self.of(group).filter(|offering| !self.all[*offering].is_dry)
     }
 
     /// What the group's next node has left after its daemons, whatever its zone.

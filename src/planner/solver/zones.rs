@@ -35,11 +35,11 @@ pub(super) fn route(
 /// `accepting` tells for each of the group's zones whether a node there would do.
 pub fn route_to(placement: &Placement, group: GroupId, accepting: &[bool]) -> Option<Vec<OfferingId>> {
     let inventory = placement.problem().inventory;
-    if inventory.groups[group].spec.zone_choice == ZoneChoice::Any && accepting.contains(&false) {
+    let zones = inventory.offerings.of(group).zip(accepting).filter(|(it, _)| !inventory.offerings[*it].is_dry);
+    if inventory.groups[group].spec.zone_choice == ZoneChoice::Any && zones.clone().any(|(_, accepts)| !accepts) {
         return None;
     }
     // Among zones of one size, those that refuse sort first.
-    let zones = inventory.offerings.of(group).zip(accepting);
     let mut zones: Vec<_> =
         zones.map(|(offering, accepts)| (placement.sizes().zone_size(offering), *accepts, offering)).collect();
     let mut route = Vec::new();
@@ -66,7 +66,8 @@ pub fn secure(placement: &mut Placement, group: GroupId) -> bool {
             ZoneChoice::Any => next_risk_of_any(placement, group),
         };
         let Some(Risk { node, zone }) = risk else { break };
-        if choice == ZoneChoice::Emptiest && placement.sizes().can_add(group, 1) {
+        let is_in_dry_zone = placement.role(node).offering().is_some_and(|it| inventory.offerings[it].is_dry);
+        if choice == ZoneChoice::Emptiest && !is_in_dry_zone && placement.sizes().can_add(group, 1) {
             placement.add_new_node(zone);
         } else {
             for demand in stranded_in(placement, node, zone) {
@@ -87,19 +88,20 @@ struct Risk {
 
 /// Also moves the nodes that can go without harm from a zone that has too many to the emptiest.
 fn next_risk_of_emptiest(placement: &mut Placement, group: GroupId) -> Option<Risk> {
-    let offerings = placement.problem().inventory.offerings.of(group);
+    let offerings = &placement.problem().inventory.offerings;
     let nodes = planned_nodes(placement, group);
     'moved: loop {
         let size = |offering: &OfferingId| placement.sizes().zone_size(*offering);
-        let least = offerings.clone().map(|offering| size(&offering)).min()?;
-        let (emptiest, mut fuller): (Vec<_>, Vec<_>) = offerings.clone().partition(|offering| size(offering) == least);
+        let least = offerings.launchable(group).map(|offering| size(&offering)).min()?;
+        let is_emptiest = |offering: &OfferingId| size(offering) == least && !offerings[*offering].is_dry;
+        let (emptiest, mut fuller): (Vec<_>, Vec<_>) = offerings.of(group).partition(is_emptiest);
         fuller.sort_by_key(|offering| Reverse(size(offering)));
         for offering in fuller {
             if placement.sizes().planned_in_zone()[offering] <= known_in_zone(placement, offering) {
                 continue;
             }
             // One node ahead is how a tie could have fallen. It is safe if any one of the zone's nodes can land elsewhere.
-            let is_tie = placement.sizes().zone_size(offering) == least + 1;
+            let is_tie = placement.sizes().zone_size(offering) == least + 1 && !offerings[offering].is_dry;
             let others = if is_tie { &emptiest[..] } else { &emptiest[..1] };
             let mut risk = None;
             for node in in_zone(placement, &nodes, offering) {
@@ -127,14 +129,14 @@ fn next_risk_of_emptiest(placement: &mut Placement, group: GroupId) -> Option<Ri
 
 /// Pods that need their zone are safe on only as many nodes as are known to be there.
 fn next_risk_of_any(placement: &mut Placement, group: GroupId) -> Option<Risk> {
-    let offerings = placement.problem().inventory.offerings.of(group);
+    let offerings = &placement.problem().inventory.offerings;
     let nodes = planned_nodes(placement, group);
-    offerings.clone().find_map(|offering| {
+    offerings.of(group).find_map(|offering| {
         let known = known_in_zone(placement, offering);
         let fullest_first = in_zone(placement, &nodes, offering).into_iter().rev();
         let mut risks = fullest_first.filter_map(|node| {
-            let zone =
-                offerings.clone().find(|zone| *zone != offering && !stranded_in(placement, node, *zone).is_empty())?;
+            let mut others = offerings.launchable(group).filter(|zone| *zone != offering);
+            let zone = others.find(|zone| !stranded_in(placement, node, *zone).is_empty())?;
             Some(Risk { node, zone })
         });
         risks.nth(known)

@@ -92,6 +92,15 @@ pub fn reason_for(case: &Case, cause: &Cause) -> Reason {
             format!("group {name:?} {why}, so it gets one node at a time"),
             "Wait for that node: once it works, the group grows as usual.",
         ),
+        (Cause::ZoneSkipped(offering) | Cause::ZoneOutOfReach(offering), _)
+            if case.inventory.offerings[*offering].is_dry =>
+        {
+            reason(
+                ReasonCode::Backoff,
+                format!("needs zone {}, where the last launch of group {name:?} has failed", zone(case, *offering)),
+                "Check that zone's capacity and subnet, or add a group of another instance type there.",
+            )
+        }
         (Cause::ZoneSkipped(offering), _) => reason(
             ReasonCode::ZoneNotGuaranteed,
             format!(
