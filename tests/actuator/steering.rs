@@ -205,7 +205,7 @@ async fn throttling_slows_nominations_and_no_resize() {
     rig.until(5, |world| world.targets() == [5]).await;
     assert!(rig.world().faults.refused_nominations <= 36);
     rig.world().faults.refuse_nomination = None;
-    rig.until(32, |world| nominated(world) == 6).await;
+    rig.until(32, |world| nominated(world) == 6 + 1).await;
 }
 
 #[tokio::test(start_paused = true)]

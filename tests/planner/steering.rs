@@ -386,6 +386,7 @@ fn nominations(plan: &Plan) -> Vec<String> {
 fn a_pod_is_nominated_before_its_node_exists_if_nodes_are_named_after_their_instances() {
     assert_eq!(nominations(&plan(&booting_beside("vm-1"))), ["vm-2", "vm-3"]);
     assert_eq!(nominations(&plan(&booting_beside("vm-1.c.internal"))), ["vm-2.c.internal", "vm-3.c.internal"]);
+    assert!(plan(&booting_beside("vm-1")).fits_upcoming.iter().all(|it| it.node.is_none()));
     for unlike in ["ip-10-0-0-1", "vm-10"] {
         assert!(nominations(&plan(&booting_beside(unlike))).is_empty(), "{unlike}");
     }

@@ -148,8 +148,7 @@ pub struct FitsUpcoming {
     pub pod: String,
     /// Empty if the node is in no group.
     pub node_group: Text,
-    /// Once the Node exists or, with `options.steers`, its name can be foreseen. It is starting, or the pod's room
-    /// there is held by a pod that is about to end.
+    /// Once the Node exists. It is starting, or the pod's room there is held by a pod that is about to end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Text>,
     /// Until then, as in a scale-up's nodes.

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 
 use crate::fit::NodeId;
+use crate::groups::MemberState;
 use crate::model::Text;
 use crate::planner::inventory::{GroupId, OfferingId, SteeringTarget, named_upcoming, planned_node_name};
 use crate::planner::placement::Placement;
@@ -15,8 +16,8 @@ pub struct NamedNode {
     pub node: NodeId,
     pub offering: OfferingId,
     pub name: Text,
-    /// The name is a Node's, or will be.
-    pub is_node_name: bool,
+    /// The name is a Node's.
+    pub is_registered: bool,
 }
 
 /// A group's planned nodes: first those that are on their way, then those to add.
@@ -48,6 +49,8 @@ pub fn name_nodes(placement: &Placement, id: GroupId, mut nodes: Vec<(NodeId, Of
             unclaimed.entry(upcoming.offering).or_default().push_back(upcoming.name);
         }
     }
+    let starting = group.members.iter().filter(|member| member.state == MemberState::Starting);
+    let registered: HashSet<_> = starting.filter_map(|member| Some(member.node?.name())).collect();
     let named = nodes.into_iter().enumerate().map(|(number, (node, offering))| {
         let node_name = own_name(node, offering).or_else(|| unclaimed.get_mut(&offering)?.pop_front());
         let node_name = node_name.filter(|_| number < problem.supply.groups[id].upcoming);
@@ -56,7 +59,7 @@ pub fn name_nodes(placement: &Placement, id: GroupId, mut nodes: Vec<(NodeId, Of
             node,
             offering,
             name: node_name.cloned().unwrap_or_else(planned),
-            is_node_name: node_name.is_some(),
+            is_registered: node_name.is_some_and(|name| registered.contains(name)),
         }
     });
     named.collect()

@@ -155,9 +155,9 @@ impl Writer<'_> {
         let inventory = self.inventory;
         let group = &inventory.groups[id];
         let (upcoming, added) = nodes.split_at(placement.problem().supply.groups[id].upcoming.min(nodes.len()));
-        for NamedNode { node, name, is_node_name, .. } in upcoming {
+        for NamedNode { node, name, is_registered, .. } in upcoming {
             let keys = self.pending_keys(&placed[*node], Place::Later(*node, Some(id)));
-            self.add_upcoming(keys, group.name(), is_node_name.then_some(name), (!is_node_name).then_some(name));
+            self.add_upcoming(keys, group.name(), is_registered.then_some(name), (!is_registered).then_some(name));
         }
         let new_node = |NamedNode { node, offering, name, .. }: &NamedNode| {
             let mut requested = placement.cluster().shape(*node).traits.allocatable.clone();
